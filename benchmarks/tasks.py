@@ -1,0 +1,63 @@
+"""The accuracy tasks, read from `KERAS_CTR_DATA`. docs/accuracy.md describes them and credits their sources."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+from sklearn.model_selection import train_test_split
+
+DATA = Path(os.environ.get("KERAS_CTR_DATA", Path(__file__).parents[2] / "shared" / "data"))
+CRITEO_COUNTS, CRITEO_CATEGORIES = [f"I{i}" for i in range(1, 14)], [f"C{i}" for i in range(1, 27)]
+
+
+class Task(NamedTuple):
+    """Each part is `(X, y)`."""
+
+    train: tuple
+    validation: tuple
+    test: tuple
+
+
+def split(X, y):
+    X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
+    X, X_validation, y, y_validation = train_test_split(X, y, test_size=0.1, random_state=0)
+    return Task((X, y), (X_validation, y_validation), (X_test, y_test))
+
+
+def _movielens(size):
+    from keras_ctr.datasets import load_movielens
+
+    ratings = load_movielens(size, folder=DATA)
+    return ratings, (ratings["rating"] >= 4).astype(int)
+
+
+def ml_100k():
+    ratings, y = _movielens("100k")
+    return split(ratings[["user", "item", "gender", "occupation"]], y)
+
+
+def ml_100k_by_time():
+    ratings, y = _movielens("100k")
+    order = ratings["timestamp"].argsort(kind="stable")
+    X, y = ratings[["user", "item", "gender", "occupation"]].iloc[order], y.iloc[order]
+    return Task(*((X[part], y[part]) for part in (slice(72_000), slice(72_000, 80_000), slice(80_000, None))))
+
+
+def ml_1m():
+    ratings, y = _movielens("1m")
+    return split(ratings[["user", "item", "gender", "age", "occupation", "zip", "year", "genres"]], y)
+
+
+def criteo():
+    dtypes = dict.fromkeys(CRITEO_COUNTS, float) | dict.fromkeys(CRITEO_CATEGORIES, str)
+    frame = pd.read_csv(DATA / "criteo-sample" / "train.tsv.gz", sep="\t", names=["label", *dtypes], dtype=dtypes)
+    return split(frame.drop(columns="label"), frame["label"])
+
+
+def frappe():
+    parts = [pd.read_csv(DATA / "frappe" / f"{name}.csv.gz") for name in ("train-resampled", "valid", "test")]
+    return Task(*((part.drop(columns="label"), part["label"]) for part in parts))
+
+
+TASKS = {"ml-100k": ml_100k, "ml-100k-by-time": ml_100k_by_time, "ml-1m": ml_1m, "criteo": criteo, "frappe": frappe}

@@ -1,0 +1,248 @@
+"""Raw values to ids."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import hashlib
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+
+from keras_ctr.fields import schema
+from keras_ctr.fields.base import MISSING, UNKNOWN, BadValueError, Field, require_count
+from keras_ctr.fields.infer import infer
+from keras_ctr.fields.lists import ListField
+from keras_ctr.fields.vocabulary import Tally, VocabularyField
+from keras_ctr.rows import concatenate
+from keras_ctr.tables import FrameTable, Table, as_frame, as_table
+
+
+def _names(columns: Hashable | Iterable[Hashable]) -> list[str]:
+    if isinstance(columns, str) or not isinstance(columns, Iterable):
+        return [str(columns)]
+    return [str(column) for column in columns]
+
+
+class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Turns the raw columns of a table into the ids that the models read. Each column becomes one field.
+
+    Columns are matched by name, extra ones are ignored, and unseen values never fail. Print a fitted encoder to
+    see what it inferred.
+
+    Args:
+        fields: The kind of each column that should not be inferred, as `{column: kc.fields.…}`.
+        ignore: Columns to leave out.
+        min_count: How often a value must occur to get a row of its own. By default 2; 5 for whole numbers in a
+            table of 1,000 rows or more; and 1 in a table of under 100 rows.
+        training_only: Columns, such as the position on the page, that are known in training but not when scoring.
+            Outside training they count as unknown, and the export does not take them.
+
+    Example:
+        >>> import pandas as pd
+        >>> frame = pd.DataFrame({"user": ["a", "b", "a"], "price": [9.5, 3.0, None]})
+        >>> FieldEncoder().fit(frame).summary()[["kind", "size"]].to_dict("index")
+        {'user': {'kind': 'Categorical', 'size': 4}, 'price': {'kind': 'Numeric', 'size': 4}}
+    """
+
+    def __init__(
+        self,
+        fields: Mapping[Any, Field] | None = None,
+        ignore: Iterable[Hashable] = (),
+        min_count: int | None = None,
+        training_only: Iterable[Hashable] = (),
+    ) -> None:
+        self.fields = fields
+        self.ignore = ignore
+        self.min_count = min_count
+        self.training_only = training_only
+
+    def fit(self, X: Any, y: Any = None) -> FieldEncoder:
+        """Learns the fields of `X`: a DataFrame, an array of raw values, or what `kc.read` returns."""
+        require_count("min_count", self.min_count)
+        table = as_table(X)
+        if not len(table):
+            raise ValueError(f"{table.source} has no rows to fit the encoder on.")
+        fields = self._choose_fields(table)
+        tallies = count(fields, table)
+        for field in fields:
+            if isinstance(field, VocabularyField):
+                field.choose_rows(tallies[field.name], len(table))
+        self._set_fields(fields, len(table))
+        return self
+
+    def _set_fields(self, fields: list[Field], rows: int) -> None:
+        self.fields_, self.rows_ = fields, rows
+        self._fingerprint: str | None = None
+
+    def _choose_fields(self, table: Table) -> list[Field]:
+        given = {str(name): field for name, field in (self.fields or {}).items()}
+        for name, field in given.items():
+            if not isinstance(field, Field):
+                raise TypeError(f"`fields` needs a kind such as kc.fields.Numeric() for {name!r}. Received: {field!r}")
+        table.require([*given, *_names(self.ignore), *_names(self.training_only)])
+        given = table.known_fields() | given
+        weights = [str(f.weights) for f in given.values() if isinstance(f, ListField) and f.weights is not None]
+        left_out = {*_names(self.ignore), *weights}
+        names = [name for name in table.columns if name not in left_out]
+        if not names:
+            raise ValueError(f"{table.source} has no columns to make fields of.")
+        sample = table.sample([*names, *weights])
+        try:
+            fields = [copy.copy(given[n]) if n in given else infer(sample[n], table.untyped) for n in names]
+            for name, field in zip(names, fields, strict=True):
+                field.name = name
+                if isinstance(field, VocabularyField):
+                    field.min_count = field.min_count or self.min_count
+                    field.max_size = field.max_size or table.max_size
+                field.prepare(sample)
+        except BadValueError as error:
+            raise ValueError(f"{table.locate(sample.index[error.row])}{error}") from None
+        if set(names) <= set(_names(self.training_only)):
+            raise ValueError("Every column is `training_only`, which leaves nothing to score with.")
+        return schema.link(fields)
+
+    def transform(self, X: Any) -> dict[str, np.ndarray]:
+        """Returns the arrays that a model reads. Their layout may change between releases."""
+        table = self.table(X)
+        return concatenate(list(table.map(self.encode, self.columns_in(table), "Encoding")))
+
+    def table(self, X: Any) -> Table:
+        """`X` as a table. An array has no names, so its columns are taken to be the fitted ones, in order."""
+        self.require_fitted()
+        if isinstance(X, Table | pd.DataFrame):
+            return as_table(X)
+        frame, columns = as_frame(X), columns_of(self.fields_)
+        if isinstance(frame.columns, pd.RangeIndex) and not all(name.isdigit() for name in columns):
+            if frame.shape[1] != len(columns):
+                raise ValueError(f"The array has {frame.shape[1]} columns, but the encoder reads {columns}.")
+            frame = frame.set_axis(columns, axis=1)
+        return FrameTable(frame)
+
+    def columns_in(self, table: Table) -> list[str]:
+        """The columns to read from `table`: those of all fields, except absent ones that only training needs."""
+        absent = set(_names(self.training_only)) - set(table.columns)
+        return columns_of(field for field in self.fields_ if field.name not in absent)
+
+    def encode(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        """`transform` for one chunk of a table."""
+        frame = frame.assign(**{name: None for name in columns_of(self.fields_) if name not in frame})
+        return schema.assemble(self.fields_, lambda field: field.encode(frame), np.stack)
+
+    @property
+    def served_fields(self) -> list[Field]:
+        return [field for field in self.fields_ if field.name not in _names(self.training_only)]
+
+    def index(self, column: Hashable) -> int:
+        """The position of a column's field."""
+        self.require_fitted()
+        names = [field.name for field in self.fields_]
+        if str(column) not in names:
+            raise ValueError(f"There is no field {column!r}. The fields are {names}.")
+        return names.index(str(column))
+
+    def require_fitted(self) -> None:
+        if not hasattr(self, "fields_"):
+            raise NotFittedError("This FieldEncoder is not fitted yet: call `encoder.fit(X)` first.")
+
+    def fingerprint(self) -> str:
+        """A digest that is equal for encoders that encode alike."""
+        if self._fingerprint is None:
+            digest = hashlib.sha256()
+            for field in self.fields_:
+                digest.update(schema.dumps([field])[0].encode())
+            self._fingerprint = digest.hexdigest()
+        return self._fingerprint
+
+    def copy(self) -> FieldEncoder:
+        """An independent encoder. Fitted arrays are never changed in place, so the two can share them."""
+        self.require_fitted()
+        twin = copy.copy(self)
+        twin.fields_ = schema.link([copy.copy(field) for field in self.fields_])
+        return twin
+
+    def get_config(self) -> dict[str, Any]:
+        """The fitted encoder as plain data."""
+        self.require_fitted()
+        return {
+            "format_version": schema.FORMAT_VERSION,
+            "fields": schema.dumps(self.fields_),
+            "rows": self.rows_,
+            "given": {str(name): _options(field) for name, field in (self.fields or {}).items()},
+            "ignore": _names(self.ignore),
+            "min_count": self.min_count and int(self.min_count),
+            "training_only": _names(self.training_only),
+        }
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> FieldEncoder:
+        schema.check_version(config["format_version"])
+        given = {name: schema.from_data(data) for name, data in config["given"].items()}
+        encoder = cls(given or None, tuple(config["ignore"]), config["min_count"], tuple(config["training_only"]))
+        encoder._set_fields(schema.loads(config["fields"]), config["rows"])
+        return encoder
+
+    def summary(self) -> pd.DataFrame:
+        """Each field's kind, its number of table rows, its share of missing values, and what stands out."""
+        self.require_fitted()
+        rows = {
+            field.name: {
+                "kind": type(field).__name__,
+                "size": field.size,
+                "missing": round(field.counts[MISSING] / field.counts.sum(), 3) if field.size else np.nan,
+                "note": _note(field) + (", in training only" if field not in self.served_fields else ""),
+            }
+            for field in self.fields_
+        }
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        if not hasattr(self, "fields_"):
+            return super().__repr__(N_CHAR_MAX)
+        return f"FieldEncoder, fitted on {self.rows_:,} rows\n{self.summary().to_string()}"
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html(classes="tex2jax_ignore") if hasattr(self, "fields_") else super()._repr_html_()
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+
+def columns_of(fields: Iterable[Field]) -> list[str]:
+    return list(dict.fromkeys(name for field in fields for name in field.inputs))
+
+
+def count(fields: list[Field], table: Table) -> dict[str, Tally]:
+    """One pass over `table`: tallies the tokens of each vocabulary, and adds to the other fields' counts."""
+    tallies = {f.name: Tally(table.max_size and f.max_size) for f in fields if isinstance(f, VocabularyField)}
+
+    def add(frame: pd.DataFrame) -> None:
+        for field in fields:
+            if isinstance(field, ListField):
+                tallies[field.vocabulary.name].add(*field.factorize(frame))
+            elif isinstance(field, VocabularyField):
+                tallies[field.name].add(*field.factorize(frame))
+            else:
+                field.counts = field.count(frame) + (0 if field.counts is None else field.counts)
+
+    for _ in table.map(add, columns_of(fields), "Counting"):
+        pass
+    return tallies
+
+
+def _options(field: Field) -> dict[str, Any]:
+    options = {"kind", "dtype", *(attribute.name for attribute in dataclasses.fields(field) if attribute.init)}
+    return {name: value for name, value in schema.to_data(field).items() if name in options}
+
+
+def _note(field: Field) -> str:
+    used = np.flatnonzero(field.counts)
+    if list(used) == [MISSING]:
+        return "all missing"
+    if list(used) == [UNKNOWN] or (isinstance(field, VocabularyField) and not len(field.tokens) + len(field.edges)):
+        return "no value is frequent enough to learn from, as in a row id"
+    return "constant" if len(used) == 1 else field.describe()

@@ -1,0 +1,9 @@
+"""What a column is. Each kind turns raw values into ids twice: with pandas, and with TensorFlow for the export."""
+
+from keras_ctr.fields.categorical import Categorical
+from keras_ctr.fields.hashed import Hashed
+from keras_ctr.fields.lists import MultiValued, Sequence
+from keras_ctr.fields.numeric import Numeric
+from keras_ctr.fields.timestamp import Timestamp
+
+__all__ = ["Categorical", "Hashed", "MultiValued", "Numeric", "Sequence", "Timestamp"]

@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from keras_ctr.fields.base import Server
+from keras_ctr.fields.tokens import spell_float_tensor
+from keras_ctr.fields.vocabulary import Lookup, VocabularyField
+
+
+@dataclasses.dataclass(eq=False)
+class Categorical(VocabularyField):
+    """One value a row, such as an id. Each frequent value gets a row of the table.
+
+    Rare and unseen values share the unknown row. In a column of whole numbers they go to the bin of their size
+    instead, so that counts with a long tail learn as well as ids do.
+
+    Args:
+        min_count: How often a value must occur to get a row. By default, the encoder's.
+        max_size: The most values that get a row. By default all of a DataFrame's, and a million from files.
+    """
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        codes, tokens = self.factorize(frame)
+        return self.lookup(tokens)[codes]
+
+    def server(self) -> Server:
+        together = CategoricalServer([self])
+        return lambda inputs: together(inputs)[:, 0]
+
+
+class CategoricalServer:
+    """Serves many fields with one lookup, giving `(B, fields)`: for a small request, the number of ops is the cost."""
+
+    def __init__(self, fields: Sequence[Categorical]) -> None:
+        self.fields = fields
+        self.lookup = Lookup(fields)
+
+    def __call__(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        columns = [inputs[field.name] for field in self.fields]
+        tokens = [column if column.dtype == tf.string else spell_float_tensor(column) for column in columns]
+        return tf.transpose(self.lookup(tf.stack(tokens)))

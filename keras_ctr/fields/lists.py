@@ -1,0 +1,231 @@
+"""Fields with several values a row."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Hashable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields.base import Bag, BadValueError, Field, Server, fitted, refuse, require_count
+from keras_ctr.fields.numeric import read_numbers
+from keras_ctr.fields.vocabulary import Lookup, VocabularyField
+
+MAX_LIST_LENGTH = 100_000
+
+
+def _holds_arrow_lists(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "value_field")
+
+
+def holds_lists(column: pd.Series) -> bool:
+    if column.dtype == object:
+        return any(issubclass(kind, spelling.LIST_TYPES) for kind in set(map(type, column)))
+    return _holds_arrow_lists(column)
+
+
+def flatten(column: pd.Series, separator: str | None) -> tuple[pd.Series, np.ndarray]:
+    """Returns the items of all cells in one Series, and the number in each cell."""
+    if column.dtype == object and holds_lists(column):
+        other = np.array([not isinstance(cell, spelling.LIST_TYPES) for cell in column])
+        cells = column.to_numpy().copy()
+        cells[other] = _split(column.where(other), separator).filter(other).to_numpy(zero_copy_only=False)
+        lengths = np.fromiter(map(len, cells), np.int64, len(cells))
+        _check_lengths(column, lengths)
+        return pd.Series(list(itertools.chain.from_iterable(cells)), dtype=object, name=column.name), lengths
+    lists = pa.array(column) if _holds_arrow_lists(column) else _split(column, separator)
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+    _check_lengths(column, lengths)
+    return pd.Series(pd.arrays.ArrowExtensionArray(pc.list_flatten(lists)), name=column.name), lengths
+
+
+def _split(column: pd.Series, separator: str | None) -> pa.Array:
+    codes, tokens = spelling.factorize(column)
+    empty = spelling.matches(tokens, "^$")
+    if separator is None:
+        refuse(column, ~empty[codes], "but its field takes lists; for text, give the field a `separator`")
+    lists = pc.split_pattern(tokens, separator or " ")
+    return pc.if_else(empty, pa.scalar([], lists.type), lists).take(codes)
+
+
+def _check_lengths(column: pd.Series, lengths: np.ndarray) -> None:
+    if lengths.max(initial=0) > MAX_LIST_LENGTH:
+        message = f"Column {column.name!r} has a list of {lengths.max():,} values; the limit is {MAX_LIST_LENGTH:,}."
+        raise BadValueError(message, int(lengths.argmax()))
+
+
+@dataclasses.dataclass(eq=False, kw_only=True)
+class ListField(Field):
+    """Reads lists, drops their missing items, cuts them, and pools what is left. An empty list is a missing value."""
+
+    form: ClassVar[str] = "bag"
+    keeps_last: ClassVar[bool] = False
+
+    separator: str | None = None
+    max_length: int = 256
+    pooling: str = "mean"
+    weights: Hashable | None = None
+
+    from_text: bool = fitted(False)  # whether the export takes text to split, and not padded lists
+
+    def __post_init__(self) -> None:
+        require_count("max_length", self.max_length)
+        if self.pooling not in ("mean", "sum"):
+            raise ValueError(f"`pooling` must be 'mean' or 'sum'. Received: pooling={self.pooling!r}")
+        if self.separator == "":
+            raise ValueError("`separator` must not be empty.")
+        self.weights = None if self.weights is None else str(self.weights)
+
+    @property
+    def vocabulary(self) -> VocabularyField:
+        raise NotImplementedError
+
+    @property
+    def inputs(self) -> dict[str, tf.TensorSpec]:
+        shape = [None] if self.from_text else [None, None]
+        inputs = {self.name: tf.TensorSpec(shape, tf.string)}
+        if self.weights is not None:
+            inputs[str(self.weights)] = tf.TensorSpec(shape, tf.string if self.from_text else tf.float64)
+        return inputs
+
+    def prepare(self, sample: pd.DataFrame) -> None:
+        self.from_text = self.separator is not None and not holds_lists(sample[self.name])
+
+    def factorize(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
+        codes, tokens, rows, _, _ = self._read(frame)
+        empty = len(frame) - np.count_nonzero(np.bincount(rows))
+        return np.append(codes, np.full(empty, len(tokens) - 1)), tokens
+
+    def _read(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array, np.ndarray, np.ndarray, np.ndarray]:
+        """For the items that count: their codes, the tokens, and their rows, places in the row and weights."""
+        items, lengths = flatten(frame[self.name], self.separator)
+        codes, tokens = spelling.factorize(items)
+        rows = np.repeat(np.arange(len(frame)), lengths)
+        real = ~spelling.matches(tokens, "^$")[codes]
+        weights = np.ones(len(codes)) if self.weights is None else self._read_weights(frame, lengths, rows, real)
+        codes, rows, weights = codes[real], rows[real], weights[real]
+        lengths = np.bincount(rows, minlength=len(frame))
+        places = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
+        if self.keeps_last:
+            places -= np.maximum(lengths - self.max_length, 0)[rows]
+        kept = (places >= 0) & (places < self.max_length)
+        return codes[kept], tokens, rows[kept], places[kept], weights[kept]
+
+    def _read_weights(self, frame: pd.DataFrame, lengths: np.ndarray, rows: np.ndarray, real: np.ndarray) -> np.ndarray:
+        column = frame[str(self.weights)]
+        items, weight_lengths = flatten(column, self.separator)
+        refuse(column, weight_lengths != lengths, f"which has not one weight for each value of {self.name!r}")
+        weights = read_numbers(items.infer_objects())[0]
+        bad = real & ~(np.abs(weights) <= np.finfo(np.float32).max)
+        refuse(column, np.bincount(rows[bad], minlength=len(frame)) > 0, "but weights must be finite numbers")
+        return weights
+
+    def encode(self, frame: pd.DataFrame) -> Bag:
+        codes, tokens, rows, places, weights = self._read(frame)
+        if self.pooling == "mean":
+            totals = np.bincount(rows, np.abs(weights), len(frame))
+            weights = weights / np.where(totals > 0, totals, 1)[rows]
+        shape = (len(frame), places.max(initial=0) + 1)
+        bag = Bag(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
+        bag.ids[:, 0], bag.weights[:, 0] = self.vocabulary.missing_id, 1
+        bag.ids[rows, places], bag.weights[rows, places] = self.vocabulary.lookup(tokens)[codes], weights
+        return bag
+
+    def server(self) -> Server:
+        lookup = Lookup([self.vocabulary])
+
+        def serve(inputs: Mapping[str, tf.Tensor]) -> Bag:
+            tokens = self._padded(inputs[self.name])
+            real = tf.not_equal(tokens, "")
+            real &= tf.cumsum(tf.cast(real, tf.int32), axis=1, reverse=self.keeps_last) <= self.max_length
+            weights = tf.cast(real, tf.float64) if self.weights is None else self._serve_weights(inputs, real)
+            if self.pooling == "mean":
+                weights = tf.math.divide_no_nan(weights, tf.reduce_sum(tf.abs(weights), axis=1, keepdims=True))
+            ids = tf.reshape(lookup(tf.reshape(tokens, [1, -1])), tf.shape(tokens))
+            empty = tf.cast(~tf.reduce_any(real, axis=1, keepdims=True), tf.float64)
+            ids = tf.pad(ids, [[0, 0], [0, 1]], constant_values=self.vocabulary.missing_id)
+            return Bag(ids, tf.cast(tf.concat([weights, empty], axis=1), tf.float32))
+
+        return serve
+
+    def _padded(self, cells: tf.Tensor) -> tf.Tensor:
+        return tf.strings.split(cells, self.separator).to_tensor("") if self.from_text else cells
+
+    def _serve_weights(self, inputs: Mapping[str, tf.Tensor], real: tf.Tensor) -> tf.Tensor:
+        weights = self._padded(inputs[str(self.weights)])
+        if self.from_text:
+            weights = spelling.to_number_tensor(tf.strings.strip(weights))
+        message = f"Column {self.weights!r} must hold one finite weight for each value of {self.name!r}."
+        with tf.control_dependencies([tf.debugging.assert_equal(tf.shape(weights), tf.shape(real), message)]):
+            return tf.debugging.check_numerics(tf.where(real, weights, tf.zeros_like(weights)), message)
+
+
+@dataclasses.dataclass(eq=False, kw_only=True)
+class MultiValued(ListField, VocabularyField):
+    """A set of values, such as genres or tags: cells that hold lists, or text with a separator.
+
+    Args:
+        separator: What stands between the values of a text cell.
+        pooling: "mean" or "sum" of the values' vectors. With weights, the mean divides by the sum of their sizes.
+        weights: The column that holds one weight for each value, in the same form.
+        max_length: Only the first so many values of a cell count.
+        interact: Whether the values of one cell also form pairs with each other, as the features of libFM do.
+        min_count: As in `Categorical`.
+        max_size: As in `Categorical`.
+    """
+
+    interact: bool = False
+
+    def __post_init__(self) -> None:
+        ListField.__post_init__(self)
+        VocabularyField.__post_init__(self)
+
+    @property
+    def vocabulary(self) -> VocabularyField:
+        return self
+
+    def describe(self) -> str:
+        split = f", split at {self.separator!r}" if self.separator else ""
+        return f"{super().describe()}{split}, {self.pooling} of the first {self.max_length:,} in a cell"
+
+
+@dataclasses.dataclass(eq=False)
+class Sequence(ListField):
+    """A history, oldest first, whose values use the rows of another field: the items that a user has seen, say.
+
+    Most models take the mean of its vectors. `DIN` weighs them against the shared field's value.
+
+    Args:
+        shares: The `Categorical` column whose rows it uses. The history's values join that vocabulary.
+        max_length: Only the last so many values count.
+        separator: As in `MultiValued`, like `pooling` and `weights`.
+    """
+
+    keeps_last: ClassVar[bool] = True
+
+    shares: Hashable
+    max_length: int = dataclasses.field(default=50, kw_only=True)
+
+    shared: Any = fitted()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.shares = str(self.shares)
+
+    @property
+    def vocabulary(self) -> VocabularyField:
+        return self.shared
+
+    def prepare(self, sample: pd.DataFrame) -> None:
+        super().prepare(sample)
+        self.counts = np.empty(0, np.int64)
+
+    def describe(self) -> str:
+        return f"the last {self.max_length:,} values, on the rows of {self.shares!r}"

@@ -1,0 +1,94 @@
+"""One spelling for each value, so that 1, 1.0, "1" and "1.0" are one id while "007" and "7" are two."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from keras_ctr.fields.base import refuse
+
+TEXT = pa.large_string()
+LIST_TYPES = (list, tuple, set, frozenset, np.ndarray)
+
+# Arrow and TensorFlow both match with RE2, so these mean the same on both sides.
+WHOLE = r"^(0|-?[1-9]\d*)$"
+NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
+_RESPELLINGS = ((r"^(-?\d+)\.0+$", r"\1"), ("^(true|TRUE)$", "True"), ("^(false|FALSE)$", "False"))
+_LONGEST_NUMBER = 30  # TensorFlow parses no longer text
+
+
+def factorize(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
+    """Returns `(codes, tokens)`, where `tokens[codes]` spells the column. Missing values are spelled ""."""
+    if column.dtype == object and pd.api.types.infer_dtype(column) == "string":
+        column = column.astype(pd.ArrowDtype(TEXT))
+    try:
+        codes, values = pd.factorize(column)
+    except (TypeError, pa.ArrowNotImplementedError):
+        nested = np.array([isinstance(cell, (*LIST_TYPES, dict)) for cell in column])
+        refuse(column, nested, "but its field takes one value a row")
+        raise
+    if isinstance(values, pd.CategoricalIndex):
+        values = values.categories[values.codes]
+    codes[codes < 0] = len(values)
+    return codes, pa.concat_arrays([_spell(values), pa.array([""], TEXT)])
+
+
+def _spell(values: pd.Index) -> pa.Array:
+    if values.dtype.kind in "iu":
+        return _to_arrow(values).cast(TEXT)
+    if values.dtype != object and pd.api.types.is_string_dtype(values.dtype):
+        tokens = _to_arrow(values).cast(TEXT)
+    else:
+        tokens = pa.array([_spell_one(value) for value in values.tolist()], TEXT)
+    for pattern, spelling in _RESPELLINGS:
+        if pc.any(pc.match_substring_regex(tokens, pattern)).as_py():
+            tokens = pc.replace_substring_regex(tokens, pattern, spelling)
+    return tokens
+
+
+def _to_arrow(values: pd.Index) -> pa.Array:
+    array = pa.array(values)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def _spell_one(value: Any) -> str:
+    if isinstance(value, float | np.floating | Decimal):
+        if value != value:
+            return ""
+        if abs(value) != np.inf and value == int(value):
+            return str(int(value))
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def respell_tensor(tokens: tf.Tensor) -> tf.Tensor:
+    for pattern, spelling in _RESPELLINGS:
+        tokens = tf.strings.regex_replace(tokens, pattern, spelling)
+    return tokens
+
+
+def spell_float_tensor(values: tf.Tensor) -> tf.Tensor:
+    whole = tf.strings.as_string(tf.abs(values), precision=0)
+    whole = tf.where(values < 0, "-" + whole, whole)
+    other = tf.strings.as_string(values, precision=17, scientific=True)
+    return tf.where(tf.math.is_nan(values), "", tf.where(tf.equal(values, tf.floor(values)), whole, other))
+
+
+def matches(tokens: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(tokens, pattern).to_numpy(zero_copy_only=False)
+
+
+def to_numbers(tokens: pa.Array) -> np.ndarray:
+    """The number that each token spells, or NaN."""
+    readable = matches(tokens, NUMBER) & (pc.binary_length(tokens).to_numpy() <= _LONGEST_NUMBER)
+    return pc.if_else(readable, tokens, "nan").cast(pa.float64()).to_numpy()
+
+
+def to_number_tensor(tokens: tf.Tensor) -> tf.Tensor:
+    readable = tf.strings.regex_full_match(tokens, NUMBER) & (tf.strings.length(tokens) <= _LONGEST_NUMBER)
+    return tf.strings.to_number(tf.where(readable, tokens, "nan"), tf.float64)

@@ -1,0 +1,190 @@
+"""Which values get a row: counting them, and looking them up with Arrow and with TensorFlow."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, fitted, require_count
+
+_MOST_BINS = 16
+_ROWS_PER_BIN = 50
+
+
+class Tally:
+    """Counts tokens chunk by chunk. Past twice `capacity` distinct ones, it forgets the rarest."""
+
+    def __init__(self, capacity: int | None = None) -> None:
+        self.capacity = capacity
+        self.total = 0
+        self._parts = [pa.table({"token": pa.array([], spelling.TEXT), "count": pa.array([], pa.int64())})]
+
+    def add(self, codes: np.ndarray, tokens: pa.Array) -> None:
+        self.total += len(codes)
+        self._parts.append(pa.table({"token": tokens, "count": np.bincount(codes, minlength=len(tokens))}))
+        if sum(map(len, self._parts[1:])) > max(len(self._parts[0]), 50_000):
+            self._merge()
+
+    def _merge(self) -> None:
+        sums = pa.concat_tables(self._parts).group_by("token", use_threads=False).aggregate([("count", "sum")])
+        self._parts = [pa.table({"token": sums["token"], "count": sums["count_sum"]})]
+        if self.capacity and len(sums) > 2 * self.capacity:
+            self._parts = [self._ranked()[: self.capacity + 1].combine_chunks()]
+
+    def _ranked(self) -> pa.Table:
+        return self._parts[0].sort_by([("count", "descending"), ("token", "ascending")])
+
+    def result(self) -> tuple[pa.Array, np.ndarray, int]:
+        """The tokens, most frequent first; their counts; and the count of missing values."""
+        self._merge()
+        ranked = self._ranked()
+        tokens, counts = ranked["token"].combine_chunks(), ranked["count"].to_numpy()
+        missing = pc.equal(tokens, "").to_numpy(zero_copy_only=False)
+        return tokens.filter(~missing), counts[~missing], int(counts[missing].sum())
+
+
+def default_min_count(rows: int, whole_numbers: bool) -> int:
+    """A value seen once can only be learned by heart. A whole number has the bin of its size to fall back on."""
+    if rows < 100:
+        return 1
+    return 5 if whole_numbers and rows >= 1000 else 2
+
+
+def _size_bins(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Edges that cut the rare numbers into bins of equal use; none if they would not fill two."""
+    bins = min(counts.sum() // _ROWS_PER_BIN, _MOST_BINS)
+    if bins < 2:
+        return np.empty(0)
+    order = np.argsort(numbers)
+    cuts = np.searchsorted(np.cumsum(counts[order]), np.arange(1, bins) * counts.sum() / bins, side="right")
+    return np.unique(numbers[order][cuts[cuts > 0]])
+
+
+@dataclasses.dataclass(eq=False)
+class VocabularyField(Field):
+    """A field whose rows are: unknown, missing, the bins for rare whole numbers if any, then one for each token."""
+
+    min_count: int | None = None
+    max_size: int | None = None
+
+    tokens: pa.Array = fitted()
+    edges: np.ndarray = fitted()
+    whole_numbers: bool = fitted(False)
+
+    def __post_init__(self) -> None:
+        require_count("min_count", self.min_count)
+        require_count("max_size", self.max_size)
+
+    @property
+    def first_token_id(self) -> int:
+        return RESERVED + (len(self.edges) + 1 if len(self.edges) else 0)
+
+    def factorize(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
+        """Every value that the field has in `frame`, as `(codes, tokens)`."""
+        return spelling.factorize(frame[self.name])
+
+    def choose_rows(self, tally: Tally, rows: int) -> None:
+        """Gives a row to each frequent token of `tally`, which has counted a table of `rows` rows."""
+        tokens, counts, missing = tally.result()
+        whole = spelling.matches(tokens, spelling.WHOLE)
+        self.whole_numbers = bool(counts[whole].sum() > 0.9 * counts.sum())
+        self.min_count = self.min_count or default_min_count(rows, self.whole_numbers)
+        kept = self._deserving(counts, whole, room=self.max_size)
+        self.tokens, self.edges = tokens.filter(kept), np.empty(0)
+        rare = tokens.filter(~kept)
+        if self.whole_numbers and self.form == "id":
+            numbers = spelling.to_numbers(rare)
+            sized = np.isfinite(numbers)
+            numbers_rows = sized.any() and counts.max() == 1 and np.ptp(numbers[sized]) < 10 * rows
+            if not numbers_rows:  # a row number's size says where the row stood, which must not be learned
+                self.edges = _size_bins(numbers[sized], counts[~kept][sized])
+        shared = np.bincount(self._fallback(rare), counts[~kept], self.first_token_id)
+        self.counts = np.concatenate([shared, counts[kept]]).astype(np.int64)
+        self.counts[MISSING] = missing
+        self.counts[UNKNOWN] += tally.total - self.counts.sum()
+
+    def add_rows(self, tally: Tally) -> np.ndarray:
+        """Appends the frequent new tokens of `tally`. Returns, for every row, the row that stood for it so far."""
+        tokens, counts, missing = tally.result()
+        ids = self.lookup(tokens)
+        room = None if self.max_size is None else self.max_size - len(self.tokens)
+        unseen_counts = np.where(ids < self.first_token_id, counts, 0)
+        new = self._deserving(unseen_counts, spelling.matches(tokens, spelling.WHOLE), room)
+        sources = np.concatenate([np.arange(self.size), ids[new]])
+        sources[MISSING] = self.missing_id
+        known = self.counts + np.bincount(ids[~new], counts[~new], self.size).astype(np.int64)
+        known[MISSING] += missing
+        self.counts = np.concatenate([known, counts[new]])
+        self.tokens = pa.concat_arrays([self.tokens, tokens.filter(new)])
+        return sources
+
+    def _deserving(self, counts: np.ndarray, whole: np.ndarray, room: int | None) -> np.ndarray:
+        frequent = counts >= (self.min_count or 1)
+        if self.dtype == "float64":  # only whole floats have one spelling in Python and TensorFlow alike
+            frequent &= whole
+        return frequent if room is None else frequent & (np.cumsum(frequent) <= room)
+
+    def lookup(self, tokens: pa.Array) -> np.ndarray:
+        # Hashing the few tokens asked for, and scanning the vocabulary, needs no index to be kept in memory.
+        needed = pc.indices_nonzero(pc.is_in(self.tokens, tokens))
+        found = pc.index_in(tokens, self.tokens.take(needed)).fill_null(-1).to_numpy()
+        ids = np.empty(len(tokens), np.int32)
+        ids[found >= 0] = needed.to_numpy()[found[found >= 0]] + self.first_token_id
+        ids[found < 0] = self._fallback(tokens.filter(found < 0))
+        ids[pc.equal(tokens, "").to_numpy(zero_copy_only=False)] = self.missing_id
+        return ids
+
+    def _fallback(self, tokens: pa.Array) -> np.ndarray:
+        if not len(self.edges):
+            return np.full(len(tokens), UNKNOWN)
+        numbers = spelling.to_numbers(tokens)
+        return np.where(np.isfinite(numbers), RESERVED + np.searchsorted(self.edges, numbers, side="right"), UNKNOWN)
+
+    def describe(self) -> str:
+        bins = f", rare ones in {len(self.edges) + 1} bins by size" if len(self.edges) else ""
+        return f"{len(self.tokens):,} values{bins}"
+
+
+class Lookup(tf.Module):
+    """`VocabularyField.lookup` in TensorFlow, for the tokens of several fields in one pass.
+
+    The table is keyed by 63-bit fingerprints, which is faster than by text and safe for any character.
+    """
+
+    def __init__(self, fields: Sequence[VocabularyField]) -> None:
+        super().__init__()
+        keys, ids = [], []
+        for index, field in enumerate(fields):
+            keys.append(self._key(tf.constant(["", *field.tokens.to_pylist()]), tf.constant(index)))
+            ids += [[field.missing_id], np.arange(field.first_token_id, field.size)]
+        initializer = tf.lookup.KeyValueTensorInitializer(tf.concat(keys, 0), np.concatenate(ids).astype(np.int32))
+        self.table = tf.lookup.StaticHashTable(initializer, default_value=-1)
+        self.edges = np.full((len(fields), _MOST_BINS), np.inf)
+        for index, field in enumerate(fields):
+            self.edges[index, : len(field.edges)] = field.edges
+
+    @staticmethod
+    def _key(tokens: tf.Tensor, field: tf.Tensor) -> tf.Tensor:
+        return tf.bitwise.bitwise_xor(tf.strings.to_hash_bucket_fast(tokens, 2**63 - 1), tf.cast(field, tf.int64))
+
+    def __call__(self, tokens: tf.Tensor) -> tf.Tensor:
+        """Tokens `(fields, n)` give ids `(fields, n)`."""
+        ids = self.table.lookup(self._key(tokens, np.arange(len(self.edges))[:, None]))
+        return tf.cond(tf.reduce_min(ids) < 0, lambda: self._resolve_misses(tokens, ids), lambda: ids)
+
+    def _resolve_misses(self, tokens: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+        """Regular expressions are slow, so only the tokens that were not found go through them."""
+        misses = tf.where(ids < 0)
+        field, tokens = misses[:, 0], spelling.respell_tensor(tf.gather_nd(tokens, misses))
+        found = self.table.lookup(self._key(tokens, field))
+        numbers, edges = spelling.to_number_tensor(tokens), tf.gather(self.edges, field)
+        bins = RESERVED + tf.reduce_sum(tf.cast(edges <= numbers[:, None], tf.int32), axis=1)
+        fallback = tf.where(tf.math.is_finite(numbers) & tf.math.is_finite(edges[:, 0]), bins, UNKNOWN)
+        return tf.tensor_scatter_nd_update(ids, misses, tf.where(found < 0, fallback, found))

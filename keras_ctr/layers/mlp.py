@@ -1,0 +1,39 @@
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import KerasTensor
+
+from keras_ctr.layers.dice import Dice
+from keras_ctr.layers.dropout import Dropout
+
+
+def activation_layer(activation: Any) -> keras.Layer:
+    if isinstance(activation, keras.Layer):  # each hidden layer needs its own
+        return type(activation).from_config(activation.get_config() | {"name": None})
+    learned = {"prelu": keras.layers.PReLU, "dice": Dice}.get(str(activation).lower())
+    return learned() if learned else keras.layers.Activation(activation)
+
+
+def mlp(
+    x: KerasTensor, hidden_units: Sequence[int], activation: Any = "relu", dropout: float = 0.0, batch_norm: bool = False
+) -> KerasTensor:
+    """Flattens the symbolic tensor `x` and adds hidden layers: dense, batch normalization, activation, dropout.
+
+    `activation` is any Keras activation, "prelu" or "dice".
+    """
+    if len(x.shape) > 2:
+        x = keras.layers.Flatten()(x)
+    for units in hidden_units:
+        x = keras.layers.Dense(units, use_bias=not batch_norm)(x)
+        if batch_norm:
+            x = keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x)
+        x = activation_layer(activation)(x)
+        if dropout:
+            x = Dropout(dropout)(x)
+    return x
+
+
+def to_logit(x: KerasTensor) -> KerasTensor:
+    """A linear map from `(B, n)` to `(B, 1)`. The bias is the model's."""
+    return keras.layers.Dense(1, use_bias=False)(x)

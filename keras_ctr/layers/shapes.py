@@ -1,0 +1,30 @@
+"""What the layers over `(B, F, K)` share."""
+
+from __future__ import annotations
+
+import keras
+import numpy as np
+from keras import ops
+
+Shape = tuple[int, ...]
+
+register = keras.saving.register_keras_serializable("keras_ctr")
+
+
+class FieldLayer(keras.layers.Layer):
+    """A layer whose input is one vector for each field, `(B, F, K)`."""
+
+    def __init__(self, **kwargs: object) -> None:
+        super().__init__(**kwargs)
+        self.input_spec = keras.InputSpec(ndim=3)
+
+
+def pairs(fields: int) -> tuple[np.ndarray, np.ndarray]:
+    """The fields `i` and `j` of all pairs `i < j`, ordered by `i`, then `j`."""
+    first, second = np.triu_indices(fields, k=1)
+    return first, second
+
+
+def pick(x: keras.KerasTensor, fields: np.ndarray) -> keras.KerasTensor:
+    """`x[:, fields]` for `(B, F, K)`, as a product: on a CPU its gradient is far cheaper than a gather's."""
+    return ops.einsum("bfk,pf->bpk", x, ops.cast(np.eye(x.shape[1])[fields], x.dtype))

@@ -1,0 +1,25 @@
+from typing import Any
+
+from keras import KerasTensor, ops
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import FMInteraction
+from keras_ctr.models.base import CTRModel
+
+
+class FM(CTRModel):
+    """The factorization machine (Rendle, 2010).
+
+        logit = w0 + Σ_i w_i + Σ_{i<j} <v_i, v_j>
+
+    Its loss first rests at the level of logistic regression, and falls again when the pairs start to help: give
+    early stopping a patience of several epochs. Other arguments are those of `CTRModel`.
+    """
+
+    default_learning_rate = 5e-3
+
+    def __init__(self, encoder: FieldEncoder, embedding_dim: int = 16, **kwargs: Any) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            return ops.sum(w, axis=1) + FMInteraction()(v)
+
+        super().__init__(encoder, logit, embedding_dim, **kwargs)

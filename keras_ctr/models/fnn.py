@@ -1,0 +1,36 @@
+from collections.abc import Sequence
+from typing import Any
+
+from keras import KerasTensor
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import BiasedFieldConcat, mlp, to_logit
+from keras_ctr.models.base import CTRModel
+
+
+class FNN(CTRModel):
+    """A network on an FM's embeddings (Zhang, Du and Wang, 2016, arXiv:1601.02376).
+
+        logit = MLP(w0, w_1, v_1, …, w_F, v_F)
+
+    Start it from a trained FM with `kc.callbacks.FMWeightTransfer`. The defaults are the paper's form. With
+    `field_bias=False` and `activation="relu"` it is the common plain form, which reads only the vectors.
+    `activation` is any Keras activation, "prelu" or "dice". Other arguments are those of `CTRModel`.
+    """
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        embedding_dim: int = 16,
+        hidden_units: Sequence[int] = (200, 300, 100),
+        activation: Any = "tanh",
+        field_bias: bool = True,
+        dropout: float = 0.0,
+        batch_norm: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            z = BiasedFieldConcat()([w, v]) if field_bias else v
+            return to_logit(mlp(z, hidden_units, activation, dropout, batch_norm))
+
+        super().__init__(encoder, logit, embedding_dim, field_bias=field_bias, **kwargs)

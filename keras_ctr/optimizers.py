@@ -1,0 +1,139 @@
+"""An optimizer whose step costs what the batch touches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_ctr import row_kernels
+from keras_ctr.row_kernels import DistinctRows, TableState
+
+__all__ = ["RowAdam"]
+
+@keras.saving.register_keras_serializable("keras_ctr")
+class RowAdam(keras.optimizers.Optimizer):
+    """Adam that updates only the rows of a `FieldEmbedding` that a batch touches, yet keeps L2 on all of them.
+
+    Ordinary weights get ordinary Adam. A row has two parts, its weight and its vector. Each part `x` has an L2
+    strength `λ` and one mean squared gradient `s`, at first 1e-8. Step `t`, at learning rate `r`, does this:
+
+    1. In a row that the batch touches, `n` steps after its last touch, with the gradient `g` summed over repeated
+       ids, and with `c(n) = (1 - β₂ⁿ) / (1 - β₂ᵗ)`:
+
+           s ← (1 - c(n)) s + c(n) mean((2λx)²) + c(1) mean(g²)
+           x ← x - r g / (√s + ε)
+
+    2. In every row: `x ← x exp(-2λr / (√s + ε))`.
+
+    Adam with `λx²` in the loss comes to rest at the same point. Rows have no momentum: one that is seldom touched
+    takes at once the move that Adam would spread over the following steps.
+
+    As `s` stands still between touches, part 2 can wait: a row catches up when it is next read, from the sum of
+    the learning rates since. `settle` makes all rows catch up. The zoo's models call it before anything reads their
+    weights. Keras calls it when `fit` ends; in a model of your own, call it before you validate or save sooner.
+
+    Args:
+        learning_rate: A number or a schedule.
+        beta_1: The decay of the mean gradient, for ordinary weights.
+        beta_2: The decay of the mean squared gradient.
+        epsilon: ε.
+        **kwargs: As for any Keras optimizer. Clipping stays sparse; `weight_decay`, `use_ema` and
+            `gradient_accumulation_steps` visit the whole table at every step.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 1e-3,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        name: str = "row_adam",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, name=name, **kwargs)
+        self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
+
+    def build(self, variables: Sequence[keras.Variable]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        # The sum of all learning rates so far, and that sum when the tables were last settled.
+        self._clock, self._settled_at = (
+            self.add_variable((), dtype="float64", aggregation="only_first_replica", name=name)
+            for name in ("clock", "settled_at")
+        )
+        self._slots = [self._add_slots(variable) for variable in variables]
+
+    def _add_slots(self, variable: keras.Variable) -> list[keras.Variable]:
+        if not hasattr(variable, "row_l2"):
+            return [self.add_variable_from_reference(variable, name) for name in ("mean", "square")]
+        row = tf.constant([row_kernels.INITIAL_SQUARE] * 2 + [0, 0])
+        return [self.add_variable((variable.shape[0], len(row)), lambda shape, dtype: tf.broadcast_to(row, shape))]
+
+    def _state_of(self, table: keras.Variable) -> TableState:
+        (state,) = self._slots[self._get_variable_index(table)]
+        variables = [row_kernels.local(variable.value) for variable in (table, state, table.row_l2.strengths)]
+        scalars = [tf.cast(scalar, tf.float32) for scalar in (self._clock.value, self._settled_at.value, self.epsilon)]
+        return TableState(*variables, table.row_l2.split, *scalars)
+
+    def current(self, table: keras.Variable, rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+        """The values that the first `count` of `rows` have once they have caught up. Nothing is written."""
+        return row_kernels.read(self._state_of(table), rows, count)
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        index = self._get_variable_index(variable)
+        variable, slots = self._trainable_variables[index], [slot.value for slot in self._slots[index]]
+        step, rate = tf.cast(self.iterations + 1, tf.float32), tf.cast(learning_rate, tf.float32)
+        if hasattr(variable, "row_l2"):
+            rows, log_beta = DistinctRows.of(gradient), float(np.log(self.beta_2))
+            row_kernels.update(self._state_of(variable), rows.indices, rows.count, rows.values, rate, step, log_beta)
+        else:
+            scalars = {"beta1_power": self.beta_1**step, "beta2_power": self.beta_2**step, "lr": rate}
+            scalars |= {"beta1": self.beta_1, "beta2": self.beta_2, "epsilon": self.epsilon}
+            tf.raw_ops.ResourceApplyAdam(
+                var=variable.value.handle,
+                m=slots[0].handle,
+                v=slots[1].handle,
+                grad=tf.convert_to_tensor(gradient),
+                **{name: tf.cast(value, variable.dtype) for name, value in scalars.items()},
+            )
+
+    def _backend_update_step(self, grads: Any, trainable_variables: Any, learning_rate: Any) -> None:
+        if tf.distribute.has_strategy():
+            super()._backend_update_step(grads, trainable_variables, learning_rate)
+        else:
+            for gradient, variable in zip(grads, trainable_variables, strict=True):
+                self.update_step(gradient, variable, learning_rate)
+        self._clock.assign_add(tf.cast(learning_rate, tf.float64))
+
+    def _clip_gradients(self, grads: Sequence[Any]) -> Sequence[Any]:
+        if not (self.clipnorm or self.global_clipnorm or self.clipvalue):
+            return grads
+        grads = [DistinctRows.of(g) if isinstance(g, tf.IndexedSlices) else g for g in grads]
+        clipped = super()._clip_gradients([g.values if isinstance(g, DistinctRows) else g for g in grads])
+        return [
+            DistinctRows(values, g.indices, g.count) if isinstance(g, DistinctRows) else values
+            for g, values in zip(grads, clipped, strict=True)
+        ]
+
+    def settle(self) -> None:
+        """Makes every row catch up with its decay. It changes nothing in the course of training."""
+        if not self.built or self._clock.numpy() == self._settled_at.numpy():
+            return
+        for table in self._trainable_variables:
+            if hasattr(table, "row_l2") and table.trainable:
+                self._distribution_strategy.extended.update(
+                    table.value, lambda _, table=table: row_kernels.settle(self._state_of(table)), group=False
+                )
+        self._settled_at.assign(self._clock)
+
+    def finalize_variable_values(self, var_list: Sequence[keras.Variable]) -> None:
+        self.settle()
+        super().finalize_variable_values(var_list)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"beta_1": self.beta_1, "beta_2": self.beta_2, "epsilon": self.epsilon}

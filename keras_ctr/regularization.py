@@ -1,0 +1,31 @@
+"""How strongly each row of the table is pulled towards zero."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_ctr.encoder import FieldEncoder
+
+
+class L2(NamedTuple):
+    """The penalty of a row that a share `f` of the examples use: `linear · w² + (vector + frequency · f) · |v|²`."""
+
+    linear: float
+    vector: float
+    frequency: float
+
+    @classmethod
+    def default(cls, encoder: FieldEncoder) -> L2:
+        rows = encoder.rows_
+        return cls(linear=2 / rows, vector=0.5 / rows, frequency=0.025)
+
+    def strengths(self, encoder: FieldEncoder) -> np.ndarray:
+        """For `FieldEmbedding.l2`."""
+        if min(self) < 0:
+            raise ValueError(f"L2 strengths must not be negative. Received: {self}")
+        shares = np.concatenate([field.counts / max(field.counts.sum(), 1) for field in encoder.fields_])
+        strengths = np.empty((len(shares), 2), np.float32)
+        strengths[:, 0], strengths[:, 1] = self.linear, self.vector + self.frequency * shares
+        return strengths

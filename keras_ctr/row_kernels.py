@@ -1,0 +1,169 @@
+"""The work on a table's rows, written for XLA: shapes are fixed, so lists of rows are padded and carry a count."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+
+INITIAL_SQUARE = 1e-8
+_CHUNK = 2048
+
+
+def in_xla() -> bool:
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def materialized(tensor: tf.Tensor) -> tf.Tensor:
+    """Makes XLA compute `tensor` in a pass of its own, where fusing it with its consumer is slower."""
+    return xla.optimization_barrier(tensor)[0] if in_xla() else tensor
+
+
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Runs `function` under XLA: as part of the caller's program if that is compiled too."""
+    alone = tf.function(function, jit_compile=True, autograph=False)
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        return (function if in_xla() else alone)(*arguments)
+
+    return call
+
+
+@dataclasses.dataclass
+class RowL2:
+    """Marks a variable as a table. `strengths` is `(rows, 2)`: for the first `split` columns, and for the rest."""
+
+    strengths: keras.Variable
+    split: int
+
+    def penalty(self, table: keras.Variable) -> tf.Tensor:
+        """The term that other optimizers need in the loss, to the same effect."""
+        return tf.reduce_sum(_spread(self.strengths, self.split, table.shape[1]) * tf.square(table))
+
+
+def _spread(strengths: Any, split: int, width: int) -> tf.Tensor:
+    return tf.where(tf.range(width) < split, strengths[:, :1], strengths[:, 1:])
+
+
+def local(variable: tf.Variable) -> tf.Variable:
+    """The copy of a mirrored variable that belongs to the replica at work."""
+    return variable._get_on_device_or_primary() if isinstance(variable, tf.distribute.DistributedValues) else variable
+
+
+def padded(tensor: tf.Tensor) -> tf.Tensor:
+    """XLA compiles once for each shape, so a varying length is rounded up to a power of two."""
+    count = tf.shape(tensor)[0]
+    lengths = tf.constant([2**power for power in range(8, 31)])
+    length = tf.reduce_min(lengths[lengths >= count])
+    return tf.pad(tensor, [[0, length - count]] + [[0, 0]] * (len(tensor.shape) - 1))
+
+
+class DistinctRows(tf.IndexedSlices):
+    """A gradient whose first `count` rows are all different. The rest are padding, with values of zero."""
+
+    def __init__(self, values: tf.Tensor, indices: tf.Tensor, count: tf.Tensor | None = None) -> None:
+        super().__init__(values, indices)
+        self.count = count
+
+    @classmethod
+    def of(cls, gradient: Any) -> DistinctRows:
+        if isinstance(gradient, cls) and gradient.count is not None:
+            return gradient
+        if not isinstance(gradient, tf.IndexedSlices):
+            return cls(gradient, tf.range(gradient.shape[0]), tf.shape(gradient)[0])
+        rows, places = tf.unique(tf.cast(gradient.indices, tf.int32))
+        count, rows = tf.size(rows), padded(rows)
+        return cls(tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)), rows, count)
+
+
+def unique(rows: tf.Tensor, scratch: tf.Variable) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """`tf.unique` for XLA, and three times as fast. Returns the padded rows, their count, and each input's place.
+
+    Every occurrence writes its position into `scratch`, a cell for each table row. The one that stays stands for all.
+    """
+    positions = tf.range(tf.size(rows))
+    winners = tf.tensor_scatter_nd_update(scratch, rows[:, None], positions)
+    scratch.assign(winners)
+    winners = tf.gather(winners, rows)
+    ranks = tf.cumsum(tf.cast(tf.equal(winners, positions), tf.int32))
+    places = tf.gather(ranks, winners) - 1
+    room = tf.zeros([tf.minimum(tf.size(rows), scratch.shape[0])], tf.int32)
+    return tf.tensor_scatter_nd_update(room, places[:, None], rows), ranks[-1], places
+
+
+class TableState(NamedTuple):
+    """A table, or some of its rows, and what their decay depends on. `RowAdam` documents the rule."""
+
+    values: Any
+    state: Any  # for each row: the mean squares of `w` and of `v`, then the step and the clock of its last touch
+    strengths: Any
+    split: int
+    clock: tf.Tensor
+    settled_at: tf.Tensor
+    epsilon: tf.Tensor
+
+    def take(self, rows: tf.Tensor) -> TableState:
+        return self._replace(**{name: tf.gather(getattr(self, name), rows) for name in self._fields[:3]})
+
+    def spread(self, pairs: tf.Tensor) -> tf.Tensor:
+        return _spread(pairs, self.split, self.values.shape[1])
+
+    def mean_squares(self, rows: tf.Tensor) -> tf.Tensor:
+        parts = (rows[:, : self.split], rows[:, self.split :])
+        return tf.stack([tf.reduce_sum(part**2, axis=1) / max(part.shape[1], 1) for part in parts], axis=1)
+
+    def caught_up(self) -> tf.Tensor:
+        elapsed = self.clock - tf.maximum(self.state[:, 3:], self.settled_at)
+        decay = tf.exp(-2 * self.strengths[:, :] * elapsed / (tf.sqrt(self.state[:, :2]) + self.epsilon))
+        return self.values * self.spread(decay)
+
+    def stepped(self, gradient: tf.Tensor, rate: tf.Tensor, step: tf.Tensor, log_beta: float) -> list[tf.Tensor]:
+        values, gap = self.caught_up(), tf.maximum(step - self.state[:, 2:3], 1)
+        renewed, newest = (tf.math.expm1(n * log_beta) / tf.math.expm1(step * log_beta) for n in (gap, 1))
+        pull = (2 * self.strengths) ** 2 * self.mean_squares(values)
+        squares = (1 - renewed) * self.state[:, :2] + renewed * pull + newest * self.mean_squares(gradient)
+        values -= gradient * self.spread(rate / (tf.sqrt(squares) + self.epsilon))
+        return [values, tf.concat([squares, tf.zeros_like(squares) + tf.stack([step, self.clock])], axis=1)]
+
+
+def _in_chunks(body: Callable[..., list[tf.Tensor]], count: tf.Tensor, carried: list[tf.Tensor]) -> list[tf.Tensor]:
+    """Calls `body(places, *carried)` for the places below `count`, so that padding costs nothing.
+
+    The last chunk is filled by repeating its last place, which gets the same result written several times.
+    """
+
+    def next_chunk(start: tf.Tensor, *carried: tf.Tensor) -> list[tf.Tensor]:
+        return [start + _CHUNK, *body(tf.minimum(start + tf.range(_CHUNK), count - 1), *carried)]
+
+    return tf.while_loop(lambda start, *_: start < count, next_chunk, [0, *carried])[1:]
+
+
+@_compiled
+def read(table: TableState, rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    def body(places: tf.Tensor, result: tf.Tensor) -> list[tf.Tensor]:
+        return [tf.tensor_scatter_nd_update(result, places[:, None], table.take(tf.gather(rows, places)).caught_up())]
+
+    return _in_chunks(body, count, [tf.zeros([tf.size(rows), table.values.shape[1]])])[0]
+
+
+@_compiled
+def update(table: TableState, rows: tf.Tensor, count: tf.Tensor, gradient: tf.Tensor, *scalars: Any) -> None:
+    def body(places: tf.Tensor, values: tf.Tensor, state: tf.Tensor) -> list[tf.Tensor]:
+        chunk = tf.gather(rows, places)
+        results = table._replace(values=values, state=state).take(chunk).stepped(tf.gather(gradient, places), *scalars)
+        return [tf.tensor_scatter_nd_update(old, chunk[:, None], new) for old, new in zip((values, state), results)]
+
+    values, state = _in_chunks(body, count, [table.values.read_value(), table.state.read_value()])
+    table.values.assign(values)
+    table.state.assign(state)
+
+
+@_compiled
+def settle(table: TableState) -> None:
+    table.values.assign(table.caught_up())

@@ -1,0 +1,166 @@
+"""Encoded rows, in memory or on disk, and the batches made of them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+Arrays = dict[str, np.ndarray]
+
+LABEL, WEIGHT = "label", "weight"
+SHARD_ROWS = 8192
+_BLOCK_ROWS = 32768
+_SHUFFLE_BYTES = 64 << 20
+
+
+def length(arrays: Arrays) -> int:
+    return len(next(iter(arrays.values())))
+
+
+def take(arrays: Arrays, rows: Any) -> Arrays:
+    if isinstance(rows, slice):
+        return {key: array[rows] for key, array in arrays.items()}
+    return {key: array.take(rows, axis=0) for key, array in arrays.items()}
+
+
+def _widen(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return array if array.shape[1:] == shape else np.pad(array, [(0, 0), (0, shape[0] - array.shape[1])])
+
+
+def _widest(parts: Iterable[dict[str, tuple[int, ...]]]) -> dict[str, tuple[int, ...]]:
+    first, *others = parts
+    return {key: max([shape, *(part[key] for part in others)]) for key, shape in first.items()}
+
+
+def _shapes(arrays: Arrays) -> dict[str, tuple[int, ...]]:
+    return {key: array.shape[1:] for key, array in arrays.items()}
+
+
+def concatenate(parts: Sequence[Arrays]) -> Arrays:
+    """Joins chunks, padding their lists to one length."""
+    if len(parts) == 1:
+        return parts[0]
+    shapes = _widest(map(_shapes, parts))
+    return {key: np.concatenate([_widen(part[key], shape) for part in parts]) for key, shape in shapes.items()}
+
+
+class Rows:
+    """A model's inputs, with labels and weights if there are any, in shards.
+
+    Args:
+        chunks: The rows, in order. There must be at least one chunk, though it may be empty.
+        on_disk: Whether to keep them in temporary files, which go when this object does.
+    """
+
+    def __init__(self, chunks: Iterable[Arrays], on_disk: bool = False) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="keras_ctr_") if on_disk else None
+        self._shards: list[Arrays | Path] = []
+        self._rows, self._clicks, self._weight = 0, 0.0, 0.0
+        shapes = []
+        for chunk in chunks:
+            self._empty = {key: array[:0].copy() for key, array in chunk.items()}
+            shapes.append(_shapes(chunk))
+            self._add(chunk)
+        self._shapes = _widest(shapes)
+
+    def _add(self, chunk: Arrays) -> None:
+        self._rows += length(chunk)
+        if LABEL in chunk:
+            weights = chunk.get(WEIGHT, np.ones(length(chunk)))
+            self._clicks += float(np.sum(chunk[LABEL] * weights, dtype=float))
+            self._weight += float(np.sum(weights, dtype=float))
+        if self._folder is None:
+            self._shards.append(chunk)
+            return
+        for start in range(0, length(chunk), SHARD_ROWS):
+            path = Path(self._folder.name, str(len(self._shards)))
+            with path.open("wb") as file:
+                for key in self._empty:
+                    np.save(file, chunk[key][start : start + SHARD_ROWS])
+            self._shards.append(path)
+
+    def _load(self, shard: Arrays | Path) -> Arrays:
+        if isinstance(shard, Path):
+            with shard.open("rb") as file:
+                shard = {key: np.load(file) for key in self._empty}
+        return {key: _widen(array, self._shapes[key]) for key, array in shard.items()}
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __iter__(self) -> Iterator[Arrays]:
+        return map(self._load, self._shards or [self._empty])
+
+    @property
+    def labelled(self) -> bool:
+        return LABEL in self._empty
+
+    @property
+    def click_rate(self) -> float:
+        if not self._weight:
+            raise ValueError("There are no rows to learn from, or all their sample weights are zero.")
+        return self._clicks / self._weight
+
+    def column(self, key: str) -> np.ndarray | None:
+        """All labels or all weights, in memory."""
+        return np.concatenate([shard[key] for shard in self]) if key in self._empty else None
+
+    def map(self, function: Callable[[Arrays], Arrays]) -> Rows:
+        return Rows(map(function, self), on_disk=self._folder is not None)
+
+    def select(self, wanted: Callable[[np.ndarray], np.ndarray]) -> Rows:
+        """The rows whose positions `wanted` marks."""
+
+        def chunks() -> Iterator[Arrays]:
+            start = 0
+            for shard in self:
+                yield take(shard, np.flatnonzero(wanted(np.arange(start, start + length(shard)))))
+                start += length(shard)
+
+        return Rows(chunks(), on_disk=self._folder is not None)
+
+    def split(self, share: float) -> tuple[Rows, Rows]:
+        """Takes off the last `share` of the rows, as Keras's `validation_split` does."""
+        cut = int(len(self) * (1 - share))
+        if not 0 < cut < len(self):
+            raise ValueError(f"A validation split of {share} of {len(self):,} rows leaves one part empty.")
+        return self.select(lambda position: position < cut), self.select(lambda position: position >= cut)
+
+    def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Arrays]:
+        """One pass, a block at a time. With `rng`, shards are drawn at random and their rows mixed, 64 MB at once."""
+        shards, at_once = self._shards, 1
+        if rng is not None:
+            shards = [shards[index] for index in rng.permutation(len(shards))]
+            at_once = max(_SHUFFLE_BYTES // (4 * SHARD_ROWS * sum(map(math.prod, self._shapes.values()))), 4)
+        for first in range(0, len(shards), at_once):
+            pool = concatenate([self._load(shard) for shard in shards[first : first + at_once]])
+            order = np.arange(length(pool)) if rng is None else rng.permutation(length(pool))
+            for start in range(0, len(order), _BLOCK_ROWS):
+                yield take(pool, order[start : start + _BLOCK_ROWS])
+
+    def dataset(self, size: int, seed: int | None = None, steps: int | None = None) -> tf.data.Dataset:
+        """Batches for Keras, shuffled anew at each pass if there is a `seed`. `steps` may take several passes."""
+        passes, keys = itertools.count(), list(self._empty)
+
+        def generate() -> Iterator[tuple[np.ndarray, ...]]:
+            for block in self.blocks(None if seed is None else np.random.default_rng([seed, next(passes)])):
+                yield tuple(block[key] for key in keys)
+
+        def arrange(*tensors: tf.Tensor) -> tuple[Any, ...]:
+            inputs = dict(zip(keys, tensors, strict=True))
+            targets = [inputs.pop(key) for key in (LABEL, WEIGHT) if key in inputs]
+            return (inputs, *targets)
+
+        specs = tuple(tf.TensorSpec((None, *self._shapes[key]), self._empty[key].dtype) for key in keys)
+        # Python hands over large blocks and TensorFlow cuts them, which keeps the interpreter out of most steps.
+        dataset = tf.data.Dataset.from_generator(generate, output_signature=specs)
+        dataset = dataset.repeat().rebatch(size).take(steps) if steps else dataset.rebatch(size)
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps or math.ceil(len(self) / size)))
+        return dataset.map(tf.autograph.experimental.do_not_convert(arrange))

@@ -1,0 +1,113 @@
+"""One face for the raw data that users bring: a DataFrame, an array, or files."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from keras_ctr.fields.base import Field
+
+MAX_COLUMNS = 10_000
+SAMPLE_ROWS = 100_000
+
+T = TypeVar("T")
+
+
+def check_columns(names: Sequence[str], source: str) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise ValueError(f"{source} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
+def sample_positions(rows: int) -> np.ndarray:
+    """The rows that kinds and quantiles are found from. They depend on nothing but the number of rows."""
+    if rows <= SAMPLE_ROWS:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
+
+
+class Table:
+    """Rows of raw values, read in chunks. Columns go by `str(name)`."""
+
+    source = "The table"
+    untyped = False  # whether all values are text, whatever they mean
+    max_size: int | None = None  # of a vocabulary, unless its field says otherwise
+
+    @property
+    def columns(self) -> list[str]:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def map(self, function: Callable[[pd.DataFrame], T], columns: Sequence[str], task: str = "") -> Iterator[T]:
+        """Applies `function` to each chunk of `columns`, in order. There is always at least one chunk."""
+        raise NotImplementedError
+
+    def known_fields(self) -> dict[str, Field]:
+        """The kinds that the format itself settles."""
+        return {}
+
+    def locate(self, row: int) -> str:
+        """Where the row at this position stands, as the start of a message."""
+        return ""
+
+    def require(self, columns: Sequence[str]) -> None:
+        found = collections.Counter(self.columns)
+        if absent := [name for name in columns if not found[name]]:
+            shown = ", ".join(map(repr, self.columns[:20])) + (", …" if len(self.columns) > 20 else "")
+            raise ValueError(f"{self.source} has no column {', '.join(map(repr, absent[:20]))}. It has {shown}.")
+        if twice := [name for name in columns if found[name] > 1]:
+            raise ValueError(f"{self.source} has more than one column named {twice[0]!r}.")
+
+    def sample(self, columns: Sequence[str]) -> pd.DataFrame:
+        """The rows at `sample_positions`, with those positions as the index."""
+        positions, parts, start = sample_positions(len(self)), [], 0
+        for chunk in self.map(lambda chunk: chunk, columns):
+            first, last = np.searchsorted(positions, [start, start + len(chunk)])
+            parts.append(chunk.iloc[positions[first:last] - start])
+            start += len(chunk)
+        return pd.concat(parts).set_axis(pd.Index(positions))
+
+
+class FrameTable(Table):
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
+        check_columns(self.columns, self.source)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.frame.columns)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def map(self, function: Callable[[pd.DataFrame], T], columns: Sequence[str], task: str = "") -> Iterator[T]:
+        self.require(columns)
+        yield function(self.frame[list(columns)])
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, str):
+        raise TypeError(f"Expected a table, but received the text {data!r}. To use a file, pass kc.read(path).")
+    if scipy.sparse.issparse(data):
+        raise TypeError("A sparse matrix is not supported: pass raw columns, or use kc.from_one_hot or kc.read.")
+    if isinstance(data, Mapping) or (isinstance(data, list) and data and isinstance(data[0], Mapping)):
+        return pd.DataFrame(data)
+    array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+    if array.ndim != 2:
+        raise ValueError(
+            f"Expected a table of rows and columns, but received {type(data).__name__} of shape {array.shape}. "
+            "Reshape your data, or pass a DataFrame."
+        )
+    return pd.DataFrame(array).infer_objects()
+
+
+def as_table(data: Any) -> Table:
+    return data if isinstance(data, Table) else FrameTable(as_frame(data))
