@@ -45,7 +45,7 @@ class FMWeightTransfer(keras.callbacks.Callback):
 
 def transfer(fm: FM, model: keras.Model, scale: float) -> None:
     source, target = embedding_of(fm), embedding_of(model)
-    copies = getattr(model, "vectors_per_value", 1)
+    copies = max(target.embedding_dim // (getattr(model, "embedding_dim", 0) or target.embedding_dim or 1), 1)
     if isinstance(model, CTRModel):
         _require_same_fields(fm.encoder, model.encoder)
     _require_same_shape(source, target, copies)

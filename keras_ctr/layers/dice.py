@@ -14,6 +14,7 @@ class Dice(keras.layers.Layer):
         y = p x + (1 - p) α x
 
     The mean and variance are the batch's in training, and moving averages otherwise. Any shape gives the same shape.
+    The call argument `real` marks the vectors that are not padding.
     """
 
     def __init__(self, epsilon: float = 1e-8, momentum: float = 0.9, **kwargs: Any) -> None:
@@ -24,8 +25,8 @@ class Dice(keras.layers.Layer):
         self.normalize.build(shape)
         self.alpha = self.add_weight(shape[-1:], "zeros", name="alpha")
 
-    def call(self, x: KerasTensor, training: bool = False) -> KerasTensor:
-        p = ops.sigmoid(self.normalize(x, training=training))
+    def call(self, x: KerasTensor, training: bool = False, real: KerasTensor | None = None) -> KerasTensor:
+        p = ops.sigmoid(self.normalize(x, training=training, mask=real))
         return p * x + (1 - p) * self.alpha * x
 
     def get_config(self) -> dict[str, Any]:

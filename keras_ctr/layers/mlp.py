@@ -25,13 +25,15 @@ def mlp(
     if len(x.shape) > 2:
         x = keras.layers.Flatten()(x)
     for units in hidden_units:
-        x = keras.layers.Dense(units, use_bias=not batch_norm)(x)
-        if batch_norm:
-            x = keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x)
-        x = activation_layer(activation)(x)
-        if dropout:
-            x = Dropout(dropout)(x)
+        x = regularized(keras.layers.Dense(units, use_bias=not batch_norm)(x), batch_norm=batch_norm)
+        x = regularized(activation_layer(activation)(x), dropout)
     return x
+
+
+def regularized(x: KerasTensor, dropout: float = 0.0, batch_norm: bool = False) -> KerasTensor:
+    if batch_norm:
+        x = keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x)
+    return Dropout(dropout)(x) if dropout else x
 
 
 def to_logit(x: KerasTensor) -> KerasTensor:

@@ -28,3 +28,11 @@ def pairs(fields: int) -> tuple[np.ndarray, np.ndarray]:
 def pick(x: keras.KerasTensor, fields: np.ndarray) -> keras.KerasTensor:
     """`x[:, fields]` for `(B, F, K)`, as a product: on a CPU its gradient is far cheaper than a gather's."""
     return ops.einsum("bfk,pf->bpk", x, ops.cast(np.eye(x.shape[1])[fields], x.dtype))
+
+
+def inner_products(left: keras.KerasTensor, right: keras.KerasTensor) -> keras.KerasTensor:
+    """`<left_i, right_j>` for all pairs, `(B, F(F - 1) / 2)`."""
+    fields = left.shape[1]
+    first, second = pairs(fields)
+    products = ops.reshape(ops.einsum("bik,bjk->bij", left, right), (-1, fields * fields))
+    return ops.take(products, first * fields + second, axis=1)

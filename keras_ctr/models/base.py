@@ -36,6 +36,7 @@ class CTRModel(keras.Model):
         logit: From `FieldEmbedding`'s symbolic outputs to `(B, 1)`. The model adds the bias and the sigmoid.
         embedding_dim: K, the length of each value's vector.
         field_bias: Whether each value has a weight `w`.
+        field_aware: Whether each value has one vector for each field, side by side.
         return_histories: As in `FieldEmbedding`.
         learning_rate: Of the optimizer that the model comes compiled with.
         l2: Adds `l2 · |v|²` to the mean loss, for every row of the table.
@@ -71,6 +72,7 @@ class CTRModel(keras.Model):
         embedding_dim: int,
         *,
         field_bias: bool = True,
+        field_aware: bool = False,
         return_histories: bool = False,
         learning_rate: float | None = None,
         l2: float | None = None,
@@ -86,7 +88,8 @@ class CTRModel(keras.Model):
             raise TypeError(f"`encoder` must be a fitted kc.FieldEncoder. Received: {type(encoder).__name__}")
         encoder = encoder.copy()
         inputs = Layout.of(encoder).inputs()
-        embedding = FieldEmbedding(encoder, embedding_dim, field_bias, unknown_rate, stddev, return_histories)
+        vectors = len(encoder.fields_) if field_aware else 1
+        embedding = FieldEmbedding(encoder, vectors * embedding_dim, field_bias, unknown_rate, stddev, return_histories)
         w, v, *histories = embedding(inputs)
         if embedding_dropout:
             v = Dropout(embedding_dropout)(v)
@@ -95,7 +98,7 @@ class CTRModel(keras.Model):
         if not trainable:
             self.trainable = False
 
-        self.encoder = encoder
+        self.encoder, self.embedding_dim = encoder, embedding_dim
         given = {"linear": linear_l2, "vector": l2, "frequency": frequency_l2}
         penalty = L2.default(encoder)._replace(**{key: value for key, value in given.items() if value is not None})
         embedding.l2.assign(penalty.strengths(encoder))

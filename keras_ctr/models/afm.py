@@ -1,0 +1,34 @@
+from typing import Any
+
+from keras import KerasTensor, ops
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import AttentionalInteraction, to_logit
+from keras_ctr.layers.mlp import regularized
+from keras_ctr.models.base import CTRModel
+
+
+class AFM(CTRModel):
+    """The attentional FM (Xiao et al., 2017, arXiv:1708.04617).
+
+        logit = w0 + Σ_i w_i + pᵀ Σ_{i<j} a_ij v_i ⊙ v_j
+
+    `AttentionalInteraction` gives `a_ij`. `dropout` applies to the pooled pairs.
+    Other arguments are those of `CTRModel`.
+    """
+
+    default_learning_rate = 1e-2
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        embedding_dim: int = 16,
+        attention_dim: int = 16,
+        dropout: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            pooled = regularized(AttentionalInteraction(attention_dim)(v), dropout)
+            return ops.sum(w, axis=1) + to_logit(pooled)
+
+        super().__init__(encoder, logit, embedding_dim, **kwargs)

@@ -1,0 +1,41 @@
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import KerasTensor
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import FieldAttention, mlp, to_logit
+from keras_ctr.models.base import CTRModel
+
+
+class AutoInt(CTRModel):
+    """Self-attention over the fields (Song et al., 2019, arXiv:1810.11921).
+
+        logit = uᵀ Attention(… Attention(v)) + MLP(v_1, …, v_F)
+
+    That is the paper's AutoInt+; with `hidden_units=()` the MLP is left out.
+    Other arguments are those of `CTRModel`.
+    """
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        embedding_dim: int = 16,
+        hidden_units: Sequence[int] = (256, 128),
+        activation: Any = "relu",
+        dropout: float = 0.0,
+        batch_norm: bool = False,
+        attention_layers: int = 2,
+        heads: int = 2,
+        head_dim: int = 16,
+        **kwargs: Any,
+    ) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            x = v
+            for _ in range(attention_layers):
+                x = FieldAttention(heads, head_dim)(x)
+            attended = to_logit(keras.layers.Flatten()(x))
+            return attended + to_logit(mlp(v, hidden_units, activation, dropout, batch_norm)) if hidden_units else attended
+
+        super().__init__(encoder, logit, embedding_dim, field_bias=False, **kwargs)

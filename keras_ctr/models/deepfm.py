@@ -1,0 +1,33 @@
+from collections.abc import Sequence
+from typing import Any
+
+from keras import KerasTensor, ops
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import FMInteraction, mlp, to_logit
+from keras_ctr.models.base import CTRModel
+
+
+class DeepFM(CTRModel):
+    """An FM and a network, trained together on one table (Guo et al., 2017, arXiv:1703.04247).
+
+        logit = w0 + Σ_i w_i + Σ_{i<j} <v_i, v_j> + MLP(v_1, …, v_F)
+
+    Other arguments are those of `CTRModel`.
+    """
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        embedding_dim: int = 16,
+        hidden_units: Sequence[int] = (256, 128),
+        activation: Any = "relu",
+        dropout: float = 0.0,
+        batch_norm: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            deep = to_logit(mlp(v, hidden_units, activation, dropout, batch_norm))
+            return ops.sum(w, axis=1) + FMInteraction()(v) + deep
+
+        super().__init__(encoder, logit, embedding_dim, **kwargs)

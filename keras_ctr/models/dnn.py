@@ -1,0 +1,32 @@
+from collections.abc import Sequence
+from typing import Any
+
+from keras import KerasTensor
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import mlp, to_logit
+from keras_ctr.models.base import CTRModel
+
+
+class DNN(CTRModel):
+    """A plain network on the vectors (as in Covington, Adams and Sargin, 2016).
+
+        logit = MLP(v_1, …, v_F)
+
+    Other arguments are those of `CTRModel`.
+    """
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        embedding_dim: int = 16,
+        hidden_units: Sequence[int] = (256, 128),
+        activation: Any = "relu",
+        dropout: float = 0.0,
+        batch_norm: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            return to_logit(mlp(v, hidden_units, activation, dropout, batch_norm))
+
+        super().__init__(encoder, logit, embedding_dim, field_bias=False, **kwargs)

@@ -1,0 +1,37 @@
+from collections.abc import Sequence
+from typing import Any
+
+from keras import KerasTensor, ops
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import BilinearInteraction, SqueezeExcitation, mlp, to_logit
+from keras_ctr.models.base import CTRModel
+
+
+class FiBiNET(CTRModel):
+    """Bilinear pairs of plain and of reweighted fields (Huang, Zhang and Zhang, 2019, arXiv:1905.09433).
+
+        logit = w0 + Σ_i w_i + MLP(Bilinear(v), Bilinear(SENET(v)))
+
+    The MLP reads F(F - 1)K numbers, which is slow with many fields. `bilinear` is `BilinearInteraction`'s `per`.
+    Other arguments are those of `CTRModel`.
+    """
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        embedding_dim: int = 16,
+        hidden_units: Sequence[int] = (256, 128),
+        activation: Any = "relu",
+        dropout: float = 0.0,
+        batch_norm: bool = False,
+        bilinear: str = "all",
+        reduction: float = 3,
+        **kwargs: Any,
+    ) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            pairs = [BilinearInteraction(bilinear)(x) for x in (v, SqueezeExcitation(reduction)(v))]
+            deep = mlp(ops.concatenate(pairs, axis=1), hidden_units, activation, dropout, batch_norm)
+            return ops.sum(w, axis=1) + to_logit(deep)
+
+        super().__init__(encoder, logit, embedding_dim, **kwargs)

@@ -1,0 +1,29 @@
+from typing import Any
+
+from keras import KerasTensor, ops
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import FieldWeightedInteraction
+from keras_ctr.models.base import CTRModel
+
+
+class FwFM(CTRModel):
+    """The field-weighted FM (Pan et al., 2018, arXiv:1806.03514), which learns how much each pair of fields matters.
+
+        logit = w0 + Σ_i w_i + Σ_{i<j} r_ij <v_i, v_j>
+
+    Other arguments are those of `CTRModel`.
+    """
+
+    default_learning_rate = 1e-2
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        embedding_dim: int = 16,
+        **kwargs: Any,
+    ) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            return ops.sum(w, axis=1) + FieldWeightedInteraction()(v)
+
+        super().__init__(encoder, logit, embedding_dim, **kwargs)

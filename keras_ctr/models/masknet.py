@@ -1,0 +1,45 @@
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import KerasTensor, ops
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import MaskBlock, mlp, to_logit
+from keras_ctr.layers.field_normalization import FieldNormalization
+from keras_ctr.layers.mlp import regularized
+from keras_ctr.models.base import CTRModel
+
+
+class MaskNet(CTRModel):
+    """Hidden layers under masks that each example computes (Wang, She and Zhang, 2021, arXiv:2102.07619).
+
+    With `e = (v_1, …, v_F)` and `x = (LayerNorm(v_1), …, LayerNorm(v_F))`:
+
+        serial:    logit = uᵀ Block(e, … Block(e, x)),  with one block for each of `hidden_units`
+        parallel:  logit = MLP(Block_1(e, x), …, Block_n(e, x)),  for n = `parallel_blocks` of `block_units` each
+
+    `ratio` is `MaskBlock`'s. Other arguments are those of `CTRModel`.
+    """
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        embedding_dim: int = 16,
+        hidden_units: Sequence[int] = (256, 128),
+        dropout: float = 0.0,
+        ratio: float = 1.0,
+        parallel_blocks: int = 0,
+        block_units: int = 64,
+        **kwargs: Any,
+    ) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            e, x = keras.layers.Flatten()(v), keras.layers.Flatten()(FieldNormalization()(v))
+            if parallel_blocks:
+                blocks = [regularized(MaskBlock(block_units, ratio)([e, x]), dropout) for _ in range(parallel_blocks)]
+                return to_logit(mlp(ops.concatenate(blocks, axis=1), hidden_units, dropout=dropout))
+            for units in hidden_units:
+                x = regularized(MaskBlock(units, ratio)([e, x]), dropout)
+            return to_logit(x)
+
+        super().__init__(encoder, logit, embedding_dim, field_bias=False, **kwargs)

@@ -1,0 +1,35 @@
+from collections.abc import Sequence
+from typing import Any
+
+from keras import KerasTensor, ops
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import BiInteraction, mlp, to_logit
+from keras_ctr.layers.mlp import regularized
+from keras_ctr.models.base import CTRModel
+
+
+class NFM(CTRModel):
+    """The neural FM (He and Chua, 2017, arXiv:1708.05027).
+
+        logit = w0 + Σ_i w_i + MLP(Σ_{i<j} v_i ⊙ v_j)
+
+    As in the paper, `batch_norm` and `dropout` also apply to the pooled pairs.
+    Other arguments are those of `CTRModel`.
+    """
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        embedding_dim: int = 16,
+        hidden_units: Sequence[int] = (256, 128),
+        activation: Any = "relu",
+        dropout: float = 0.0,
+        batch_norm: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            pooled = regularized(BiInteraction()(v), dropout, batch_norm)
+            return ops.sum(w, axis=1) + to_logit(mlp(pooled, hidden_units, activation, dropout, batch_norm))
+
+        super().__init__(encoder, logit, embedding_dim, **kwargs)

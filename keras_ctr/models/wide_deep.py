@@ -1,0 +1,33 @@
+from collections.abc import Sequence
+from typing import Any
+
+from keras import KerasTensor, ops
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import mlp, to_logit
+from keras_ctr.models.base import CTRModel
+
+
+class WideDeep(CTRModel):
+    """Logistic regression beside a network (Cheng et al., 2016, arXiv:1606.07792).
+
+        logit = w0 + Σ_i w_i + MLP(v_1, …, v_F)
+
+    The paper's crossed features are columns like any other: add them to the table.
+    Other arguments are those of `CTRModel`.
+    """
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        embedding_dim: int = 16,
+        hidden_units: Sequence[int] = (256, 128),
+        activation: Any = "relu",
+        dropout: float = 0.0,
+        batch_norm: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            return ops.sum(w, axis=1) + to_logit(mlp(v, hidden_units, activation, dropout, batch_norm))
+
+        super().__init__(encoder, logit, embedding_dim, **kwargs)

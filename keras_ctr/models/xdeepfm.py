@@ -1,0 +1,34 @@
+from collections.abc import Sequence
+from typing import Any
+
+from keras import KerasTensor, ops
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import CompressedInteraction, mlp, to_logit
+from keras_ctr.models.base import CTRModel
+
+
+class xDeepFM(CTRModel):
+    """Logistic regression, a compressed interaction network and an MLP (Lian et al., 2018, arXiv:1803.05170).
+
+        logit = w0 + Σ_i w_i + uᵀ CIN(v) + MLP(v_1, …, v_F)
+
+    Other arguments are those of `CTRModel`.
+    """
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        embedding_dim: int = 16,
+        hidden_units: Sequence[int] = (256, 128),
+        activation: Any = "relu",
+        dropout: float = 0.0,
+        batch_norm: bool = False,
+        cin_units: Sequence[int] = (16, 16),
+        **kwargs: Any,
+    ) -> None:
+        def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            deep = to_logit(mlp(v, hidden_units, activation, dropout, batch_norm))
+            return ops.sum(w, axis=1) + to_logit(CompressedInteraction(cin_units)(v)) + deep
+
+        super().__init__(encoder, logit, embedding_dim, **kwargs)
