@@ -1,2 +1,49 @@
-from keras_ctr import callbacks, fields, layers, metrics, models, optimizers
+"""A Keras 3 model zoo for click-through-rate prediction, from a raw table to a SavedModel that takes raw values."""
+
+from keras_ctr import (
+    callbacks,
+    datasets,
+    embeddings,
+    explain,
+    fields,
+    layers,
+    metrics,
+    models,
+    optimizers,
+    refresh,
+    serving,
+    spark,
+)
+from keras_ctr.calibration import calibrate
+from keras_ctr.comparison import compare
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.estimator import CTRClassifier
+from keras_ctr.io import read
+from keras_ctr.loading import load_model
+from keras_ctr.one_hot import from_one_hot
+from keras_ctr.reporting import report
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CTRClassifier",
+    "FieldEncoder",
+    "calibrate",
+    "callbacks",
+    "compare",
+    "datasets",
+    "embeddings",
+    "explain",
+    "fields",
+    "from_one_hot",
+    "layers",
+    "load_model",
+    "metrics",
+    "models",
+    "optimizers",
+    "read",
+    "refresh",
+    "report",
+    "serving",
+    "spark",
+]

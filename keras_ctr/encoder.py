@@ -68,16 +68,28 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if not len(table):
             raise ValueError(f"{table.source} has no rows to fit the encoder on.")
         fields = self._choose_fields(table)
-        tallies = count(fields, table)
+        tallies = count(fields, table.arranged(fields))
         for field in fields:
             if isinstance(field, VocabularyField):
                 field.choose_rows(tallies[field.name], len(table))
-        self._set_fields(fields, len(table))
+        self.set_fields(fields, len(table))
         return self
 
-    def _set_fields(self, fields: list[Field], rows: int) -> None:
+    def set_fields(self, fields: list[Field], rows: int) -> None:
         self.fields_, self.rows_ = fields, rows
         self._fingerprint: str | None = None
+
+    def open_columns(self, table: Table) -> list[str]:
+        """The columns whose kind is left to inference, and on whose kind no other field depends."""
+        given = table.known_fields() | {str(name): field for name, field in (self.fields or {}).items()}
+        tied = {str(getattr(field, role, None)) for field in given.values() for role in ("weights", "shares")}
+        return [name for name in table.columns if name not in {*given, *tied, *_names(self.ignore)}]
+
+    def with_fixed_kinds(self, table: Table) -> FieldEncoder:
+        """An unfitted encoder that reads from `table` the same columns as this fitted one, as the same kinds."""
+        fields = {field.name: schema.from_data(_options(field)) for field in self.fields_}
+        ignore = [name for name in table.columns if name not in columns_of(self.fields_)]
+        return FieldEncoder(fields, ignore, self.min_count, self.training_only)
 
     def _choose_fields(self, table: Table) -> list[Field]:
         given = {str(name): field for name, field in (self.fields or {}).items()}
@@ -102,6 +114,9 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 field.prepare(sample)
         except BadValueError as error:
             raise ValueError(f"{table.locate(sample.index[error.row])}{error}") from None
+        for field in fields:
+            if isinstance(field, ListField) and field.name in _names(self.training_only):
+                raise ValueError(f"Column {field.name!r} holds lists, so it cannot be `training_only`.")
         if set(names) <= set(_names(self.training_only)):
             raise ValueError("Every column is `training_only`, which leaves nothing to score with.")
         return schema.link(fields)
@@ -115,7 +130,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """`X` as a table. An array has no names, so its columns are taken to be the fitted ones, in order."""
         self.require_fitted()
         if isinstance(X, Table | pd.DataFrame):
-            return as_table(X)
+            return as_table(X).arranged(self.fields_)
         frame, columns = as_frame(X), columns_of(self.fields_)
         if isinstance(frame.columns, pd.RangeIndex) and not all(name.isdigit() for name in columns):
             if frame.shape[1] != len(columns):
@@ -183,7 +198,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         schema.check_version(config["format_version"])
         given = {name: schema.from_data(data) for name, data in config["given"].items()}
         encoder = cls(given or None, tuple(config["ignore"]), config["min_count"], tuple(config["training_only"]))
-        encoder._set_fields(schema.loads(config["fields"]), config["rows"])
+        encoder.set_fields(schema.loads(config["fields"]), config["rows"])
         return encoder
 
     def summary(self) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from keras_ctr import labels
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.io.files import Files
 from keras_ctr.layers.layout import Layout
-from keras_ctr.rows import LABEL, WEIGHT, Arrays, Rows, length
+from keras_ctr.rows import LABEL, WEIGHT, Arrays, Rows, length, weights_of
 
 
 def is_batched(x: Any) -> bool:
@@ -39,8 +39,7 @@ def unlabelled(encoder: FieldEncoder, x: Any) -> Rows:
 
 def labelled(encoder: FieldEncoder, x: Any, y: Any = None, sample_weight: Any = None) -> Rows:
     if isinstance(x, Rows | Files):
-        if y is not None or sample_weight is not None:
-            raise ValueError("Files bring their own labels and weights: name them in kc.read(label=, weight=).")
+        refuse_labels_beside_files(y, sample_weight)
         return x if isinstance(x, Rows) else x.encoded(encoder, labelled=True)
     if y is None:
         raise ValueError("The labels `y` are missing.")
@@ -49,6 +48,18 @@ def labelled(encoder: FieldEncoder, x: Any, y: Any = None, sample_weight: Any = 
     if (weights := labels.as_weights(sample_weight, length(arrays))) is not None:
         arrays[WEIGHT] = weights
     return Rows([arrays])
+
+
+def refuse_labels_beside_files(y: Any, sample_weight: Any) -> None:
+    if y is not None or sample_weight is not None:
+        raise ValueError("Files bring their own labels and weights: name them in kc.read(label=, weight=).")
+
+
+def with_class_weight(rows: Rows, class_weight: Mapping[Any, float] | None) -> Rows:
+    if not class_weight:
+        return rows
+    other, click = class_weight.get(0, class_weight.get(-1, 1.0)), class_weight.get(1, 1.0)
+    return rows.map(lambda a: a | {WEIGHT: (weights_of(a) * np.where(a[LABEL] > 0, click, other)).astype(np.float32)})
 
 
 def checked_labels(batches: Any) -> Any:
@@ -67,5 +78,5 @@ def checked_labels(batches: Any) -> Any:
 
 
 def default_batch_size(rows: int) -> int:
-    """About a hundred steps an epoch, as a power of two from 32 to 4,096."""
-    return int(2 ** np.clip(np.round(np.log2(max(rows, 1) / 100)), 5, 12))
+    """About eighty steps an epoch, as a power of two from 32 to 4,096."""
+    return int(2 ** np.clip(np.round(np.log2(max(rows, 1) / 80)), 5, 12))

@@ -131,6 +131,11 @@ class RowAdam(keras.optimizers.Optimizer):
                 )
         self._settled_at.assign(self._clock)
 
+    def take_over(self, other: RowAdam, sources: np.ndarray) -> None:
+        """Goes on where a settled optimizer stood. Row i of this one's table continues row `sources[i]` of that one's."""
+        for mine, theirs in zip(self.variables, other.variables, strict=True):
+            mine.assign(theirs.numpy() if mine.shape == theirs.shape else theirs.numpy()[sources])
+
     def finalize_variable_values(self, var_list: Sequence[keras.Variable]) -> None:
         self.settle()
         super().finalize_variable_values(var_list)

@@ -18,8 +18,9 @@ class L2(NamedTuple):
 
     @classmethod
     def default(cls, encoder: FieldEncoder) -> L2:
-        rows = encoder.rows_
-        return cls(linear=2 / rows, vector=0.5 / rows, frequency=0.025)
+        """A prior of fixed width, made narrower where the table has few examples for each of its rows."""
+        sparsity = np.clip(12 * sum(np.count_nonzero(field.counts) for field in encoder.fields_) / encoder.rows_, 1, 15)
+        return cls(float(sparsity / encoder.rows_), float(sparsity / encoder.rows_), float(0.015 * np.sqrt(sparsity)))
 
     def strengths(self, encoder: FieldEncoder) -> np.ndarray:
         """For `FieldEmbedding.l2`."""

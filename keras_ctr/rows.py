@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import math
 import tempfile
@@ -28,6 +29,10 @@ def take(arrays: Arrays, rows: Any) -> Arrays:
     if isinstance(rows, slice):
         return {key: array[rows] for key, array in arrays.items()}
     return {key: array.take(rows, axis=0) for key, array in arrays.items()}
+
+
+def weights_of(arrays: Arrays) -> np.ndarray:
+    return arrays[WEIGHT].astype(float) if WEIGHT in arrays else np.ones(length(arrays))
 
 
 def _widen(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -63,6 +68,7 @@ class Rows:
         self._folder = tempfile.TemporaryDirectory(prefix="keras_ctr_") if on_disk else None
         self._shards: list[Arrays | Path] = []
         self._rows, self._clicks, self._weight = 0, 0.0, 0.0
+        self.class_counts = np.zeros(2, int)  # of the rows that have a weight
         shapes = []
         for chunk in chunks:
             self._empty = {key: array[:0].copy() for key, array in chunk.items()}
@@ -70,11 +76,22 @@ class Rows:
             self._add(chunk)
         self._shapes = _widest(shapes)
 
+    @classmethod
+    def of(cls, chunks: Iterable[Arrays]) -> Rows:
+        """In memory if the chunks turn out to be small, and on disk otherwise."""
+        chunks, first = iter(chunks), []
+        for chunk in chunks:
+            first.append(chunk)
+            if sum(array.nbytes for part in first for array in part.values()) > _SHUFFLE_BYTES:
+                return cls(itertools.chain((first.pop(0) for _ in range(len(first))), chunks), on_disk=True)
+        return cls([concatenate(first)])
+
     def _add(self, chunk: Arrays) -> None:
         self._rows += length(chunk)
         if LABEL in chunk:
-            weights = chunk.get(WEIGHT, np.ones(length(chunk)))
+            weights = weights_of(chunk)
             self._clicks += float(np.sum(chunk[LABEL] * weights, dtype=float))
+            self.class_counts += np.bincount(chunk[LABEL][weights > 0] > 0, minlength=2)
             self._weight += float(np.sum(weights, dtype=float))
         if self._folder is None:
             self._shards.append(chunk)
@@ -99,18 +116,30 @@ class Rows:
         return map(self._load, self._shards or [self._empty])
 
     @property
-    def labelled(self) -> bool:
-        return LABEL in self._empty
+    def mean_weight(self) -> float:
+        if not self._weight:
+            raise ValueError("There are no rows to learn from, or all their sample weights are zero.")
+        return self._weight / len(self)
 
     @property
     def click_rate(self) -> float:
-        if not self._weight:
-            raise ValueError("There are no rows to learn from, or all their sample weights are zero.")
-        return self._clicks / self._weight
+        return self._clicks / max(len(self), 1) / self.mean_weight
 
     def column(self, key: str) -> np.ndarray | None:
         """All labels or all weights, in memory."""
         return np.concatenate([shard[key] for shard in self]) if key in self._empty else None
+
+    def sample(self, most: int, seed: int = 0) -> Arrays:
+        """All rows or, if there are more than `most`, about that many of them; in memory."""
+        rng = np.random.default_rng(seed)
+        if len(self) <= most:
+            return concatenate(list(self))
+        return concatenate([take(s, np.flatnonzero(rng.random(length(s)) < most / len(self))) for s in self])
+
+    def digest(self) -> str:
+        """Tells apart different rows, from their number, their clicks and the first of them."""
+        first = b"".join(array[:SHARD_ROWS].tobytes() for array in next(iter(self)).values())
+        return f"{len(self)} {self._clicks} {hashlib.sha256(first).hexdigest()}"
 
     def map(self, function: Callable[[Arrays], Arrays]) -> Rows:
         return Rows(map(function, self), on_disk=self._folder is not None)
@@ -124,7 +153,7 @@ class Rows:
                 yield take(shard, np.flatnonzero(wanted(np.arange(start, start + length(shard)))))
                 start += length(shard)
 
-        return Rows(chunks(), on_disk=self._folder is not None)
+        return Rows.of(chunks()) if self._folder else Rows(chunks())
 
     def split(self, share: float) -> tuple[Rows, Rows]:
         """Takes off the last `share` of the rows, as Keras's `validation_split` does."""
@@ -145,8 +174,8 @@ class Rows:
             for start in range(0, len(order), _BLOCK_ROWS):
                 yield take(pool, order[start : start + _BLOCK_ROWS])
 
-    def dataset(self, size: int, seed: int | None = None, steps: int | None = None) -> tf.data.Dataset:
-        """Batches for Keras, shuffled anew at each pass if there is a `seed`. `steps` may take several passes."""
+    def dataset(self, size: int, seed: int | None = None, endless: bool = False) -> tf.data.Dataset:
+        """Batches for Keras, shuffled anew at each pass if there is a `seed`. `endless` ones are all full."""
         passes, keys = itertools.count(), list(self._empty)
 
         def generate() -> Iterator[tuple[np.ndarray, ...]]:
@@ -161,6 +190,9 @@ class Rows:
         specs = tuple(tf.TensorSpec((None, *self._shapes[key]), self._empty[key].dtype) for key in keys)
         # Python hands over large blocks and TensorFlow cuts them, which keeps the interpreter out of most steps.
         dataset = tf.data.Dataset.from_generator(generate, output_signature=specs)
-        dataset = dataset.repeat().rebatch(size).take(steps) if steps else dataset.rebatch(size)
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps or math.ceil(len(self) / size)))
-        return dataset.map(tf.autograph.experimental.do_not_convert(arrange))
+        count = tf.data.INFINITE_CARDINALITY if endless else math.ceil(len(self) / size)
+        dataset = (dataset.repeat() if endless else dataset).rebatch(size)
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
+        options = tf.data.Options()
+        options.autotune.enabled = False  # the end of `fit` would wait for its thread, for up to a minute
+        return dataset.map(tf.autograph.experimental.do_not_convert(arrange)).with_options(options)

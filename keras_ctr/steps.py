@@ -25,6 +25,8 @@ class SparseStep:
         self.model, self.embedding, self.table = model, embedding, embedding.table
         # Replicas cannot synchronise from within an XLA program.
         self.use_xla = model.use_xla and not (model.run_eagerly or model._distribute_strategy)
+        if any(type(layer) is keras.layers.Dropout for layer in model._flatten_layers()):
+            self.use_xla = False  # its random numbers would cost more than XLA saves
         self.step = self._step
         if self.use_xla:
             self.step = tf.function(functools.partial(self._step), jit_compile=True, autograph=False)

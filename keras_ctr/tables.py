@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,7 +18,7 @@ SAMPLE_ROWS = 100_000
 T = TypeVar("T")
 
 
-def check_columns(names: Sequence[str], source: str) -> None:
+def check_columns(names: Sized, source: str) -> None:
     if len(names) > MAX_COLUMNS:
         raise ValueError(f"{source} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
 
@@ -52,6 +52,10 @@ class Table:
         """The kinds that the format itself settles."""
         return {}
 
+    def arranged(self, fields: Sequence[Field]) -> Table:
+        """This table with the columns that `fields` read, if its format can be cut into columns in several ways."""
+        return self
+
     def locate(self, row: int) -> str:
         """Where the row at this position stands, as the start of a message."""
         return ""
@@ -63,6 +67,10 @@ class Table:
             raise ValueError(f"{self.source} has no column {', '.join(map(repr, absent[:20]))}. It has {shown}.")
         if twice := [name for name in columns if found[name] > 1]:
             raise ValueError(f"{self.source} has more than one column named {twice[0]!r}.")
+
+    def column(self, name: Any) -> pd.Series:
+        """One whole column, in memory."""
+        return pd.concat(self.map(lambda chunk: chunk[str(name)], [str(name)]), ignore_index=True)
 
     def sample(self, columns: Sequence[str]) -> pd.DataFrame:
         """The rows at `sample_positions`, with those positions as the index."""

@@ -85,8 +85,8 @@ class Field:
     def encode(self, frame: pd.DataFrame) -> Any:
         raise NotImplementedError
 
-    def server(self) -> Server:
-        """Returns `encode` in TensorFlow."""
+    def server(self, lookups: list[tf.Module]) -> Server:
+        """Returns `encode` in TensorFlow, and adds the tables that it reads to `lookups`."""
         raise NotImplementedError
 
     def describe(self) -> str:

@@ -22,23 +22,27 @@ class Categorical(VocabularyField):
     Args:
         min_count: How often a value must occur to get a row. By default, the encoder's.
         max_size: The most values that get a row. By default all of a DataFrame's, and a million from files.
+        size_bins: Whether rare whole numbers go to the bin of their size. Switch it off for ids in no order.
     """
+
+    size_bins: bool = True
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         codes, tokens = self.factorize(frame)
         return self.lookup(tokens)[codes]
 
-    def server(self) -> Server:
-        together = CategoricalServer([self])
+    def server(self, lookups: list[tf.Module]) -> Server:
+        together = CategoricalServer([self], lookups)
         return lambda inputs: together(inputs)[:, 0]
 
 
 class CategoricalServer:
     """Serves many fields with one lookup, giving `(B, fields)`: for a small request, the number of ops is the cost."""
 
-    def __init__(self, fields: Sequence[Categorical]) -> None:
+    def __init__(self, fields: Sequence[Categorical], lookups: list[tf.Module]) -> None:
         self.fields = fields
         self.lookup = Lookup(fields)
+        lookups.append(self.lookup)
 
     def __call__(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         columns = [inputs[field.name] for field in self.fields]

@@ -25,7 +25,7 @@ class Hashed(Field):
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         return self._ids(frame, self.missing_id)
 
-    def server(self) -> Server:
+    def server(self, lookups: list[tf.Module]) -> Server:
         return lambda inputs: self._hash(respell_tensor(inputs[self.name]), self.missing_id)
 
     def _ids(self, frame: pd.DataFrame, missing_id: int) -> np.ndarray:

@@ -138,12 +138,13 @@ class ListField(Field):
         bag.ids[rows, places], bag.weights[rows, places] = self.vocabulary.lookup(tokens)[codes], weights
         return bag
 
-    def server(self) -> Server:
+    def server(self, lookups: list[tf.Module]) -> Server:
         lookup = Lookup([self.vocabulary])
+        lookups.append(lookup)
 
         def serve(inputs: Mapping[str, tf.Tensor]) -> Bag:
             tokens = self._padded(inputs[self.name])
-            real = tf.not_equal(tokens, "")
+            real = ~tf.strings.regex_full_match(tokens, " *")
             real &= tf.cumsum(tf.cast(real, tf.int32), axis=1, reverse=self.keeps_last) <= self.max_length
             weights = tf.cast(real, tf.float64) if self.weights is None else self._serve_weights(inputs, real)
             if self.pooling == "mean":
@@ -190,6 +191,10 @@ class MultiValued(ListField, VocabularyField):
     @property
     def vocabulary(self) -> VocabularyField:
         return self
+
+    def prepare(self, sample: pd.DataFrame) -> None:
+        super().prepare(sample)
+        self.from_numbers = spelling.holds_numbers(flatten(sample[self.name].head(1000), self.separator)[0])
 
     def describe(self) -> str:
         split = f", split at {self.separator!r}" if self.separator else ""

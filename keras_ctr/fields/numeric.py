@@ -94,13 +94,14 @@ class Numeric(Field):
         positions = np.where(np.isnan(numbers), missing_id, np.interp(numbers, self.grid, self.positions))
         return np.where(unknown, UNKNOWN, positions).astype(np.float32)
 
-    def server(self) -> Server:
+    def server(self, lookups: list[tf.Module]) -> Server:
         slopes = np.append(np.diff(self.positions) / np.diff(self.grid), 0)
         segments = np.stack([self.grid, self.positions, slopes], axis=1)
 
         def serve(inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
             numbers, no_number = inputs[self.name], float(self.missing_id)
             if self.dtype == "string":
+                numbers = spelling.respell_tensor(numbers)
                 no_number = tf.where(tf.strings.regex_full_match(numbers, NO_NUMBER), no_number, float(UNKNOWN))
                 numbers = spelling.to_number_tensor(numbers)
             absent = tf.math.is_nan(numbers)

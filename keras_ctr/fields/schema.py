@@ -52,10 +52,10 @@ def loads(texts: Sequence[str]) -> list[Field]:
     return link([from_data(json.loads(text)) for text in texts])
 
 
-def check_version(version: int) -> None:
+def check_version(version: int, source: str = "This model") -> None:
     if version > FORMAT_VERSION:
         raise ValueError(
-            f"This model was saved in format version {version}, by a newer keras_ctr. "
+            f"{source} was saved in format version {version}, by a newer keras_ctr. "
             f"This one reads up to version {FORMAT_VERSION}: upgrade keras_ctr."
         )
 

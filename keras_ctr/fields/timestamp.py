@@ -45,10 +45,11 @@ class Timestamp(Field):
         ids = np.stack([_FIRST_HOUR + times.hour, _FIRST_WEEKDAY + times.dayofweek], axis=1)
         return np.nan_to_num(ids, nan=missing_id).astype(np.int32)
 
-    def server(self) -> Server:
+    def server(self, lookups: list[tf.Module]) -> Server:
         def serve(inputs: Mapping[str, tf.Tensor]) -> Bag:
-            missing = tf.equal(inputs[self.name], "")
-            text = tf.where(missing, "1970-01-01", inputs[self.name])
+            text = spelling.respell_tensor(inputs[self.name])
+            missing = tf.equal(text, "")
+            text = tf.where(missing, "1970-01-01", text)
             readable = tf.reduce_all(tf.strings.regex_full_match(text, ISO))
             with tf.control_dependencies([tf.Assert(readable, [f"Column {self.name!r} takes ISO 8601 dates."])]):
                 parts = tf.strings.split(tf.strings.regex_replace(text, ISO, r"\1 \2 \3 0\4 0\5 \60\7 \60\8"))

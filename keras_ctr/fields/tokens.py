@@ -1,4 +1,4 @@
-"""One spelling for each value, so that 1, 1.0, "1" and "1.0" are one id while "007" and "7" are two."""
+"""One spelling for each value, so that 1, 1.0, "1", " 1" and "1.0" are one id while "007" and "7" are two."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ LIST_TYPES = (list, tuple, set, frozenset, np.ndarray)
 # Arrow and TensorFlow both match with RE2, so these mean the same on both sides.
 WHOLE = r"^(0|-?[1-9]\d*)$"
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
-_RESPELLINGS = ((r"^(-?\d+)\.0+$", r"\1"), ("^(true|TRUE)$", "True"), ("^(false|FALSE)$", "False"))
+_RESPELLINGS = (("^ +| +$", ""), (r"^(-?\d+)\.0+$", r"\1"), ("^(true|TRUE)$", "True"), ("^(false|FALSE)$", "False"))
+_RESPELLED = "|".join(pattern for pattern, _ in _RESPELLINGS)
 _LONGEST_NUMBER = 30  # TensorFlow parses no longer text
 
 
@@ -39,6 +40,11 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
     return codes, pa.concat_arrays([_spell(values), pa.array([""], TEXT)])
 
 
+def holds_numbers(column: pd.Series) -> bool:
+    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column.dropna()
+    return pd.api.types.infer_dtype(values) in ("integer", "floating", "mixed-integer-float")
+
+
 def _spell(values: pd.Index) -> pa.Array:
     if values.dtype.kind in "iu":
         return _to_arrow(values).cast(TEXT)
@@ -46,8 +52,8 @@ def _spell(values: pd.Index) -> pa.Array:
         tokens = _to_arrow(values).cast(TEXT)
     else:
         tokens = pa.array([_spell_one(value) for value in values.tolist()], TEXT)
-    for pattern, spelling in _RESPELLINGS:
-        if pc.any(pc.match_substring_regex(tokens, pattern)).as_py():
+    if matches(tokens, _RESPELLED).any():
+        for pattern, spelling in _RESPELLINGS:
             tokens = pc.replace_substring_regex(tokens, pattern, spelling)
     return tokens
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -77,6 +78,7 @@ class VocabularyField(Field):
     tokens: pa.Array = fitted()
     edges: np.ndarray = fitted()
     whole_numbers: bool = fitted(False)
+    from_numbers: bool = fitted(False)  # whether it was fitted on numbers, and not on text that spells them
 
     def __post_init__(self) -> None:
         require_count("min_count", self.min_count)
@@ -85,6 +87,14 @@ class VocabularyField(Field):
     @property
     def first_token_id(self) -> int:
         return RESERVED + (len(self.edges) + 1 if len(self.edges) else 0)
+
+    def prepare(self, sample: pd.DataFrame) -> None:
+        self.from_numbers = spelling.holds_numbers(sample[self.name])
+
+    def raw_values(self) -> list[Any]:
+        """The tokens, in the type that they came in."""
+        whole = self.from_numbers and spelling.matches(self.tokens, spelling.WHOLE).all()
+        return [int(token) if whole else token for token in self.tokens.to_pylist()]
 
     def factorize(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         """Every value that the field has in `frame`, as `(codes, tokens)`."""
@@ -99,7 +109,7 @@ class VocabularyField(Field):
         kept = self._deserving(counts, whole, room=self.max_size)
         self.tokens, self.edges = tokens.filter(kept), np.empty(0)
         rare = tokens.filter(~kept)
-        if self.whole_numbers and self.form == "id":
+        if self.whole_numbers and getattr(self, "size_bins", False):
             numbers = spelling.to_numbers(rare)
             sized = np.isfinite(numbers)
             numbers_rows = sized.any() and counts.max() == 1 and np.ptp(numbers[sized]) < 10 * rows

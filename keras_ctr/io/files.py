@@ -1,1 +1,188 @@
-class Files: ...
+"""What all file formats share: chunks, labels, and the encoded rows that training streams."""
+
+from __future__ import annotations
+
+import copy
+import tempfile
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.feather
+from tqdm import tqdm
+
+from keras_ctr import labels
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields.base import BadValueError, Field, refuse
+from keras_ctr.fields.numeric import read_numbers
+from keras_ctr.rows import LABEL, WEIGHT, Arrays, Rows
+from keras_ctr.tables import Table
+
+MAX_LINE_BYTES = 4 << 20
+CHUNK_BYTES = 24 << 20
+
+T = TypeVar("T")
+
+
+def regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Joins small tables into chunks that are worth a pass through the encoder."""
+    waiting: list[pa.Table] = []
+    for table in tables:
+        if waiting and (sum(part.nbytes for part in waiting) >= CHUNK_BYTES or table.schema != waiting[0].schema):
+            yield pa.concat_tables(waiting)
+            waiting = []
+        waiting.append(table)
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+class Parsed:
+    """Parsed chunks in temporary files, which go when this object does."""
+
+    def __init__(self, tables: Iterable[pa.Table], progress: tqdm[Any]) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="keras_ctr_")
+        self._paths: list[Path] = []
+        self.rows = 0
+        with progress:
+            for chunk in regrouped(tables):
+                self._paths.append(Path(self._folder.name, str(len(self._paths))))
+                pyarrow.feather.write_feather(chunk.combine_chunks(), self._paths[-1], "lz4", chunksize=len(chunk) or 1)
+                self.rows += len(chunk)
+                progress.update(len(chunk))
+
+    def chunks(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        return (pyarrow.feather.read_table(path, columns) for path in self._paths)
+
+
+class Files(Table):
+    """What `kc.read` returns. `len` gives its rows, `columns` the names of its fields, and `head` a look at it."""
+
+    max_size = 1_000_000
+
+    def __init__(self, paths: list[Path], label: Hashable | None, weight: Hashable | None, progress: bool) -> None:
+        self.paths, self.progress = paths, progress
+        self.label, self.weight = (None if name is None else str(name) for name in (label, weight))
+        self.source = str(paths[0]) + (f" (and {len(paths) - 1:,} more)" if len(paths) > 1 else "")
+        self.header: list[str] = []
+        self._click: Any = None
+        self._encoded: dict[tuple[Any, ...], Rows] = {}
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        raise NotImplementedError
+
+    @property
+    def targets(self) -> list[str]:
+        return [name for name in (self.label, self.weight) if name is not None]
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.header if name not in self.targets]
+
+    def require(self, columns: Sequence[str]) -> None:
+        super().require([name for name in columns if not (name in self.targets and name in self.header)])
+
+    def bar(self, task: str, rows: int | None = None) -> tqdm[Any]:
+        shown = self.progress and bool(task)
+        return tqdm(desc=task, total=rows, unit=" rows", unit_scale=True, delay=2, leave=False, disable=not shown)
+
+    def map(self, function: Callable[[pd.DataFrame], T], columns: Sequence[str], task: str = "") -> Iterator[T]:
+        self.require(columns)
+        start = 0
+        with self.bar(task, len(self)) as progress:
+            for chunk in self.chunks(list(dict.fromkeys(columns))):
+                try:
+                    yield function(chunk.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True))
+                except BadValueError as error:
+                    raise ValueError(f"{self.locate(start + error.row)}{error}") from None
+                start += len(chunk)
+                progress.update(len(chunk))
+
+    def head(self, rows: int = 5) -> pd.DataFrame:
+        return next(self.map(lambda chunk: chunk.head(rows), self.header))
+
+    def classes(self) -> np.ndarray:
+        """The different labels, sorted: as booleans or numbers if they all are, and otherwise as text."""
+        if self.label is None:
+            raise ValueError(f"{self.source} was opened without labels: name their column (`label=`, --label).")
+        found: set[str] = set()
+
+        def add(chunk: pd.DataFrame) -> None:
+            codes, tokens = spelling.factorize(chunk[str(self.label)])
+            refuse(chunk[str(self.label)], spelling.matches(tokens, "^$")[codes], "but every row needs a label")
+            found.update(tokens.take(np.unique(codes)[:100]).to_pylist())
+
+        for _ in self.map(add, [self.label]):
+            if len(found) > 100:
+                break
+        return np.unique(_typed(sorted(found)))
+
+    def with_click(self, label: Any) -> Files:
+        """The same files, where `label` means a click."""
+        twin = copy.copy(self)
+        twin._click = label
+        return twin
+
+    def encoded(self, encoder: FieldEncoder, labelled: bool) -> Rows:
+        """The rows as `encoder` encodes them. The latest result is kept, so models with one encoder share it."""
+        key = (encoder.fingerprint(), labelled, self._click if labelled else None)
+        if key not in self._encoded:
+            if labelled and self._click is None:
+                labels.as_clicks(self.classes(), source=f"Column {self.label!r} of {self.source}: ")
+            table = encoder.table(self)
+
+            def encode(chunk: pd.DataFrame) -> Arrays:
+                return encoder.encode(chunk) | (self.targets_of(chunk) if labelled else {})
+
+            self._encoded.clear()
+            columns = encoder.columns_in(table) + (self.targets if labelled else [])
+            self._encoded[key] = Rows.of(table.map(encode, columns, "Encoding"))
+        return self._encoded[key]
+
+    def targets_of(self, chunk: pd.DataFrame) -> Arrays:
+        codes, tokens = spelling.factorize(chunk[str(self.label)])
+        found = _typed(tokens[:-1].to_pylist())
+        targets = {LABEL: (found == (1 if self._click is None else self._click))[codes].astype(np.float32)}
+        if self.weight is not None:
+            weights = read_numbers(chunk[self.weight])[0]
+            refuse(chunk[self.weight], ~((weights >= 0) & (weights < 1e38)), "but a weight is a number from 0 up")
+            targets[WEIGHT] = weights.astype(np.float32)
+        return targets
+
+    def __repr__(self) -> str:
+        return f"Files({self.source}, label={self.label!r})"
+
+
+class Selection(Files):
+    """The rows of `files` whose positions `wanted` marks."""
+
+    def __init__(self, files: Files, wanted: Callable[[np.ndarray], np.ndarray]) -> None:
+        super().__init__(files.paths, files.label, files.weight, files.progress)
+        self.files, self.marks = files, wanted(np.arange(len(files)))
+        self.header, self.untyped, self._click = files.header, files.untyped, files._click
+
+    def __len__(self) -> int:
+        return int(self.marks.sum())
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        start = 0
+        for chunk in self.files.chunks(columns):
+            yield chunk.filter(self.marks[start : (start := start + len(chunk))])
+
+    def known_fields(self) -> dict[str, Field]:
+        return self.files.known_fields()
+
+    def locate(self, row: int) -> str:
+        return self.files.locate(int(np.flatnonzero(self.marks)[row]))
+
+
+def _typed(tokens: list[str]) -> np.ndarray:
+    if set(tokens) <= {"False", "True"}:
+        return np.array(tokens, str) == "True"
+    numbers = spelling.to_numbers(pa.array(tokens, spelling.TEXT))
+    if np.isnan(numbers).any():
+        return np.array(tokens, object)
+    return numbers.astype(int) if (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all() else numbers

@@ -1,3 +1,6 @@
+import contextlib
+from collections.abc import Iterator
+
 import keras
 from keras import KerasTensor
 
@@ -13,6 +16,16 @@ class ClickProbability(keras.layers.Layer):
 
     def __init__(self, **kwargs: object) -> None:
         super().__init__(**kwargs | {"dtype": "float32"})
+        self._gives_logits = False
+
+    @contextlib.contextmanager
+    def giving_logits(self) -> Iterator[None]:
+        """Within this, a call returns `logit + bias`, which keeps its precision where the sigmoid would lose it."""
+        self._gives_logits = True
+        try:
+            yield
+        finally:
+            self._gives_logits = False
 
     def build(self, shape: Shape) -> None:
         if tuple(shape[1:]) != (1,):
@@ -23,4 +36,6 @@ class ClickProbability(keras.layers.Layer):
 
     def call(self, logit: KerasTensor, training: bool = False) -> KerasTensor:
         logit = logit + self.bias
+        if self._gives_logits:
+            return logit
         return keras.activations.sigmoid(logit if training else self.slope * logit + self.shift)

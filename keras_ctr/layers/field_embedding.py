@@ -197,6 +197,14 @@ def layers_of(model: keras.Layer, kind: type[L]) -> list[L]:
     return [layer for layer in model._flatten_layers() if isinstance(layer, kind)]
 
 
+def unchecked_call(model: keras.Model, inputs: Inputs) -> tf.Tensor:
+    """`model(inputs)` for an export, without the check of ids."""
+    embedding = embedding_of(model)
+    prepared = embedding.prepare(inputs, training=False)
+    with embedding.reading(tf.gather(embedding.table.value, embedding.rows(prepared)), prepared):
+        return model(inputs, training=False)
+
+
 def embedding_of(model: keras.Layer) -> FieldEmbedding:
     found = layers_of(model, FieldEmbedding)
     if len(found) != 1:

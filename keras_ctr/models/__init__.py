@@ -23,4 +23,11 @@ from keras_ctr.models.xdeepfm import xDeepFM as xDeepFM
 # A model joins the zoo by its import above.
 _ZOO = {name.lower(): model for name, model in vars().items() if isinstance(model, type) and model is not CTRModel}
 
+
+def by_name(name: str) -> type[CTRModel]:
+    if name.lower() not in _ZOO:
+        raise ValueError(f"There is no model {name!r}. The models are {', '.join(sorted(_ZOO))}.")
+    return _ZOO[name.lower()]
+
+
 __all__ = ["CTRModel", *(model.__name__ for model in _ZOO.values())]  # noqa: PLE0604

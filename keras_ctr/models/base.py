@@ -13,7 +13,7 @@ import numpy as np
 import scipy.special
 import tensorflow as tf
 
-from keras_ctr import atomic, feed, labels, metrics, serving, steps
+from keras_ctr import atomic, distribute, feed, labels, metrics, onnx_export, serving, steps
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers.click_probability import ClickProbability
 from keras_ctr.layers.dropout import Dropout
@@ -21,6 +21,7 @@ from keras_ctr.layers.field_embedding import FieldEmbedding, embedding_of
 from keras_ctr.layers.layout import Layout
 from keras_ctr.optimizers import RowAdam
 from keras_ctr.regularization import L2
+from keras_ctr.rows import Rows
 
 SCORING_BATCH = 4096
 
@@ -89,6 +90,10 @@ class CTRModel(keras.Model):
         encoder = encoder.copy()
         inputs = Layout.of(encoder).inputs()
         vectors = len(encoder.fields_) if field_aware else 1
+        # Outside training such a field is always unknown, so that row needs more examples than other fields'.
+        withheld = np.array([field not in encoder.served_fields for field in encoder.fields_])
+        if withheld.any():
+            unknown_rate = np.maximum(unknown_rate, 0.1 * withheld).tolist()
         embedding = FieldEmbedding(encoder, vectors * embedding_dim, field_bias, unknown_rate, stddev, return_histories)
         w, v, *histories = embedding(inputs)
         if embedding_dropout:
@@ -100,11 +105,27 @@ class CTRModel(keras.Model):
 
         self.encoder, self.embedding_dim = encoder, embedding_dim
         given = {"linear": linear_l2, "vector": l2, "frequency": frequency_l2}
-        penalty = L2.default(encoder)._replace(**{key: value for key, value in given.items() if value is not None})
-        embedding.l2.assign(penalty.strengths(encoder))
+        self.regularize(L2.default(encoder)._replace(**{key: v for key, v in given.items() if v is not None}))
         self._arguments.update(unknown_rate=embedding.unknown_rate.tolist(), embedding_dropout=embedding_dropout)
         self.default_learning_rate = learning_rate or self.default_learning_rate
         self.compile()
+
+    def regularize(self, penalty: L2) -> None:
+        """Sets the table's L2, for all but its frozen vectors."""
+        embedding, strengths = embedding_of(self), penalty.strengths(self.encoder)
+        for field in np.flatnonzero(embedding.frozen.numpy()):
+            strengths[embedding.layout.span(field), 1] = 0
+        self.settle()
+        embedding.l2.assign(strengths)
+        self._arguments.update(zip(("linear_l2", "l2", "frequency_l2"), map(float, penalty), strict=True))
+
+    @property
+    def penalty(self) -> L2:
+        return L2(*(self._arguments[name] for name in ("linear_l2", "l2", "frequency_l2")))
+
+    def rebuilt(self, encoder: FieldEncoder) -> CTRModel:
+        """An untrained model of the same architecture, for `encoder`."""
+        return self._from_architecture(encoder, self._architecture())
 
     def compile(self, optimizer: Any = None, loss: Any = "binary_crossentropy", *args: Any, **kwargs: Any) -> None:
         """As in Keras. Left out, the optimizer is `RowAdam`, the loss is log loss, and the metric is AUC."""
@@ -137,16 +158,12 @@ class CTRModel(keras.Model):
             if validation_split and validation_data is None:
                 rows, validation_data = rows.split(validation_split)
             self._start_at(rows.click_rate)
-            seed = random.getrandbits(32) if shuffle else None  # `keras.utils.set_random_seed` governs it
-            x = self._batches(rows, batch_size or feed.default_batch_size(len(rows)), seed)
-            if kwargs.get("steps_per_epoch") or self.steps_per_execution == 1:
-                # One endless stream is shuffled ahead, and spares each epoch the making of a new iterator.
-                kwargs["steps_per_epoch"] = kwargs.get("steps_per_epoch") or len(x)
-                x = x.repeat()
-            x = x.prefetch(16)
+            rows, class_weight = feed.with_class_weight(rows, class_weight), None
+            x, kwargs["steps_per_epoch"] = self._training_batches(rows, batch_size, shuffle, kwargs.get("steps_per_epoch"))
         if validation_data is not None:
             parts = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
-            validation_data = self._scoring_batches(kwargs.pop("validation_batch_size", None), *parts)
+            validation_data, count = self._scoring_batches(kwargs.pop("validation_batch_size", None), *parts)
+            kwargs["validation_steps"] = kwargs.get("validation_steps") or count
         try:
             with steps.quiet_tracing():
                 return super().fit(
@@ -174,7 +191,8 @@ class CTRModel(keras.Model):
         """As in Keras, but `x` may be a raw table or what `kc.read` returns."""
         self.settle()
         if "_use_cached_eval_dataset" not in kwargs:  # within `fit`, that was done
-            x = self._scoring_batches(batch_size, x, y, sample_weight)
+            x, count = self._scoring_batches(batch_size, x, y, sample_weight)
+            kwargs["steps"] = kwargs.get("steps") or count
         with steps.quiet_tracing():
             return super().evaluate(x, verbose=verbose, **kwargs)
 
@@ -187,35 +205,64 @@ class CTRModel(keras.Model):
                 return np.empty((0, 1), np.float32)
             x = rows.dataset(batch_size or SCORING_BATCH)
         with steps.quiet_tracing():
+            if self._distribute_strategy and isinstance(x, tf.data.Dataset):  # each worker on its own
+                step = tf.function(self.predict_step, reduce_retracing=True, autograph=False)
+                return np.concatenate([step(batch) for batch in x.take(kwargs.get("steps") or -1)])
             return super().predict(x, verbose=verbose, **kwargs)
 
-    def _batches(self, rows: Any, batch_size: int, seed: int | None = None) -> Any:
-        return rows.dataset(batch_size, seed)
+    def _training_batches(self, rows: Rows, size: int | None, shuffle: bool, count: int | None) -> tuple[Any, int | None]:
+        """The batches, and the steps of an epoch."""
+        size = size or feed.default_batch_size(int(distribute.gather(self.distribute_strategy, [len(rows)])[0, 0]))
+        seed = random.getrandbits(32) if shuffle else None  # `keras.utils.set_random_seed` governs it
+        if self._distribute_strategy:
+            if not distribute.agree(self.distribute_strategy, self.encoder.fingerprint()):
+                raise ValueError("The workers have different vocabularies. Fit the encoder on the same rows in each.")
+            batches, epoch = distribute.training_batches(self.distribute_strategy, rows, size, seed)
+            return batches, count or epoch
+        if count:
+            return rows.dataset(size, seed, endless=True).prefetch(16), count
+        batches = rows.dataset(size, seed)
+        if self.steps_per_execution == 1:
+            # One endless stream is shuffled ahead, and spares each epoch the making of a new iterator.
+            return batches.repeat().prefetch(16), len(batches)
+        return batches.prefetch(16), None
 
-    def _scoring_batches(self, batch_size: int | None, x: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def _scoring_batches(self, size: int | None, x: Any, y: Any = None, weights: Any = None) -> tuple[Any, int | None]:
         if feed.is_batched(x):
-            return feed.checked_labels(x)
-        rows = feed.labelled(self.encoder, x, y, sample_weight)
+            return feed.checked_labels(x), None
+        rows = feed.labelled(self.encoder, x, y, weights)
         if not len(rows):
             raise ValueError("There are no rows to evaluate on.")
-        return self._batches(rows, batch_size or SCORING_BATCH)
+        if self._distribute_strategy:
+            return distribute.scoring_batches(self.distribute_strategy, rows, size or SCORING_BATCH)
+        return rows.dataset(size or SCORING_BATCH), None
 
     def _start_at(self, click_rate: float) -> None:
         """Starts a new model's bias at the click rate, which gradient steps would take long to find if it is low."""
         embedding = embedding_of(self)
         if not (embedding.trained.numpy() or embedding.pretrained.numpy()):
+            click_rate = distribute.gather(self.distribute_strategy, [click_rate]).mean()
             labels.require_both_classes(click_rate)
             self.layers[-1].bias.assign([scipy.special.logit(click_rate)])
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        """Under a strategy Keras builds the metrics from a real batch, which fails across workers."""
+        if self._distribute_strategy:
+            inputs = {key: tf.zeros([1, s.shape[1] or 1], s.dtype) for key, s in embedding_of(self).layout.specs().items()}
+            with self.distribute_strategy.scope():
+                self._symbolic_build(data_batch=(inputs, tf.zeros([1])))
 
     def make_train_function(self, force: bool = False) -> None:
         if self.train_function is None or force:
             embedding, self._sparse_step = embedding_of(self), None
             if isinstance(self.optimizer, RowAdam) and embedding.table.trainable:
-                self._build_optimizer()
+                self.build_optimizer()
                 self._sparse_step = steps.SparseStep(self, embedding)
             super().make_train_function(force)
 
     def _make_function(self, step_function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        if distribute.workers(self.distribute_strategy) > 1:
+            return distribute.step_function(self.distribute_strategy, step_function)
         function = super()._make_function(step_function)
         plain = self.steps_per_execution == 1 and not (self.run_eagerly or self._distribute_strategy)
         return steps.fetching(step_function, function) if plain else function
@@ -251,13 +298,13 @@ class CTRModel(keras.Model):
     def save_own_variables(self, store: Any) -> None:
         """Keras calls this first, whichever way the model is saved."""
         self.settle()
-        self._build_optimizer()
+        self.build_optimizer()
 
     def load_own_variables(self, store: Any) -> None:
         self.settle()
-        self._build_optimizer()
+        self.build_optimizer()
 
-    def _build_optimizer(self) -> None:
+    def build_optimizer(self) -> None:
         if getattr(self, "optimizer", None) is not None and not self.optimizer.built:
             with self.distribute_strategy.scope():
                 self.optimizer.build(self.trainable_weights)
@@ -272,19 +319,36 @@ class CTRModel(keras.Model):
     def export(self, filepath: Any, format: str = "tf_saved_model", verbose: Any = None) -> None:
         """Writes a SavedModel that takes raw values or, with `format="onnx"`, an ONNX model that takes ids."""
         self.settle()
-        serving.export(self, filepath, format)
+        exporters = {"tf_saved_model": serving.export, "onnx": onnx_export.export}
+        if format not in exporters:
+            raise ValueError(f"`format` must be 'tf_saved_model' or 'onnx'. Received: format={format!r}")
+        exporters[format](self, filepath)
 
-    def get_config(self) -> dict[str, Any]:
-        arguments = keras.saving.serialize_keras_object(self._arguments)
+    def _architecture(self) -> dict[str, Any]:
         frozen = [index for index, layer in enumerate(self.layers) if not layer.trainable]
-        return {"encoder": self.encoder.get_config(), "arguments": arguments, "name": self.name, "frozen": frozen}
+        return {"arguments": keras.saving.serialize_keras_object(self._arguments), "name": self.name, "frozen": frozen}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> CTRModel:
-        encoder = FieldEncoder.from_config(config["encoder"])
+    def _from_architecture(cls, encoder: FieldEncoder, config: dict[str, Any]) -> CTRModel:
         arguments = {name: keras.saving.deserialize_keras_object(v) for name, v in config["arguments"].items()}
         model = cls(encoder, **arguments | {"name": config["name"]})
         for index in config["frozen"]:
             model.layers[index].trainable = False
+        return model
+
+    def get_config(self) -> dict[str, Any]:
+        return {"encoder": self.encoder.get_config()} | self._architecture()
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> CTRModel:
+        model = cls._from_architecture(FieldEncoder.from_config(config["encoder"]), config)
         model.optimizer, model.compiled = None, False  # Keras compiles it as it was saved, unless told not to
         return model
+
+
+def model_of(source: Any) -> CTRModel:
+    """`source`, or its Keras model if it is a fitted `CTRClassifier`."""
+    model = getattr(source, "model_", source)
+    if not isinstance(model, CTRModel):
+        raise TypeError(f"Expected a model of kc.models or a fitted CTRClassifier. Received: {type(source).__name__}")
+    return model

@@ -22,7 +22,7 @@ class DCNv2(CTRModel):
         encoder: FieldEncoder,
         embedding_dim: int = 16,
         hidden_units: Sequence[int] = (256, 128),
-        activation: Any = "relu",
+        activation: Any = "silu",
         dropout: float = 0.0,
         batch_norm: bool = False,
         cross_layers: int = 3,

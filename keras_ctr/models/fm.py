@@ -16,7 +16,7 @@ class FM(CTRModel):
     early stopping a patience of several epochs. Other arguments are those of `CTRModel`.
     """
 
-    default_learning_rate = 5e-3
+    default_learning_rate = 1e-2
 
     def __init__(self, encoder: FieldEncoder, embedding_dim: int = 16, **kwargs: Any) -> None:
         def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:

@@ -14,7 +14,7 @@ class NFM(CTRModel):
 
         logit = w0 + Σ_i w_i + MLP(Σ_{i<j} v_i ⊙ v_j)
 
-    As in the paper, `batch_norm` and `dropout` also apply to the pooled pairs.
+    As in the paper, `batch_norm` also applies to the pooled pairs.
     Other arguments are those of `CTRModel`.
     """
 
@@ -23,13 +23,13 @@ class NFM(CTRModel):
         encoder: FieldEncoder,
         embedding_dim: int = 16,
         hidden_units: Sequence[int] = (256, 128),
-        activation: Any = "relu",
+        activation: Any = "silu",
         dropout: float = 0.0,
         batch_norm: bool = False,
         **kwargs: Any,
     ) -> None:
         def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
-            pooled = regularized(BiInteraction()(v), dropout, batch_norm)
+            pooled = regularized(BiInteraction()(v), batch_norm=batch_norm)
             return ops.sum(w, axis=1) + to_logit(mlp(pooled, hidden_units, activation, dropout, batch_norm))
 
         super().__init__(encoder, logit, embedding_dim, **kwargs)

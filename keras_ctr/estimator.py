@@ -1,0 +1,246 @@
+"""The scikit-learn face."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from keras_ctr import calibration, labels, models, refresh
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers.layout import Layout
+from keras_ctr.regularization import L2
+from keras_ctr.reporting import report
+from keras_ctr.rows import LABEL, WEIGHT, Rows
+from keras_ctr.tables import as_table
+from keras_ctr.training import columns, holdout, stages
+from keras_ctr.training.checkpoint import Checkpoint
+from keras_ctr.training.examples import Examples
+from keras_ctr.training.trial import Outcome, seeded
+
+
+class CTRClassifier(ClassifierMixin, BaseEstimator):
+    """A calibrated click model from a raw table, in one line.
+
+    `fit` infers the fields, holds out rows, finds the L2 of an FM, starts the network from that FM, and stops at the
+    best point. Each argument left at `None` is chosen from the data, and `choices_` says how.
+
+    Args:
+        model: A name from `kc.models` in lower case, or a function that makes a model from a fitted encoder.
+        encoder: A `FieldEncoder`, for its kinds and options. It is fitted anew, and one that was fitted before keeps
+            its columns and their kinds, and so the export's signature.
+        random_state: The seed.
+        verbose: Whether to print a line for each trial.
+        model_params: Arguments for the model, such as `{"embedding_dim": 32, "hidden_units": (64,)}`.
+        scale: Of the FM's copy in the network; 0 starts the network from random weights.
+        distillation: The share of each label that is replaced by the FM's prediction, for the network to learn from.
+        l2: `(linear_l2, l2, frequency_l2)` as in `kc.models.CTRModel`.
+        batch_size: Of training.
+        learning_rate: Of the model named. The FM that starts a network keeps its own.
+        min_count: As in `FieldEncoder`.
+        max_epochs: The most passes over the rows in each trial.
+        validation_fraction: The share of the rows to hold out, where `fit` is given no `validation_data`.
+        split_by_time: A column of dates or numbers; the latest rows are then held out.
+        split_by_group: A column, such as the user; whole groups are then held out.
+        refit: Whether to end by training on the held-out rows too, with the choices that they led to.
+        negative_sample_rate: The share of the negatives that the rows given, also those for validation, have kept.
+            The model and its export then predict the rates of the full log.
+        checkpoint: A folder in which the job keeps its state, and from which the same call resumes.
+
+    Attributes:
+        model_: The Keras model, of the architecture named.
+        choices_: What was chosen, by name.
+        trials_: A table of the trials, each at its best point.
+        history_: A table of their validation log loss and AUC, by step.
+        validation_metrics_: `kc.report`'s metrics on the validation rows, from before any training on them.
+        classes_: The two labels. The second is the click.
+    """
+
+    def __init__(
+        self,
+        model: str | Callable[..., models.CTRModel] = "fnn",
+        encoder: FieldEncoder | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        *,
+        model_params: Mapping[str, Any] | None = None,
+        scale: float | None = None,
+        distillation: float | None = None,
+        l2: tuple[float, float, float] | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        min_count: int | None = None,
+        max_epochs: int = 30,
+        validation_fraction: float | None = None,
+        split_by_time: Hashable = None,
+        split_by_group: Hashable = None,
+        refit: bool = True,
+        negative_sample_rate: float = 1.0,
+        checkpoint: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.model = model
+        self.encoder = encoder
+        self.random_state = random_state
+        self.verbose = verbose
+        self.model_params = model_params
+        self.scale = scale
+        self.distillation = distillation
+        self.l2 = l2
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.min_count = min_count
+        self.max_epochs = max_epochs
+        self.validation_fraction = validation_fraction
+        self.split_by_time = split_by_time
+        self.split_by_group = split_by_group
+        self.refit = refit
+        self.negative_sample_rate = negative_sample_rate
+        self.checkpoint = checkpoint
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, validation_data: Any = None) -> CTRClassifier:
+        """Trains on a table and its labels, or on what `kc.read` returns.
+
+        `validation_data` is `(X, y)`, `(X, y, sample_weight)` or files. It is never trained on.
+        """
+        return self._fit(Examples(X, y, sample_weight), validation_data)
+
+    def _fit(self, examples: Examples, validation_data: Any = None) -> CTRClassifier:
+        self._check_parameters()
+        make = models.by_name(self.model) if isinstance(self.model, str) else self.model
+        encoder = self._fit_encoder(examples)
+        job = self._job(examples, encoder, validation_data)
+        if job.split.honest:
+            columns.warn_of_leaks(job.split.train.sample(holdout.MOST_VALIDATION_ROWS), job.split.validation, Layout.of(encoder))
+        params = dict(self.model_params or {}) | ({"learning_rate": self.learning_rate} if self.learning_rate else {})
+        penalty = None if self.l2 is None else L2(*self.l2)
+        trained = stages.train(job, stages.Architecture(make, params, encoder), penalty, self.scale, self.distillation)
+
+        self.model_, self.classes_ = trained.model, examples.classes
+        self.n_features_in_ = len(examples.table.columns)
+        vars(self).pop("feature_names_in_", None)
+        if examples.has_names:
+            self.feature_names_in_ = np.array(examples.table.columns, object)
+        min_counts = {field.name: field.min_count for field in encoder.fields_ if hasattr(field, "min_count")}
+        self.choices_ = trained.choices | {"min_count": min_counts}
+        self._record(job, trained.validation)
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, validation_data: Any = None
+    ) -> CTRClassifier:
+        """Grows the vocabularies by the new values of `X`, and trains further on its rows. At first, it is `fit`."""
+        if not hasattr(self, "model_"):
+            return self._fit(Examples(X, y, sample_weight, classes), validation_data)
+        self._check_parameters()
+        if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(f"`classes={classes!r}` is not the same as on the first call: {self.classes_!r}.")
+        examples = Examples(self._named(X), y, sample_weight, self.classes_)
+        with seeded(self.random_state if isinstance(self.random_state, int) else os.urandom(8)):
+            model = refresh.grow(self.model_, examples.table)
+        job = self._job(examples, model.encoder, validation_data, fresh=False)
+        self._record(job, stages.update(job, model))
+        self.model_ = model
+        return self
+
+    def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None) -> CTRClassifier:
+        """Calibrates `model_` anew, on rows that it was not trained on and that kept all their negatives."""
+        examples = Examples(self._named(X), y, sample_weight, self.classes_)
+        calibration.calibrate(self.model_, examples.rows(self.model_.encoder))
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`, `(rows, 2)`."""
+        X = self._named(X)
+        click = self.model_.predict(X, verbose=0).astype(float)
+        return np.hstack([1 - click, click])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likelier class. Where clicks are rare that is seldom the click: rank with `predict_proba`."""
+        likelier = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likelier]
+
+    def _named(self, X: Any) -> Any:
+        """An array has no names, so it must have the columns of the table in `fit`."""
+        check_is_fitted(self, "model_")
+        if isinstance(X, pd.DataFrame | Mapping) or (table := as_table(X)) is X:
+            return X
+        if not table.columns[:1] == ["0"]:  # records
+            return X
+        if len(table.columns) != self.n_features_in_:
+            raise ValueError(
+                f"X has {len(table.columns)} features, but CTRClassifier is expecting {self.n_features_in_} features as input."
+            )
+        return table.frame.set_axis(getattr(self, "feature_names_in_", table.columns), axis=1)  # type: ignore[attr-defined]
+
+    def _check_parameters(self) -> None:
+        calibration.check_sample_rate(self.negative_sample_rate)
+        ranges = {"scale": (0, np.inf), "distillation": (0, 1), "learning_rate": (1e-12, np.inf)}
+        for name, (low, high) in (ranges | {"batch_size": (1, np.inf), "max_epochs": (1, np.inf)}).items():
+            if (value := getattr(self, name)) is not None and not (np.isreal(value) and low <= value <= high):
+                raise ValueError(f"`{name}` must be a number from {low} to {high}. Received: {name}={value!r}")
+        if self.l2 is not None and np.shape(self.l2) != (3,):
+            raise ValueError(f"`l2` must be three numbers, (linear_l2, l2, frequency_l2). Received: l2={self.l2!r}")
+        if not (isinstance(self.model, str) or callable(self.model)) or isinstance(self.model, models.CTRModel):
+            raise TypeError(f"`model` must be a name, or a function that makes a model. Received: {self.model!r}")
+
+    def _fit_encoder(self, examples: Examples) -> FieldEncoder:
+        encoder, table = FieldEncoder() if self.encoder is None else self.encoder, examples.table
+        encoder = encoder.with_fixed_kinds(table) if hasattr(encoder, "fields_") else clone(encoder)
+        encoder.min_count = self.min_count or encoder.min_count
+        if open_columns := encoder.open_columns(table):
+            kinds = columns.whole_number_kinds(*examples.sample(open_columns), open_columns, table.untyped)
+            encoder.fields = {**kinds, **(encoder.fields or {})}
+        return encoder.fit(table)
+
+    def _job(self, examples: Examples, encoder: FieldEncoder, validation_data: Any, fresh: bool = True) -> stages.Job:
+        checkpoint = Checkpoint(self.checkpoint)
+        seed = checkpoint.seed(int(check_random_state(self.random_state).randint(2**31)))
+        rows = examples.rows(encoder)
+        if validation_data is None:
+            share = holdout.default_share(len(rows)) if self.validation_fraction is None else self.validation_fraction
+            marks = holdout.held_out(examples.table, rows, share, seed, self.split_by_time, self.split_by_group)
+            split = holdout.Split.of(rows, marks, Layout.of(encoder) if fresh else None)
+        else:
+            X, *rest = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
+            validation = Examples(X, *rest, classes=examples.classes).rows(encoder)
+            labels.require_both_classes(validation.click_rate, "Validation")
+            split = holdout.Split(rows, validation.sample(holdout.MOST_VALIDATION_ROWS))
+        if self.checkpoint is not None:
+            settings = self.get_params(deep=False) | {"model": getattr(self.model, "__qualname__", self.model)}
+            settings = {k: repr(v) for k, v in settings.items() if k not in ("encoder", "verbose", "checkpoint")}
+            data = {"rows": rows.digest(), "validation rows": Rows([split.validation]).digest()}
+            checkpoint.claim(settings | data | {"seed": seed, "fields": encoder.fingerprint()})
+        return stages.Job(split, seed, checkpoint, self.batch_size, self.max_epochs, self.refit, self.negative_sample_rate, self._log)
+
+    def _log(self, outcome: Outcome) -> None:
+        if self.verbose:
+            scores = "" if np.isnan(outcome.auc) else f"AUC {outcome.auc:.4f}, log loss {outcome.loss:.4f}, "
+            print(f"{outcome.name}: {scores}{outcome.rounds * outcome.steps:,} steps, {outcome.seconds:.0f} s", flush=True)
+
+    def _record(self, job: stages.Job, probabilities: np.ndarray) -> None:
+        self.trials_ = pd.DataFrame(
+            [(o.name, o.auc, o.loss, o.rounds * o.steps, o.seconds) for o in job.outcomes],
+            columns=["trial", "auc", "log_loss", "steps", "seconds"],
+        ).set_index("trial")
+        self.history_ = pd.DataFrame(
+            [(o.name, (n + 1) * o.steps, o.aucs[n], o.losses[n]) for o in job.outcomes for n in range(len(o.losses))],
+            columns=["trial", "step", "auc", "log_loss"],
+        )
+        validation = job.split.validation
+        metrics = report(validation[LABEL], probabilities, sample_weight=validation.get(WEIGHT)).metrics
+        self.validation_metrics_ = {name: value for name, value in metrics.items() if name != "gauc" and job.split.honest}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

@@ -1,0 +1,225 @@
+"""CSV and TSV. Arrow parses them, with every cell as text; the `csv` module reads headers and finds faulty lines."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import functools
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from keras_ctr.fields.tokens import NUMBER
+from keras_ctr.io.files import MAX_LINE_BYTES, Files, Parsed
+from keras_ctr.tables import check_columns
+
+_DELIMITERS = ",\t;|"
+_OPENING_RECORDS = 30
+_NAMES = "give the columns' names (`names=`, --names)"
+
+
+class _File:
+    """One file: its delimiter, its header, and its rows."""
+
+    def __init__(self, path: Path, names: list[str] | None, delimiter: str, encoding: str) -> None:
+        self.path, self.encoding, self.has_header = path, encoding, names is None
+        first = next((line for line in self._lines() if line.strip()), None)
+        if first is None:
+            raise ValueError(f"{path} is empty.")
+        widths = {mark: re.sub('"[^"]*"', "", first).count(mark) + 1 for mark in delimiter + _DELIMITERS}
+        if delimiter == "\t" and widths["\t"] > 1 or max(widths.values()) == 1:
+            self.delimiter = delimiter
+        else:
+            self.delimiter = max(widths, key=lambda mark: (widths[mark] == len(names or ()), widths[mark]))
+        check_columns(range(widths[self.delimiter]), str(path))
+        self.opening = list(itertools.islice(self.records(), _OPENING_RECORDS))
+        if not self.opening:
+            raise ValueError(f"{path} is empty.")
+        self.first_line, cells = self.opening[0]
+        self.header = names or [cell.strip() or f"Unnamed: {index}" for index, cell in enumerate(cells)]
+        if names is None:
+            self._check_header()
+        elif [cell.strip() for cell in cells] == names:
+            self.has_header = True
+        self.rows = 0
+
+    def _fault(self, line: int, problem: str) -> ValueError:
+        return ValueError(f"{self.path}, line {line:,}: {problem}")
+
+    def _lines(self) -> Iterator[str]:
+        encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
+        with io.TextIOWrapper(pa.input_stream(self.path), encoding, "surrogateescape", newline="") as text:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
+                if len(line) > MAX_LINE_BYTES:
+                    raise self._fault(number, f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes.")
+                if re.search("[\0\udc80-\udcff]", line):
+                    advice = "Save the file as UTF-8, or name its encoding (`encoding=`, --encoding)."
+                    raise self._fault(number, f"this is not text in the encoding {self.encoding}. {advice}")
+                yield line
+
+    def records(self) -> Iterator[tuple[int, list[str]]]:
+        """The rows that are not blank, the header included, each with the line on which it starts."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        reader, line = csv.reader(self._lines(), delimiter=self.delimiter, strict=True), 1
+        try:
+            for cells in reader:
+                if cells == [""] or any(cell.strip() for cell in cells):
+                    yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise self._fault(line, f"a quote is not closed where its cell ends ({error}).") from None
+
+    def _check_header(self) -> None:
+        (line, cells), *rest = self.opening
+        named = sum(bool(cell.strip()) for cell in cells)
+        if rest and re.fullmatch(r"[-+]?[\d.]+( \d+:\S+)+\s*", cells[0]):
+            raise self._fault(line, "this looks like libFM, LIBSVM or libffm. Name the format (`format=`, --format).")
+        several = any(len(re.split(f"[{_DELIMITERS}]", ",".join(row))) > 1 for _, row in rest)
+        if named == 1 and (len(cells) > 2 or len(cells) == 1 and several and not self._one_column()):
+            raise self._fault(line, f"{cells[0][:80]!r} looks like a title, not a header. Remove the lines above it.")
+        like_data = [
+            not cell or re.match(NUMBER, cell) or any(row[index : index + 1] == [cell] for _, row in rest if row != cells)
+            for index, cell in enumerate(cells)
+        ]
+        numbered = [cell for cell in cells if cell.isdecimal()]
+        counts_up = len(numbered) > 1 and "" not in cells[1:] and set(np.diff(np.array(numbered, float))) == {1}
+        if sum(map(bool, like_data)) > max(len(cells) / 2, 1) and not counts_up and named > 2:
+            raise self._fault(line, f"this looks like data. If the file has no header, {_NAMES}.")
+
+    def _one_column(self) -> bool:
+        """Whether the rows have one cell, and not several with another delimiter than the first line suggests."""
+        rows = [row for _, row in self.opening[1:]]
+        wide = max(sum(mark in row[0] for row in rows) for mark in "\t;")
+        return all(len(row) == 1 for row in rows) and wide < max(len(rows) - 3, 1)
+
+    def tables(self) -> Iterator[pa.Table]:
+        """Parses the rows, and counts them."""
+        names = [str(index) for index in range(len(self.header))]
+        empty = pa.table(dict.fromkeys(names, pa.array([], pa.string())))
+        yield empty
+        if len(self.opening) <= self.has_header:
+            return
+        skipped, blank, verified = self.opening[self.has_header][0] - 1, 0, False
+        try:
+            for batch in pyarrow.csv.open_csv(
+                self.path,
+                pyarrow.csv.ReadOptions(False, MAX_LINE_BYTES, skipped, names, encoding=self.encoding),
+                pyarrow.csv.ParseOptions(self.delimiter, newlines_in_values=True, invalid_row_handler=_skip_blank),
+                pyarrow.csv.ConvertOptions(column_types=empty.schema),
+            ):
+                if not verified and self._suspect(batch):
+                    verified = self._verify()
+                filled = self._filled(batch)
+                self.rows, blank = self.rows + int(filled.sum()), blank + int((~filled).sum())
+                yield pa.table(batch if filled.all() else batch.filter(filled))
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            self._verify()
+            raise ValueError(f"{self.path} cannot be read: {error}") from None
+        if blank:
+            warnings.warn(f"{self.path}: skipped {blank:,} rows in which every cell is empty.", stacklevel=2)
+
+    def _filled(self, batch: pa.RecordBatch) -> np.ndarray:
+        filled = np.full(len(batch), len(self.header) == 1)
+        for column in batch.columns:
+            if filled.all():
+                break
+            filled |= pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy(zero_copy_only=False)
+        return filled
+
+    def _suspect(self, batch: pa.RecordBatch) -> bool:
+        """Whether Arrow may have let a fault pass: a quote that swallowed lines, a long line, or a second header."""
+        texts = [bytes(column.buffers()[2] or b"") for column in batch.columns]
+        longest = sum(pc.max(pc.binary_length(column)).as_py() or 0 for column in batch.columns)
+        repeated = self.header[-1].encode() in texts[-1] and pc.any(pc.equal(batch[-1], self.header[-1])).as_py()
+        return any(b"\n" in text or b"\r" in text or b"\0" in text for text in texts) or longest > MAX_LINE_BYTES or repeated
+
+    def _verify(self) -> bool:
+        for line, cells in itertools.islice(self.records(), self.has_header, None):
+            if len(cells) != len(self.header):
+                expected = f"the header on line {self.first_line} has" if self.has_header else "the names number"
+                raise self._fault(line, f"the row has {len(cells):,} cells, but {expected} {len(self.header):,}.")
+            if len(cells) > 1 and cells[1:] == self.header[1:] and not cells[-1].isdecimal():
+                raise self._fault(line, "the header is repeated among the rows.")
+        return True
+
+
+def _skip_blank(row: pyarrow.csv.InvalidRow) -> str:
+    return "error" if row.text.strip(" " + _DELIMITERS) else "skip"
+
+
+class DelimitedFiles(Files):
+    untyped = True
+
+    def __init__(
+        self,
+        paths: list[Path],
+        label: Hashable | None,
+        weight: Hashable | None,
+        names: Sequence[Hashable] | None,
+        delimiter: str,
+        encoding: str,
+        progress: bool,
+    ) -> None:
+        super().__init__(paths, label, weight, progress)
+        if isinstance(names, str):
+            raise TypeError(f"`names` must be a list of names. Received: names={names!r}")
+        self._files = []
+        for path in paths:
+            try:
+                self._files.append(_File(path, names and [str(name) for name in names] or None, delimiter, encoding))
+            except (OSError, UnicodeError, LookupError) as error:
+                raise ValueError(f"{path} cannot be read: {error}") from None
+        self.header = self._files[0].header
+        for file in self._files:
+            if odd := set(file.header) ^ set(self.header):
+                raise ValueError(f"{file.path} and {paths[0]} differ in the columns {sorted(odd)}.")
+        self.require(self.targets)
+
+    def require(self, columns: Sequence[str]) -> None:
+        try:
+            super().require(columns)
+        except ValueError as error:
+            file, wanted = self._files[0], set(columns)
+            if wanted <= set(self.header) or not file.has_header:
+                raise
+            lines = [line for line, cells in file.opening if wanted <= {cell.strip() for cell in cells}]
+            if lines:
+                raise ValueError(f"{file.path}, line {lines[0]}: remove the title lines above this header.") from None
+            hint = "" if wanted & set(self.header) else f" If it has no header, {_NAMES}."
+            raise ValueError(f"{error}{hint}") from None
+
+    @functools.cached_property
+    def _parsed(self) -> Parsed:
+        def tables() -> Iterator[pa.Table]:
+            names = list(dict.fromkeys(self.header))
+            for file in self._files:
+                file.rows = 0
+                try:
+                    for table in file.tables():
+                        yield table.select([file.header.index(name) for name in names]).rename_columns(names)
+                except OSError as error:
+                    raise ValueError(f"{file.path} cannot be read: {error}") from None
+
+        return Parsed(tables(), self.bar("Parsing"))
+
+    def __len__(self) -> int:
+        return self._parsed.rows
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        return self._parsed.chunks(columns)
+
+    def locate(self, row: int) -> str:
+        for file in self._files:
+            if row < file.rows:
+                line, _ = next(itertools.islice(file.records(), row + file.has_header, None))
+                return f"{file.path}, line {line:,}: "
+            row -= file.rows
+        return ""

@@ -1,0 +1,96 @@
+"""Scoring in Spark, with an exported model."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+__all__ = ["score"]
+
+
+def score(frame: Any, export: str | os.PathLike[str], column: str = "probability") -> Any:
+    """Returns a Spark DataFrame with one more column: the probability that a SavedModel gives each row.
+
+    The export is sent to the executors, which need TensorFlow and pyarrow, but not keras_ctr.
+
+    Args:
+        frame: A Spark DataFrame with the model's columns, as raw values.
+        export: The folder that `model.export` wrote, on the driver.
+        column: The name of the new column.
+    """
+    try:
+        from pyspark.sql.types import FloatType, StructField, StructType
+    except ImportError as error:
+        raise ImportError("Scoring in Spark needs the extra `spark` of keras_ctr.") from error
+    if not Path(export, "signature.json").is_file():
+        raise FileNotFoundError(f"{export} is no folder that `model.export` wrote: it has no signature.json.")
+    signature = json.loads(Path(export, "signature.json").read_text(encoding="utf-8"))
+    if absent := [name for name in signature if name not in frame.columns]:
+        raise ValueError(f"The DataFrame has no column {', '.join(map(repr, absent))}. It has {frame.columns}.")
+    if column in frame.columns:
+        raise ValueError(f"The DataFrame already has a column {column!r}: choose another `column`.")
+
+    inputs = [_as_input(frame, name, spec).alias(f"__input_{n}") for n, (name, spec) in enumerate(signature.items())]
+    shipped = _ship(frame.sparkSession.sparkContext, Path(export))
+
+    # A nested function is pickled by value, so the executors never import this package.
+    def score_batches(batches: Iterator[Any]) -> Iterator[Any]:
+        import numpy as np
+        import pyarrow as pa
+        import pyarrow.compute as pc
+        import tensorflow as tf
+        from pyspark import SparkFiles
+
+        def tensor(array: Any, spec: dict[str, Any]) -> Any:
+            blank = "" if spec["dtype"] == "string" else np.nan
+            if len(spec["shape"]) == 1:
+                return tf.constant(array.fill_null(blank).to_numpy(zero_copy_only=False), spec["dtype"])
+            lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+            return tf.RaggedTensor.from_row_lengths(tensor(array.flatten(), spec | {"shape": [None]}), lengths).to_tensor(blank)
+
+        model = tf.saved_model.load(SparkFiles.get(shipped))
+        for batch in (batch for batch in batches if len(batch)):
+            kept = batch.num_columns - len(signature)
+            columns = {name: tensor(batch.column(kept + n), spec) for n, (name, spec) in enumerate(signature.items())}
+            probability = pa.array(model.serve(columns).numpy()[:, 0])
+            yield pa.RecordBatch.from_arrays([*batch.columns[:kept], probability], [*batch.schema.names[:kept], column])
+
+    scored = StructType([*frame.schema.fields, StructField(column, FloatType())])
+    return frame.select("*", *inputs).mapInArrow(score_batches, scored)
+
+
+def _ship(context: Any, export: Path) -> str:
+    """Sends the export under a new name, since Spark keeps the first folder that it got under each."""
+    name = f"keras_ctr_{uuid.uuid4().hex}"
+    archive = shutil.make_archive(str(Path(tempfile.mkdtemp(dir=context._temp_dir), name)), "zip", export)
+    context.addArchive(archive)
+    return Path(archive).name
+
+
+def _as_input(frame: Any, name: str, spec: dict[str, Any]) -> Any:
+    """A column in the type that the export takes."""
+    from pyspark.sql import functions, types
+
+    def convert(value: Any, kind: Any) -> Any:
+        if spec["dtype"] == "float64":
+            return value.cast("double")
+        if isinstance(kind, types.TimestampType):
+            return functions.date_format(value, "yyyy-MM-dd'T'HH:mm:ssXXX")
+        if isinstance(kind, types.FloatType | types.DoubleType):  # ids with gaps, which a cast would spell 1.0E7
+            whole = functions.when(value % 1 == 0, functions.format_string("%.0f", value))
+            return whole.when(~functions.isnan(value), value.cast("string"))
+        return value.cast("string")
+
+    value, kind = frame["`" + name.replace("`", "``") + "`"], frame.schema[name].dataType
+    if isinstance(kind, types.ArrayType) != (len(spec["shape"]) == 2):
+        expected = "an array" if len(spec["shape"]) == 2 else "one value"
+        raise ValueError(f"Column {name!r} is {kind.simpleString()}, but the model takes {expected} a row.")
+    if isinstance(kind, types.ArrayType):
+        return functions.transform(value, lambda item: convert(item, kind.elementType))
+    return convert(value, kind)

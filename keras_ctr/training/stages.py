@@ -1,0 +1,253 @@
+"""The FM stage, the network stage, and the update of a trained model. docs/classifier.md gives the reasons."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.optimize
+from scipy.special import expit, logit
+
+from keras_ctr import calibration, feed
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers.field_embedding import embedding_of
+from keras_ctr.layers.layout import Layout
+from keras_ctr.models import FM, FNN, CTRModel
+from keras_ctr.regularization import L2
+from keras_ctr.rows import LABEL, Rows
+from keras_ctr.training.checkpoint import Checkpoint
+from keras_ctr.training.holdout import MOST_VALIDATION_ROWS, Split
+from keras_ctr.training.trial import Outcome, Pace, Runner, seeded
+from keras_ctr.transfer import transfer
+
+_SHRUNK = 0.1
+_FNN = {"hidden_units": (256, 128), "activation": "silu", "learning_rate": 4e-3}
+_NORMALIZED = {"batch_norm": True, "dropout": 0.2, "learning_rate": 1e-3}
+_NORMALIZED_L2 = 0.025
+
+
+@dataclasses.dataclass
+class Job:
+    """What the stages share. `None` leaves a choice to them."""
+
+    split: Split
+    seed: int
+    checkpoint: Checkpoint
+    batch_size: int | None
+    max_epochs: int
+    refit: bool
+    negative_sample_rate: float
+    log: Callable[[Outcome], None]
+    outcomes: list[Outcome] = dataclasses.field(default_factory=list)
+
+    def pace(self, rounds_an_epoch: float = 1, patience: int = 3) -> Pace:
+        """A round is about an epoch: longer in a small table, and shorter in a large one."""
+        batch_size = self.batch_size or feed.default_batch_size(len(self.split.train))
+        epoch = math.ceil(len(self.split.train) / batch_size)
+        steps = max(min(epoch, max(200, epoch / 8)) / rounds_an_epoch, 20)
+        return Pace(batch_size, round(steps), math.ceil(self.max_epochs * max(epoch, 20) / round(steps)), patience)
+
+    def run(self, runner: Runner, name: str, rows: Rows, pace: Pace, leader: Outcome | None = None) -> Outcome:
+        outcome = runner.run(name, rows, pace, self.split.validation, leader.loss if leader else math.inf)
+        self.outcomes.append(dataclasses.replace(outcome, weights=[]))
+        self.log(outcome)
+        return outcome
+
+    def repeat(self, runner: Runner, name: str, rows: Rows, pace: Pace, rounds: int) -> None:
+        """Trains on `rows`, which include the validation rows, for as many passes as `rounds` made without them."""
+        steps = round(pace.steps * len(rows) / len(self.split.train))
+        self.log(runner.run(name, rows, dataclasses.replace(pace, steps=steps, rounds=rounds), None))
+
+
+class Start(NamedTuple):
+    """One way to train the network."""
+
+    scale: float  # of the FM's copy; 0 is a random start
+    distillation: float  # the share of each label that the FM's prediction replaces
+    normalized: bool = False  # batch normalization and dropout, with the strong L2 that they call for
+
+    @property
+    def name(self) -> str:
+        return f"network, scale {self.scale:g}, distillation {self.distillation:g}" + ", normalized" * self.normalized
+
+
+class Architecture:
+    """Makes the user's model. `params` win over every choice of ours."""
+
+    def __init__(self, make: Callable[..., CTRModel], params: Mapping[str, Any], encoder: FieldEncoder) -> None:
+        self.make, self.params, self.encoder = make, params, encoder
+        self.is_class = isinstance(make, type) and issubclass(make, CTRModel)
+        takes = inspect.signature(make).parameters
+        self.can_normalize = self.is_class and {"batch_norm", "dropout"} <= set(takes) and "batch_norm" not in params
+
+    def __call__(self, unknown_rates: list[float], normalized: bool = False) -> CTRModel:
+        ours = {"unknown_rate": unknown_rates} | (_FNN if self.make is FNN else {}) | (_NORMALIZED if normalized else {})
+        model = self.make(self.encoder, **(ours if self.is_class else {}) | dict(self.params))
+        if not isinstance(model, CTRModel):
+            raise TypeError(f"`model` must make a kc.models.CTRModel from an encoder, but made {type(model).__name__}.")
+        return model
+
+    def penalty(self, found: L2) -> L2:
+        given = (self.params.get(name) for name in ("linear_l2", "l2", "frequency_l2"))
+        return L2(*(ours if theirs is None else theirs for ours, theirs in zip(found, given, strict=True)))
+
+
+class Trained(NamedTuple):
+    model: CTRModel
+    choices: dict[str, Any]
+    validation: np.ndarray  # the probabilities that the validation rows got before anything was trained on them
+
+
+def train(job: Job, architecture: Architecture, l2: L2 | None, scale: float | None, distillation: float | None) -> Trained:
+    """Finds the FM's L2, then the network's start; calibrates; and trains again on all rows if some were held out."""
+    split, encoder = job.split, architecture.encoder
+    unknown_rates = split.unknown_rates(Layout.of(encoder))
+    with seeded(job.seed):
+        network = architecture(unknown_rates)
+        only_fm = type(network) is FM
+        fm = network if only_fm else FM(encoder, network.embedding_dim or 16, unknown_rate=unknown_rates)
+    teacher = Runner(fm, job.checkpoint, job.seed)
+    fm_outcome, penalty = _search_l2(job, teacher, l2, architecture.penalty if only_fm else lambda found: found)
+    pace = job.pace(patience=4)
+    choices = {"batch_size": pace.batch_size, "l2": penalty, "unknown_rate": unknown_rates}
+    if only_fm:
+        runner, outcome, start = teacher, fm_outcome, None
+    else:
+        stage = _NetworkStage(job, architecture, network, teacher, penalty, unknown_rates)
+        runner, outcome, start = stage.search(fm_outcome, scale, distillation)
+        choices |= start._asdict()
+        if split.honest and outcome.loss > fm_outcome.loss and not outcome.auc > fm_outcome.auc:
+            warnings.warn(
+                f"The FM validated better than {runner.model.name}: log loss {fm_outcome.loss:.4f} against "
+                f"{outcome.loss:.4f}, AUC {fm_outcome.auc:.4f} against {outcome.auc:.4f}. Consider model='fm'.",
+                stacklevel=3,
+            )
+    choices |= {"learning_rate": runner.model.default_learning_rate, "steps": outcome.rounds * outcome.steps}
+
+    def train_on(rows: Rows) -> None:
+        job.repeat(teacher, "FM, all rows", rows, pace, max(fm_outcome.rounds // 4, 1))
+        if start:
+            stage.begin(runner, start)
+            job.repeat(runner, "network, all rows", stage.taught(rows, start), stage.pace(start), outcome.rounds)
+
+    return Trained(runner.model, choices, _finish(job, runner, train_on))
+
+
+def _search_l2(job: Job, runner: Runner, given: L2 | None, constrain: Callable[[L2], L2]) -> tuple[Outcome, L2]:
+    """Climbs from the default L2 towards stronger ones or else weaker ones, and leaves the FM at the best."""
+
+    def attempt(penalty: L2, leader: Outcome | None = None) -> tuple[Outcome, L2]:
+        runner.reset()
+        runner.model.regularize(penalty)
+        name = f"FM, L2 {penalty.linear:.2g} {penalty.vector:.2g} {penalty.frequency:.2g}"
+        return job.run(runner, name, job.split.train, job.pace(patience=4), leader), penalty
+
+    first = best = attempt(constrain(given or L2.default(runner.model.encoder)))
+    for factors in [(3, 3, 2), (1 / 2, 1 / 2, 1 / 3)] if given is None and job.split.honest else []:
+        for _ in range(3):
+            penalty = constrain(L2(*np.multiply(best[1], factors).tolist()))
+            if penalty == best[1] or (trial := attempt(penalty, best[0]))[0].loss >= best[0].loss:
+                break
+            best = trial
+        if best is not first:
+            break
+    runner.restore(best[0])
+    runner.model.regularize(best[1])
+    return best
+
+
+class _NetworkStage:
+    def __init__(
+        self, job: Job, architecture: Architecture, network: CTRModel, teacher: Runner, penalty: L2, rates: list[float]
+    ) -> None:
+        self.job, self.architecture, self.teacher, self.penalty, self.rates = job, architecture, teacher, penalty, rates
+        self.runners = {False: Runner(network, job.checkpoint, job.seed)}
+
+    def pace(self, start: Start) -> Pace:
+        # Where the FM needed a strong L2, a network peaks within its first epochs, so it is validated more often.
+        pace = self.job.pace(2 if self.penalty.vector * self.architecture.encoder.rows_ > 4 else 1)
+        return dataclasses.replace(pace, decay=0.9) if start.normalized else pace
+
+    def search(self, fm: Outcome, scale: float | None, distillation: float | None) -> tuple[Runner, Outcome, Start]:
+        best: tuple[Runner, Outcome, Start] | None = None
+        tried = set()
+        for start in self._starts(lambda: best is not None and best[1].loss < 0.99 * fm.loss):
+            start = start._replace(scale=start.scale if scale is None else scale)
+            start = start._replace(distillation=start.distillation * (scale != 0) if distillation is None else distillation)
+            if start in tried:
+                continue
+            tried.add(start)
+            if start.normalized not in self.runners:
+                with seeded(self.job.seed):
+                    self.runners[True] = Runner(self.architecture(self.rates, True), self.job.checkpoint, self.job.seed)
+            runner = self.runners[start.normalized]
+            self.begin(runner, start)
+            outcome = self.job.run(runner, start.name, self.taught(self.job.split.train, start), self.pace(start), best and best[1])
+            if best is None or outcome.loss < best[1].loss:
+                best = runner, outcome, start
+        assert best is not None
+        best[0].restore(best[1])
+        return best
+
+    def _starts(self, outgrew_the_fm: Callable[[], bool]) -> Iterator[Start]:
+        yield Start(1.0, 0.5)
+        if self.job.split.honest:
+            yield Start(_SHRUNK, 0.0 if outgrew_the_fm() else 0.5)
+            if self.architecture.can_normalize:
+                yield Start(0.03, 0.0, normalized=True)
+
+    def begin(self, runner: Runner, start: Start) -> None:
+        runner.reset()
+        penalty = L2(_NORMALIZED_L2, _NORMALIZED_L2, 0) if start.normalized else self.penalty
+        runner.model.regularize(self.architecture.penalty(penalty))
+        if start.scale:
+            transfer(self.teacher.model, runner.model, start.scale)
+            runner.model.layers[-1].bias.assign(self.teacher.model.layers[-1].bias if start.scale == 1 else [logit(self.job.split.train.click_rate)])
+
+    def taught(self, rows: Rows, start: Start) -> Rows:
+        if not start.distillation:
+            return rows
+
+        def blend(arrays: Any) -> Any:
+            blended = (1 - start.distillation) * arrays[LABEL] + start.distillation * expit(self.teacher.logits(arrays))
+            return arrays | {LABEL: blended.astype(np.float32)}
+
+        return rows.map(blend)
+
+
+def update(job: Job, model: CTRModel) -> np.ndarray:
+    """Trains a model further on new rows. Returns what `Trained.validation` holds."""
+    runner, pace = Runner(model, job.checkpoint, job.seed), job.pace(2)
+    pace = pace if job.split.honest else dataclasses.replace(pace, steps=math.ceil(len(job.split.train) / pace.batch_size), rounds=1)
+    outcome = job.run(runner, "update", job.split.train, pace)
+
+    def train_on(rows: Rows) -> None:
+        runner.reset()
+        job.repeat(runner, "update, all rows", rows, pace, outcome.rounds)
+
+    return _finish(job, runner, train_on, keep_calibration=not job.split.honest)
+
+
+def _finish(job: Job, runner: Runner, train_on: Callable[[Rows], None], keep_calibration: bool = False) -> np.ndarray:
+    """Calibrates the model, after handing it the held-out rows. Returns what `Trained.validation` holds."""
+    split, logits, slope, shift = job.split, runner.logits(job.split.validation), 1.0, 0.0
+    if split.honest:
+        slope, train = calibration.platt(logits, split.validation)[0], split.train.sample(MOST_VALIDATION_ROWS)
+        shift = calibration.steady_shift(slope, [runner.logits(train), logits], [train, split.validation])
+    probabilities = expit(slope * logits + shift)
+    if split.everything is not None and job.refit:
+        train_on(split.everything)
+        # No honest rows are left, so the new model keeps the slope, and the mean prediction, of the one before.
+        logits = slope * runner.logits(split.validation)
+        shift = scipy.optimize.brentq(lambda shift: np.mean(expit(logits + shift) - probabilities), -1e3, 1e3)
+    elif split.stand_ins is not None:
+        table = embedding_of(runner.model).table
+        table.assign(table.numpy()[split.stand_ins])
+    if not keep_calibration:
+        calibration.set_calibration(runner.model, slope, shift, job.negative_sample_rate)
+    return probabilities

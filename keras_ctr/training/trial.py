@@ -1,0 +1,167 @@
+"""One run of `fit`, in rounds. After each, the running average of the weights is validated, and the best is kept."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import random
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from scipy.special import expit
+
+from keras_ctr import calibration
+from keras_ctr.layers.field_embedding import embedding_of
+from keras_ctr.models import CTRModel
+from keras_ctr.reporting.scores import Scorer
+from keras_ctr.rows import LABEL, Arrays, Rows, weights_of
+from keras_ctr.scoring import Logits
+from keras_ctr.training.checkpoint import Checkpoint
+
+_AVERAGE_DECAY = 0.7  # from one round to the next
+_LEAST_GAIN = 3e-4  # as a share of the loss; less counts as no progress
+_HORIZON = 8  # rounds within which a trial must be on course to pass the leader
+
+
+@contextlib.contextmanager
+def seeded(seed: Any) -> Iterator[None]:
+    """Keras and `CTRModel.fit` draw their seeds from `random`. The caller's own sequence goes on afterwards."""
+    state = random.getstate()
+    random.seed(str(seed))
+    try:
+        yield
+    finally:
+        random.setstate(state)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pace:
+    batch_size: int
+    steps: int  # of a round
+    rounds: int  # at most
+    patience: int = 3
+    decay: float = 1.0  # of the learning rate, from one round to the next
+
+
+@dataclasses.dataclass
+class Outcome:
+    """A trial's validation log loss (once calibrated) and AUC after each round, and its best weights."""
+
+    name: str
+    steps: int
+    losses: list[float] = dataclasses.field(default_factory=list)
+    aucs: list[float] = dataclasses.field(default_factory=list)
+    seconds: float = 0.0
+    done: bool = False
+    weights: list[np.ndarray] = dataclasses.field(default_factory=list, repr=False)
+
+    @property
+    def rounds(self) -> int:
+        """Up to the best one."""
+        return int(np.argmin(self.losses)) + 1
+
+    @property
+    def loss(self) -> float:
+        return min(self.losses)
+
+    @property
+    def auc(self) -> float:
+        return self.aucs[self.rounds - 1]
+
+    def has_stalled(self, patience: int, leader: float) -> bool:
+        if len(self.losses) <= patience:
+            return False
+        gain = min(self.losses[:-patience]) - self.loss
+        return gain < _LEAST_GAIN * self.loss or self.loss - _HORIZON * gain / patience > leader
+
+
+class Runner:
+    """Runs trials on one model, which is then compiled only once."""
+
+    def __init__(self, model: CTRModel, checkpoint: Checkpoint, seed: int) -> None:
+        self.model, self.checkpoint, self.seed, self.logits = model, checkpoint, seed, Logits(model)
+        model.build_optimizer()
+        self.learned = [weight for weight in model.weights if weight is not embedding_of(model).l2]
+        self._variables = self.learned + model.optimizer.variables
+        self._start = [variable.numpy() for variable in self._variables]
+
+    def reset(self) -> None:
+        """Back to the weights and the optimizer that the model came with."""
+        self._assign(self._variables, self._start)
+
+    def restore(self, outcome: Outcome) -> None:
+        self._assign(self.learned, outcome.weights)
+
+    def _assign(self, variables: list[keras.Variable], values: list[np.ndarray]) -> None:
+        self.model.settle()
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+
+    def validate(self, rows: Arrays) -> tuple[float, float]:
+        logits, weights = self.logits(rows), weights_of(rows)
+        if not np.isfinite(logits).all():
+            raise FloatingPointError("Training diverged. Lower the learning rate, or scale very large weights in lists.")
+        auc = Scorer(rows[LABEL], expit(logits), weights, None).auc(weights)
+        return calibration.platt(logits, rows)[2], auc
+
+    def run(self, name: str, rows: Rows, pace: Pace, validation: Arrays | None, leader: float = math.inf) -> Outcome:
+        """Trains from the model's present weights, and leaves it with the best ones.
+
+        Without `validation` it runs all rounds, and the last is the best. It gives up early if it is not on course
+        to pass the loss `leader`.
+        """
+        outcome, average = Outcome(name, pace.steps), list[np.ndarray]()
+        if found := self.checkpoint.load(name):
+            facts, saved = found
+            outcome = Outcome(**facts, weights=saved["best"])
+            if not outcome.done:
+                average = saved["average"]
+                self._assign(self._variables, saved["state"])
+        started = time.perf_counter() - outcome.seconds
+
+        def end_round(index: int, logs: Any) -> None:
+            self.model.settle()
+            current = [weight.numpy() for weight in self.learned]
+            share = 1 - min(_AVERAGE_DECAY, index / (index + 2))
+            average[:] = [old + share * (new - old) for old, new in zip(average or current, current, strict=True)]
+            loss, auc = -index, math.nan
+            if validation is not None:
+                self._assign(self.learned, average)
+                loss, auc = self.validate(validation)
+                self._assign(self.learned, current)
+            if loss < min(outcome.losses, default=math.inf):
+                outcome.weights = list(average)
+            outcome.losses.append(loss)
+            outcome.aucs.append(auc)
+            outcome.seconds = time.perf_counter() - started
+            outcome.done = index + 1 >= pace.rounds or (validation is not None and outcome.has_stalled(pace.patience, leader))
+            self.model.stop_training = outcome.done
+            if pace.decay != 1:
+                self.model.optimizer.learning_rate.assign(pace.decay * self.model.optimizer.learning_rate)
+            self._save(outcome, average)
+
+        if not outcome.done:
+            with seeded((self.seed, len(outcome.losses))):
+                self.model.fit(
+                    rows,
+                    batch_size=pace.batch_size,
+                    steps_per_epoch=pace.steps,
+                    initial_epoch=len(outcome.losses),
+                    epochs=pace.rounds,
+                    callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=end_round)],
+                    verbose=0,
+                )
+        self.restore(outcome)
+        return outcome
+
+    def _save(self, outcome: Outcome, average: list[np.ndarray]) -> None:
+        if self.checkpoint.writes:
+            facts, weights = vars(outcome).copy(), {"best": outcome.weights}
+            del facts["weights"]
+            if not outcome.done:
+                weights |= {"average": average, "state": [variable.numpy() for variable in self._variables]}
+            self.checkpoint.save(outcome.name, facts, weights)
