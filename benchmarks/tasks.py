@@ -1,14 +1,20 @@
 """The accuracy tasks, read from `KERAS_CTR_DATA`. docs/accuracy.md describes them and credits their sources."""
 
+import gzip
 import os
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
+import keras_ctr as kc
+
 DATA = Path(os.environ.get("KERAS_CTR_DATA", Path(__file__).parents[2] / "shared" / "data"))
 CRITEO_COUNTS, CRITEO_CATEGORIES = [f"I{i}" for i in range(1, 14)], [f"C{i}" for i in range(1, 27)]
+
+AMAZON_FIELDS = {"history": kc.fields.Sequence("item", max_length=20)}
 
 
 class Task(NamedTuple):
@@ -26,9 +32,7 @@ def split(X, y):
 
 
 def _movielens(size):
-    from keras_ctr.datasets import load_movielens
-
-    ratings = load_movielens(size, folder=DATA)
+    ratings = kc.datasets.load_movielens(size, folder=DATA)
     return ratings, (ratings["rating"] >= 4).astype(int)
 
 
@@ -58,6 +62,20 @@ def criteo():
 def frappe():
     parts = [pd.read_csv(DATA / "frappe" / f"{name}.csv.gz") for name in ("train-resampled", "valid", "test")]
     return Task(*((part.drop(columns="label"), part["label"]) for part in parts))
+
+
+def amazon():
+    """Is this the next item that the user buys, or a random one? The last item tests, and the one before validates."""
+    rng, parts = np.random.default_rng(0), ([], [], [])
+    with gzip.open(DATA / "amazon-beauty" / "sequences.txt.gz", "rt") as lines:
+        histories = [[int(word) for word in line.split()[1:]] for line in lines]
+    catalogue = np.unique(np.concatenate(histories))
+    for items in histories:
+        for position in range(1, len(items)):
+            earlier, part = items[:position], parts[max(position + 3 - len(items), 0)]
+            part += [(earlier, items[position], 1), (earlier, rng.choice(catalogue), 0)]
+    frames = [pd.DataFrame(part, columns=["history", "item", "label"]) for part in parts]
+    return Task(*((frame.drop(columns="label"), frame["label"]) for frame in frames))
 
 
 TASKS = {"ml-100k": ml_100k, "ml-100k-by-time": ml_100k_by_time, "ml-1m": ml_1m, "criteo": criteo, "frappe": frappe}

@@ -80,4 +80,8 @@ def steady_shift(slope: float, logits: list[np.ndarray], parts: list[Arrays]) ->
     pooled, (z, y, weights) = matching(*map(np.concatenate, zip(*columns, strict=True))), columns[-1]
     p = expit(z + pooled)
     surprise = (weights @ (y - p)) ** 2 / (weights**2 @ (p * (1 - p)) + 1e-9)
-    return pooled if surprise <= 4 or np.ptp(y[weights > 0]) == 0 else pooled + (1 - 4 / surprise) * (matching(z, y, weights) - pooled)
+    return (
+        pooled
+        if surprise <= 4 or np.ptp(y[weights > 0]) == 0
+        else pooled + (1 - 4 / surprise) * (matching(z, y, weights) - pooled)
+    )

@@ -37,7 +37,9 @@ def agree(strategy: tf.distribute.Strategy, text: str) -> bool:
     return bool((gather(strategy, [number]) == number).all())
 
 
-def training_batches(strategy: tf.distribute.Strategy, rows: Rows, batch_size: int, seed: int | None) -> tuple[Any, int]:
+def training_batches(
+    strategy: tf.distribute.Strategy, rows: Rows, batch_size: int, seed: int | None
+) -> tuple[Any, int]:
     """An endless stream for each replica, and the steps of an epoch, so that uneven shares cannot leave one waiting.
 
     Workers that were given the same rows each take a share. Workers that were given different rows keep theirs.

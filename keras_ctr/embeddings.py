@@ -54,7 +54,7 @@ def nearest(model: CTRModel, column: Hashable, value: Any, k: int = 10) -> pd.Se
     position = int(field.lookup(_spelled([value]))[0]) - field.first_token_id
     if position < 0:
         raise ValueError(f"The value {value!r} has no vector of its own in field {column!r}: it is unseen or rare.")
-    array = vectors.to_numpy(float)
+    array = vectors.to_numpy(float, copy=True)
     array /= np.maximum(np.linalg.norm(array, axis=1, keepdims=True), 1e-30)
     similarity = pd.Series(array @ array[position], vectors.index, name="similarity")
     return similarity[np.arange(len(array)) != position].nlargest(k)

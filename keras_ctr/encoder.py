@@ -73,6 +73,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             if isinstance(field, VocabularyField):
                 field.choose_rows(tallies[field.name], len(table))
         self.set_fields(fields, len(table))
+        self.columns_ = table.columns  # all of them, for arrays, which have no names
         return self
 
     def set_fields(self, fields: list[Field], rows: int) -> None:
@@ -131,8 +132,11 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.require_fitted()
         if isinstance(X, Table | pd.DataFrame):
             return as_table(X).arranged(self.fields_)
-        frame, columns = as_frame(X), columns_of(self.fields_)
+        frame, columns = as_frame(X), self.columns_
         if isinstance(frame.columns, pd.RangeIndex) and not all(name.isdigit() for name in columns):
+            columns = (
+                columns if frame.shape[1] == len(columns) else [c for c in columns if c in columns_of(self.fields_)]
+            )
             if frame.shape[1] != len(columns):
                 raise ValueError(f"The array has {frame.shape[1]} columns, but the encoder reads {columns}.")
             frame = frame.set_axis(columns, axis=1)
@@ -187,6 +191,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             "format_version": schema.FORMAT_VERSION,
             "fields": schema.dumps(self.fields_),
             "rows": self.rows_,
+            "columns": self.columns_,
             "given": {str(name): _options(field) for name, field in (self.fields or {}).items()},
             "ignore": _names(self.ignore),
             "min_count": self.min_count and int(self.min_count),
@@ -199,6 +204,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         given = {name: schema.from_data(data) for name, data in config["given"].items()}
         encoder = cls(given or None, tuple(config["ignore"]), config["min_count"], tuple(config["training_only"]))
         encoder.set_fields(schema.loads(config["fields"]), config["rows"])
+        encoder.columns_ = list(config["columns"])
         return encoder
 
     def summary(self) -> pd.DataFrame:

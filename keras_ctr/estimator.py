@@ -18,7 +18,7 @@ from keras_ctr.layers.layout import Layout
 from keras_ctr.regularization import L2
 from keras_ctr.reporting import report
 from keras_ctr.rows import LABEL, WEIGHT, Rows
-from keras_ctr.tables import as_table
+from keras_ctr.tables import Table, as_frame
 from keras_ctr.training import columns, holdout, stages
 from keras_ctr.training.checkpoint import Checkpoint
 from keras_ctr.training.examples import Examples
@@ -116,7 +116,9 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         encoder = self._fit_encoder(examples)
         job = self._job(examples, encoder, validation_data)
         if job.split.honest:
-            columns.warn_of_leaks(job.split.train.sample(holdout.MOST_VALIDATION_ROWS), job.split.validation, Layout.of(encoder))
+            columns.warn_of_leaks(
+                job.split.train.sample(holdout.MOST_VALIDATION_ROWS), job.split.validation, Layout.of(encoder)
+            )
         params = dict(self.model_params or {}) | ({"learning_rate": self.learning_rate} if self.learning_rate else {})
         penalty = None if self.l2 is None else L2(*self.l2)
         trained = stages.train(job, stages.Architecture(make, params, encoder), penalty, self.scale, self.distillation)
@@ -166,17 +168,17 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[likelier]
 
     def _named(self, X: Any) -> Any:
-        """An array has no names, so it must have the columns of the table in `fit`."""
+        """Gives an array the names of the table in `fit`."""
         check_is_fitted(self, "model_")
-        if isinstance(X, pd.DataFrame | Mapping) or (table := as_table(X)) is X:
-            return X
-        if not table.columns[:1] == ["0"]:  # records
-            return X
-        if len(table.columns) != self.n_features_in_:
-            raise ValueError(
-                f"X has {len(table.columns)} features, but CTRClassifier is expecting {self.n_features_in_} features as input."
-            )
-        return table.frame.set_axis(getattr(self, "feature_names_in_", table.columns), axis=1)  # type: ignore[attr-defined]
+        if not isinstance(X, pd.DataFrame | Mapping | Table) and isinstance(
+            (frame := as_frame(X)).columns, pd.RangeIndex
+        ):
+            if frame.shape[1] != (expected := len(self.model_.encoder.columns_)):
+                raise ValueError(
+                    f"X has {frame.shape[1]} features, but CTRClassifier is expecting {expected} features as input."
+                )
+            return frame.set_axis(self.model_.encoder.columns_, axis=1)
+        return X
 
     def _check_parameters(self) -> None:
         calibration.check_sample_rate(self.negative_sample_rate)
@@ -216,12 +218,16 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
             settings = {k: repr(v) for k, v in settings.items() if k not in ("encoder", "verbose", "checkpoint")}
             data = {"rows": rows.digest(), "validation rows": Rows([split.validation]).digest()}
             checkpoint.claim(settings | data | {"seed": seed, "fields": encoder.fingerprint()})
-        return stages.Job(split, seed, checkpoint, self.batch_size, self.max_epochs, self.refit, self.negative_sample_rate, self._log)
+        return stages.Job(
+            split, seed, checkpoint, self.batch_size, self.max_epochs, self.refit, self.negative_sample_rate, self._log
+        )
 
     def _log(self, outcome: Outcome) -> None:
         if self.verbose:
             scores = "" if np.isnan(outcome.auc) else f"AUC {outcome.auc:.4f}, log loss {outcome.loss:.4f}, "
-            print(f"{outcome.name}: {scores}{outcome.rounds * outcome.steps:,} steps, {outcome.seconds:.0f} s", flush=True)
+            print(
+                f"{outcome.name}: {scores}{outcome.rounds * outcome.steps:,} steps, {outcome.seconds:.0f} s", flush=True
+            )
 
     def _record(self, job: stages.Job, probabilities: np.ndarray) -> None:
         self.trials_ = pd.DataFrame(
@@ -234,7 +240,9 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         )
         validation = job.split.validation
         metrics = report(validation[LABEL], probabilities, sample_weight=validation.get(WEIGHT)).metrics
-        self.validation_metrics_ = {name: value for name, value in metrics.items() if name != "gauc" and job.split.honest}
+        self.validation_metrics_ = {
+            name: value for name, value in metrics.items() if name != "gauc" and job.split.honest
+        }
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

@@ -48,7 +48,9 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
         return None
     weights = as_column(sample_weight, rows, "sample weights").astype(np.float32)
     if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
-        raise ValueError(f"Sample weights must be finite and not negative, but row {bad.argmax()} has {weights[bad][0]}.")
+        raise ValueError(
+            f"Sample weights must be finite and not negative, but row {bad.argmax()} has {weights[bad][0]}."
+        )
     return weights
 
 

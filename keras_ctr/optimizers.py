@@ -14,6 +14,7 @@ from keras_ctr.row_kernels import DistinctRows, TableState
 
 __all__ = ["RowAdam"]
 
+
 @keras.saving.register_keras_serializable("keras_ctr")
 class RowAdam(keras.optimizers.Optimizer):
     """Adam that updates only the rows of a `FieldEmbedding` that a batch touches, yet keeps L2 on all of them.
@@ -71,7 +72,7 @@ class RowAdam(keras.optimizers.Optimizer):
     def _add_slots(self, variable: keras.Variable) -> list[keras.Variable]:
         if not hasattr(variable, "row_l2"):
             return [self.add_variable_from_reference(variable, name) for name in ("mean", "square")]
-        row = tf.constant([row_kernels.INITIAL_SQUARE] * 2 + [0, 0])
+        row = [row_kernels.INITIAL_SQUARE] * 2 + [0.0, 0.0]
         return [self.add_variable((variable.shape[0], len(row)), lambda shape, dtype: tf.broadcast_to(row, shape))]
 
     def _state_of(self, table: keras.Variable) -> TableState:

@@ -37,7 +37,6 @@ def grow(model: CTRModel, X: Any) -> CTRModel:
     if model.compiled:
         grown.compile_from_config(model.get_compile_config())
         if isinstance(model.optimizer, RowAdam) and model.optimizer.built:
-            grown.build_optimizer()
             grown.optimizer.take_over(model.optimizer, sources)
     return grown
 

@@ -17,10 +17,12 @@ class L2(NamedTuple):
     frequency: float
 
     @classmethod
-    def default(cls, encoder: FieldEncoder) -> L2:
-        """A prior of fixed width, made narrower where the table has few examples for each of its rows."""
-        sparsity = np.clip(12 * sum(np.count_nonzero(field.counts) for field in encoder.fields_) / encoder.rows_, 1, 15)
-        return cls(float(sparsity / encoder.rows_), float(sparsity / encoder.rows_), float(0.015 * np.sqrt(sparsity)))
+    def default(cls, encoder: FieldEncoder, click_rate: float = 0.5) -> L2:
+        """A prior of fixed width, narrower where the table has few examples a row; and `frequency` at the level of
+        the noise in a row's gradient, so that only the pairs that stand out from it are learned."""
+        crowding = min(sum(np.count_nonzero(field.counts) for field in encoder.fields_) / encoder.rows_, 1.25)
+        prior = float(max(12 * crowding, 1) / encoder.rows_)
+        return cls(prior, prior, float(0.16 * np.sqrt(crowding * click_rate * (1 - click_rate))))
 
     def strengths(self, encoder: FieldEncoder) -> np.ndarray:
         """For `FieldEmbedding.l2`."""

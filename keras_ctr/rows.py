@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import itertools
 import math
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+from keras_ctr import scratch
 
 Arrays = dict[str, np.ndarray]
 
@@ -65,7 +66,7 @@ class Rows:
     """
 
     def __init__(self, chunks: Iterable[Arrays], on_disk: bool = False) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="keras_ctr_") if on_disk else None
+        self._folder = scratch.folder_for(self) if on_disk else None
         self._shards: list[Arrays | Path] = []
         self._rows, self._clicks, self._weight = 0, 0.0, 0.0
         self.class_counts = np.zeros(2, int)  # of the rows that have a weight
@@ -97,7 +98,7 @@ class Rows:
             self._shards.append(chunk)
             return
         for start in range(0, length(chunk), SHARD_ROWS):
-            path = Path(self._folder.name, str(len(self._shards)))
+            path = self._folder / str(len(self._shards))
             with path.open("wb") as file:
                 for key in self._empty:
                     np.save(file, chunk[key][start : start + SHARD_ROWS])

@@ -29,4 +29,4 @@ class Logits:
         starts = range(0, length(arrays), SCORING_BATCH)
         with quiet_tracing():
             batches = [self.function({k: arrays[k][s : s + SCORING_BATCH] for k in self.specs}) for s in starts]
-        return np.concatenate(batches, dtype=float)
+        return np.concatenate([np.empty(0), *batches])

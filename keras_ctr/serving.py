@@ -45,7 +45,9 @@ class EncoderServer(tf.Module):
             columns = {name: tf.zeros(rows, spec.dtype) for name, spec in withheld.items()} | dict(columns)
             ids = together(columns) if together else None
             looked_up = dict(zip(categorical, tf.unstack(ids, axis=1) if together else [], strict=True))
-            inputs = schema.assemble(fields, lambda f: looked_up[f] if f in looked_up else others[f.name](columns), tf.stack)
+            inputs = schema.assemble(
+                fields, lambda f: looked_up[f] if f in looked_up else others[f.name](columns), tf.stack
+            )
             whole = together and len(categorical) == sum(field.form == "id" for field in fields)
             return inputs | {"ids": ids} if whole else inputs  # spares taking them apart and joining them again
 
@@ -69,22 +71,26 @@ def input_names(columns: Iterable[str]) -> dict[str, str]:
     return {column: names[column] for column in columns}
 
 
-def export(model: CTRModel, path: str | os.PathLike[str]) -> None:
-    """Writes the SavedModel, its `signature.json`, and a `sample_request.json` for TensorFlow Serving."""
-    path = Path(path)
+def require_replaceable(path: Path) -> None:
     if path.exists() and not (path / "saved_model.pb").exists() and (path.is_file() or any(path.iterdir())):
         raise FileExistsError(f"{path} exists and is no SavedModel, so the export will not replace it.")
+
+
+def export(model: CTRModel, path: str | os.PathLike[str]) -> None:
+    """Writes the SavedModel, its `signature.json`, and a `sample_request.json` for TensorFlow Serving."""
+    require_replaceable(Path(path))
     server = EncoderServer(model.encoder)
     specs = server.specs()
 
     def probability(columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return unchecked_call(model, server.encode(columns))
 
-    root = tf.Module()
-    root.serve = tf.function(probability, [specs], autograph=False)
+    # `serve` owns the weights, so that it outlives the loaded object, as in `tf.saved_model.load(path).serve(…)`.
+    root, serve = tf.Module(), tf.Module()
+    root.serve, serve.__call__ = serve, tf.function(probability, [specs], autograph=False)
     signature = tf.function(lambda columns: {OUTPUT: probability(columns)}, [specs], autograph=False)
     # Only what scoring reads is saved, which leaves out the optimizer's state.
-    root.lookups, root.weights = list(server.lookups), list(root.serve.get_concrete_function().variables)
+    serve.lookups, serve.weights = list(server.lookups), list(serve.__call__.get_concrete_function().variables)
 
     inputs = {
         column: {"input": spec.name, "dtype": spec.dtype.name, "shape": spec.shape.as_list()}

@@ -52,7 +52,9 @@ def score(frame: Any, export: str | os.PathLike[str], column: str = "probability
             if len(spec["shape"]) == 1:
                 return tf.constant(array.fill_null(blank).to_numpy(zero_copy_only=False), spec["dtype"])
             lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-            return tf.RaggedTensor.from_row_lengths(tensor(array.flatten(), spec | {"shape": [None]}), lengths).to_tensor(blank)
+            return tf.RaggedTensor.from_row_lengths(
+                tensor(array.flatten(), spec | {"shape": [None]}), lengths
+            ).to_tensor(blank)
 
         model = tf.saved_model.load(SparkFiles.get(shipped))
         for batch in (batch for batch in batches if len(batch)):

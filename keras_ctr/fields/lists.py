@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import Bag, BadValueError, Field, Server, fitted, refuse, require_count
+from keras_ctr.fields.base import BadValueError, Bag, Field, Server, fitted, refuse, require_count
 from keras_ctr.fields.numeric import read_numbers
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
 

@@ -90,7 +90,9 @@ def assemble(fields: Sequence[Field], encode: Callable[[Field], Any], stack: Cal
 def same_rows(first: Field, second: Field) -> bool:
     """Whether each row stands for the same values in both fields."""
     return (type(first), first.size) == (type(second), second.size) and all(
-        first_array.equals(getattr(second, name)) if name == "tokens" else np.array_equal(first_array, getattr(second, name))
+        first_array.equals(getattr(second, name))
+        if name == "tokens"
+        else np.array_equal(first_array, getattr(second, name))
         for name in ("tokens", "edges", "grid")
         if (first_array := getattr(first, name, None)) is not None
     )

@@ -42,7 +42,7 @@ class Timestamp(Field):
 
     def _ids(self, frame: pd.DataFrame, missing_id: int) -> np.ndarray:
         times = read_times(frame[self.name])
-        ids = np.stack([_FIRST_HOUR + times.hour, _FIRST_WEEKDAY + times.dayofweek], axis=1)
+        ids = np.stack([_FIRST_HOUR + times.hour, _FIRST_WEEKDAY + times.day_of_week], axis=1)
         return np.nan_to_num(ids, nan=missing_id).astype(np.int32)
 
     def server(self, lookups: list[tf.Module]) -> Server:

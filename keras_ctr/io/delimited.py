@@ -35,7 +35,7 @@ class _File:
         if first is None:
             raise ValueError(f"{path} is empty.")
         widths = {mark: re.sub('"[^"]*"', "", first).count(mark) + 1 for mark in delimiter + _DELIMITERS}
-        if delimiter == "\t" and widths["\t"] > 1 or max(widths.values()) == 1:
+        if (delimiter == "\t" and widths["\t"] > 1) or max(widths.values()) == 1:
             self.delimiter = delimiter
         else:
             self.delimiter = max(widths, key=lambda mark: (widths[mark] == len(names or ()), widths[mark]))
@@ -83,10 +83,12 @@ class _File:
         if rest and re.fullmatch(r"[-+]?[\d.]+( \d+:\S+)+\s*", cells[0]):
             raise self._fault(line, "this looks like libFM, LIBSVM or libffm. Name the format (`format=`, --format).")
         several = any(len(re.split(f"[{_DELIMITERS}]", ",".join(row))) > 1 for _, row in rest)
-        if named == 1 and (len(cells) > 2 or len(cells) == 1 and several and not self._one_column()):
+        if named == 1 and (len(cells) > 2 or (len(cells) == 1 and several and not self._one_column())):
             raise self._fault(line, f"{cells[0][:80]!r} looks like a title, not a header. Remove the lines above it.")
         like_data = [
-            not cell or re.match(NUMBER, cell) or any(row[index : index + 1] == [cell] for _, row in rest if row != cells)
+            not cell
+            or re.match(NUMBER, cell)
+            or any(row[index : index + 1] == [cell] for _, row in rest if row != cells)
             for index, cell in enumerate(cells)
         ]
         numbered = [cell for cell in cells if cell.isdecimal()]
@@ -111,8 +113,16 @@ class _File:
         try:
             for batch in pyarrow.csv.open_csv(
                 self.path,
-                pyarrow.csv.ReadOptions(False, MAX_LINE_BYTES, skipped, names, encoding=self.encoding),
-                pyarrow.csv.ParseOptions(self.delimiter, newlines_in_values=True, invalid_row_handler=_skip_blank),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=MAX_LINE_BYTES,
+                    skip_rows=skipped,
+                    column_names=names,
+                    encoding=self.encoding,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=_skip_blank
+                ),
                 pyarrow.csv.ConvertOptions(column_types=empty.schema),
             ):
                 if not verified and self._suspect(batch):
@@ -139,7 +149,11 @@ class _File:
         texts = [bytes(column.buffers()[2] or b"") for column in batch.columns]
         longest = sum(pc.max(pc.binary_length(column)).as_py() or 0 for column in batch.columns)
         repeated = self.header[-1].encode() in texts[-1] and pc.any(pc.equal(batch[-1], self.header[-1])).as_py()
-        return any(b"\n" in text or b"\r" in text or b"\0" in text for text in texts) or longest > MAX_LINE_BYTES or repeated
+        return (
+            any(b"\n" in text or b"\r" in text or b"\0" in text for text in texts)
+            or longest > MAX_LINE_BYTES
+            or repeated
+        )
 
     def _verify(self) -> bool:
         for line, cells in itertools.islice(self.records(), self.has_header, None):
@@ -174,7 +188,7 @@ class DelimitedFiles(Files):
         self._files = []
         for path in paths:
             try:
-                self._files.append(_File(path, names and [str(name) for name in names] or None, delimiter, encoding))
+                self._files.append(_File(path, (names and [str(name) for name in names]) or None, delimiter, encoding))
             except (OSError, UnicodeError, LookupError) as error:
                 raise ValueError(f"{path} cannot be read: {error}") from None
         self.header = self._files[0].header

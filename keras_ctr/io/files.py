@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.feather
 from tqdm import tqdm
 
-from keras_ctr import labels
+from keras_ctr import labels, scratch
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import BadValueError, Field, refuse
@@ -44,12 +43,12 @@ class Parsed:
     """Parsed chunks in temporary files, which go when this object does."""
 
     def __init__(self, tables: Iterable[pa.Table], progress: tqdm[Any]) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="keras_ctr_")
+        self._folder = scratch.folder_for(self)
         self._paths: list[Path] = []
         self.rows = 0
         with progress:
             for chunk in regrouped(tables):
-                self._paths.append(Path(self._folder.name, str(len(self._paths))))
+                self._paths.append(self._folder / str(len(self._paths)))
                 pyarrow.feather.write_feather(chunk.combine_chunks(), self._paths[-1], "lz4", chunksize=len(chunk) or 1)
                 self.rows += len(chunk)
                 progress.update(len(chunk))

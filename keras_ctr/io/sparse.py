@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import io
 import os
 import re
@@ -40,7 +39,9 @@ class FieldMap:
                     raise ValueError(f"{source}, line {number:,}: expected field:value<TAB>index, not {line[:80]!r}.")
         self.names = list(dict.fromkeys(field for field, _, _ in entries))
         check_columns(self.names, "The field map")
-        self.fields = pc.index_in(pa.array([entry[0] for entry in entries], pa.string()), pa.array(self.names, pa.string()))
+        self.fields = pc.index_in(
+            pa.array([entry[0] for entry in entries], pa.string()), pa.array(self.names, pa.string())
+        )
         self.values = pa.array([value for _, value, _ in entries], pa.string())
         self.indices = pa.array([index for _, _, index in entries], pa.int64())
 

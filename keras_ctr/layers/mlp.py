@@ -16,7 +16,11 @@ def activation_layer(activation: Any) -> keras.Layer:
 
 
 def mlp(
-    x: KerasTensor, hidden_units: Sequence[int], activation: Any = "relu", dropout: float = 0.0, batch_norm: bool = False
+    x: KerasTensor,
+    hidden_units: Sequence[int],
+    activation: Any = "relu",
+    dropout: float = 0.0,
+    batch_norm: bool = False,
 ) -> KerasTensor:
     """Flattens the symbolic tensor `x` and adds hidden layers: dense, batch normalization, activation, dropout.
 

@@ -18,6 +18,8 @@ class AutoInt(CTRModel):
     Other arguments are those of `CTRModel`.
     """
 
+    use_xla = False  # its many small matrix products are slower there
+
     def __init__(
         self,
         encoder: FieldEncoder,
@@ -36,6 +38,8 @@ class AutoInt(CTRModel):
             for _ in range(attention_layers):
                 x = FieldAttention(heads, head_dim)(x)
             attended = to_logit(keras.layers.Flatten()(x))
-            return attended + to_logit(mlp(v, hidden_units, activation, dropout, batch_norm)) if hidden_units else attended
+            return (
+                attended + to_logit(mlp(v, hidden_units, activation, dropout, batch_norm)) if hidden_units else attended
+            )
 
         super().__init__(encoder, logit, embedding_dim, field_bias=False, **kwargs)

@@ -42,7 +42,7 @@ class CTRModel(keras.Model):
         learning_rate: Of the optimizer that the model comes compiled with.
         l2: Adds `l2 · |v|²` to the mean loss, for every row of the table.
         frequency_l2: Adds `frequency_l2 · f · |v|²` for a row that a share `f` of the examples use.
-        linear_l2: Adds `linear_l2 · w²` for every row. All three follow the size of the data by default.
+        linear_l2: Adds `linear_l2 · w²` for every row. By default, all three follow the data.
         embedding_dropout: The dropout rate of the vectors.
         unknown_rate: As in `FieldEmbedding`.
         stddev: As in `FieldEmbedding`.
@@ -106,6 +106,7 @@ class CTRModel(keras.Model):
         self.encoder, self.embedding_dim = encoder, embedding_dim
         given = {"linear": linear_l2, "vector": l2, "frequency": frequency_l2}
         self.regularize(L2.default(encoder)._replace(**{key: v for key, v in given.items() if v is not None}))
+        self._follows_click_rate = frequency_l2 is None
         self._arguments.update(unknown_rate=embedding.unknown_rate.tolist(), embedding_dropout=embedding_dropout)
         self.default_learning_rate = learning_rate or self.default_learning_rate
         self.compile()
@@ -117,6 +118,7 @@ class CTRModel(keras.Model):
             strengths[embedding.layout.span(field), 1] = 0
         self.settle()
         embedding.l2.assign(strengths)
+        self._follows_click_rate = False
         self._arguments.update(zip(("linear_l2", "l2", "frequency_l2"), map(float, penalty), strict=True))
 
     @property
@@ -133,6 +135,10 @@ class CTRModel(keras.Model):
         if not args and "metrics" not in kwargs:
             kwargs.setdefault("weighted_metrics", [metrics.AUC()])
         super().compile(optimizer or RowAdam(self.default_learning_rate), loss, *args, **kwargs)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        self.build_optimizer()
 
     def fit(
         self,
@@ -157,9 +163,11 @@ class CTRModel(keras.Model):
             rows = feed.labelled(self.encoder, x, y, sample_weight)
             if validation_split and validation_data is None:
                 rows, validation_data = rows.split(validation_split)
-            self._start_at(rows.click_rate)
             rows, class_weight = feed.with_class_weight(rows, class_weight), None
-            x, kwargs["steps_per_epoch"] = self._training_batches(rows, batch_size, shuffle, kwargs.get("steps_per_epoch"))
+            self._start_at(rows.click_rate)
+            x, kwargs["steps_per_epoch"] = self._training_batches(
+                rows, batch_size, shuffle, kwargs.get("steps_per_epoch")
+            )
         if validation_data is not None:
             parts = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
             validation_data, count = self._scoring_batches(kwargs.pop("validation_batch_size", None), *parts)
@@ -210,7 +218,9 @@ class CTRModel(keras.Model):
                 return np.concatenate([step(batch) for batch in x.take(kwargs.get("steps") or -1)])
             return super().predict(x, verbose=verbose, **kwargs)
 
-    def _training_batches(self, rows: Rows, size: int | None, shuffle: bool, count: int | None) -> tuple[Any, int | None]:
+    def _training_batches(
+        self, rows: Rows, size: int | None, shuffle: bool, count: int | None
+    ) -> tuple[Any, int | None]:
         """The batches, and the steps of an epoch."""
         size = size or feed.default_batch_size(int(distribute.gather(self.distribute_strategy, [len(rows)])[0, 0]))
         seed = random.getrandbits(32) if shuffle else None  # `keras.utils.set_random_seed` governs it
@@ -238,17 +248,23 @@ class CTRModel(keras.Model):
         return rows.dataset(size or SCORING_BATCH), None
 
     def _start_at(self, click_rate: float) -> None:
-        """Starts a new model's bias at the click rate, which gradient steps would take long to find if it is low."""
+        """Suits a new model's L2 to the click rate, and starts its bias there, which steps would be slow to find."""
         embedding = embedding_of(self)
-        if not (embedding.trained.numpy() or embedding.pretrained.numpy()):
-            click_rate = distribute.gather(self.distribute_strategy, [click_rate]).mean()
-            labels.require_both_classes(click_rate)
+        if embedding.trained.numpy():
+            return
+        click_rate = distribute.gather(self.distribute_strategy, [click_rate]).mean()
+        labels.require_both_classes(click_rate)
+        if self._follows_click_rate:
+            self.regularize(self.penalty._replace(frequency=L2.default(self.encoder, click_rate).frequency))
+        if not embedding.pretrained.numpy():
             self.layers[-1].bias.assign([scipy.special.logit(click_rate)])
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
         """Under a strategy Keras builds the metrics from a real batch, which fails across workers."""
         if self._distribute_strategy:
-            inputs = {key: tf.zeros([1, s.shape[1] or 1], s.dtype) for key, s in embedding_of(self).layout.specs().items()}
+            inputs = {
+                key: tf.zeros([1, s.shape[1] or 1], s.dtype) for key, s in embedding_of(self).layout.specs().items()
+            }
             with self.distribute_strategy.scope():
                 self._symbolic_build(data_batch=(inputs, tf.zeros([1])))
 

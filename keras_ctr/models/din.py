@@ -3,9 +3,9 @@ from typing import Any
 
 from keras import KerasTensor, ops
 
+from keras_ctr import fields
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import TargetAttention, mlp, to_logit
-from keras_ctr import fields
 from keras_ctr.models.base import CTRModel
 
 

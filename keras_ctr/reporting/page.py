@@ -57,5 +57,7 @@ def body(headline: str, tables: Mapping[str, pd.DataFrame], plot: Callable[[], A
 
 
 def document(content: str) -> str:
-    head = f'<meta charset="utf-8"><title>Click model report</title><link rel="icon" href="data:,"><style>{_STYLE}</style>'
+    head = (
+        f'<meta charset="utf-8"><title>Click model report</title><link rel="icon" href="data:,"><style>{_STYLE}</style>'
+    )
     return f'<!doctype html>\n<html lang="en"><head>{head}</head><body><h1>Click model report</h1>{content}</body></html>\n'

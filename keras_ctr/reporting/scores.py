@@ -30,7 +30,9 @@ class _Ranking:
         clicks, others = (np.bincount(self.cell_of_row, weights * part) for part in (self.y, 1 - self.y))
         below = np.cumsum(others) - others
         below -= below[self.starts][self.group_of_cell]
-        wins, clicks, others = (np.add.reduceat(x, self.starts) for x in (clicks * (below + others / 2), clicks, others))
+        wins, clicks, others = (
+            np.add.reduceat(x, self.starts) for x in (clicks * (below + others / 2), clicks, others)
+        )
         both = (clicks > 0) & (others > 0)
         sizes = (clicks + others)[both]
         return _ratio(np.sum(sizes * wins[both] / (clicks * others)[both]), sizes.sum())

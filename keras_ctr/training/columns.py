@@ -17,10 +17,13 @@ from keras_ctr.layers.layout import Layout
 from keras_ctr.rows import LABEL, Arrays
 
 _BINS = 12
+_MOST_DENSE_VALUES = 150
 _LEAKING_AUC = 0.99
 
 
-def whole_number_kinds(sample: pd.DataFrame, clicks: np.ndarray, names: Iterable[str], untyped: bool) -> dict[str, Field]:
+def whole_number_kinds(
+    sample: pd.DataFrame, clicks: np.ndarray, names: Iterable[str], untyped: bool
+) -> dict[str, Field]:
     """A kind for each column of whole numbers that is plainly a quantity, or plainly an id."""
     kinds: dict[str, Field] = {}
     for name in names:
@@ -52,10 +55,12 @@ def _kind_of(numbers: np.ndarray, clicks: np.ndarray, rows: int) -> Field | None
     within = counts @ (sums / counts - rates[bin_of_value]) ** 2 / variance
     free_between, free_within = max(len(sizes) - 1, 1), max(len(values) - len(sizes), 1)
     ordered = between / free_between > 3 * max(within / free_within, 1)
-    individual = within - free_within > max(3 * np.sqrt(2 * free_within), between / 4)
-    if ordered == individual:
-        return None
-    return Numeric() if ordered else Categorical(size_bins=False)
+    individual = within - free_within > max(3 * np.sqrt(2 * free_within), between / 10)
+    # Ids that were handed out in turn can follow the click rate too. Unlike counts, they leave few gaps.
+    handed_out = len(values) > max(_MOST_DENSE_VALUES, np.ptp(values) / 3)
+    if ordered and not (individual or handed_out):
+        return Numeric()
+    return Categorical(size_bins=False) if individual and not ordered else None
 
 
 def warn_of_leaks(train: Arrays, validation: Arrays, layout: Layout) -> None:
@@ -65,10 +70,15 @@ def warn_of_leaks(train: Arrays, validation: Arrays, layout: Layout) -> None:
     rate = train[LABEL].mean()
     for key, fields in layout.keys.items():
         for column, field in enumerate(fields):
-            known, new = ((8 * part[key][:, column]).astype(int) if key == "numbers" else part[key][:, column] for part in (train, validation))
+            known, new = (
+                (8 * part[key][:, column]).astype(int) if key == "numbers" else part[key][:, column]
+                for part in (train, validation)
+            )
             size = max(known.max(), new.max()) + 1
             rates = (np.bincount(known, train[LABEL], size) + rate) / (np.bincount(known, minlength=size) + 1)
-            if (auc := roc_auc_score(validation[LABEL], rates[new])) > _LEAKING_AUC and not layout.slots[field].training_only:
+            if (auc := roc_auc_score(validation[LABEL], rates[new])) > _LEAKING_AUC and not layout.slots[
+                field
+            ].training_only:
                 warnings.warn(
                     f"Column {layout.slots[field].name!r} alone gives the label away (AUC {auc:.3f}), which suggests a "
                     "leak. If it is not known before the click, ignore it.",

@@ -43,7 +43,9 @@ class Examples:
             return Examples(Selection(self.table, wanted), classes=self.classes)
         marks = wanted(np.arange(len(self.table)))
         weights = None if self.weights is None else self.weights[marks]
-        return Examples(cast(FrameTable, self.table).frame[marks], self.classes[1 * self.clicks[marks]], weights, self.classes)
+        return Examples(
+            cast(FrameTable, self.table).frame[marks], self.classes[1 * self.clicks[marks]], weights, self.classes
+        )
 
     def sample(self, columns: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
         """Some rows of `columns`, and their clicks."""
@@ -55,7 +57,9 @@ class Examples:
 
     def rows(self, encoder: FieldEncoder) -> Rows:
         """The encoded rows. Weights get a mean of 1, so that their unit does not change the regularisation."""
-        rows = feed.labelled(encoder, self.table, *([] if isinstance(self.table, Files) else [self.clicks, self.weights]))
+        rows = feed.labelled(
+            encoder, self.table, *([] if isinstance(self.table, Files) else [self.clicks, self.weights])
+        )
         mean = np.float32(rows.mean_weight)
         return rows if mean == 1 else rows.map(lambda arrays: arrays | {WEIGHT: arrays[WEIGHT] / mean})
 
@@ -71,7 +75,9 @@ def _two_classes(found: np.ndarray, known: Any, source: str = "") -> np.ndarray:
     if len(found) == 1:
         raise ValueError(f"{source}Training needs two classes, but found only one class: {labels.show(found)}.")
     if found.dtype.kind == "f" and (not np.isfinite(found).all() or type_of_target(found) == "continuous"):
-        raise ValueError(f"{source}Unknown label type: continuous. Expected two classes, but found {labels.show(found)}.")
+        raise ValueError(
+            f"{source}Unknown label type: continuous. Expected two classes, but found {labels.show(found)}."
+        )
     if len(found) > 2 or len({isinstance(label, str) for label in found}) > 1:
         raise ValueError(
             f"{source}Only binary classification is supported. The labels are {labels.show(found)}: "

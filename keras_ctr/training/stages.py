@@ -25,7 +25,6 @@ from keras_ctr.training.holdout import MOST_VALIDATION_ROWS, Split
 from keras_ctr.training.trial import Outcome, Pace, Runner, seeded
 from keras_ctr.transfer import transfer
 
-_SHRUNK = 0.1
 _FNN = {"hidden_units": (256, 128), "activation": "silu", "learning_rate": 4e-3}
 _NORMALIZED = {"batch_norm": True, "dropout": 0.2, "learning_rate": 1e-3}
 _NORMALIZED_L2 = 0.025
@@ -86,7 +85,9 @@ class Architecture:
         self.can_normalize = self.is_class and {"batch_norm", "dropout"} <= set(takes) and "batch_norm" not in params
 
     def __call__(self, unknown_rates: list[float], normalized: bool = False) -> CTRModel:
-        ours = {"unknown_rate": unknown_rates} | (_FNN if self.make is FNN else {}) | (_NORMALIZED if normalized else {})
+        ours = (
+            {"unknown_rate": unknown_rates} | (_FNN if self.make is FNN else {}) | (_NORMALIZED if normalized else {})
+        )
         model = self.make(self.encoder, **(ours if self.is_class else {}) | dict(self.params))
         if not isinstance(model, CTRModel):
             raise TypeError(f"`model` must make a kc.models.CTRModel from an encoder, but made {type(model).__name__}.")
@@ -103,7 +104,9 @@ class Trained(NamedTuple):
     validation: np.ndarray  # the probabilities that the validation rows got before anything was trained on them
 
 
-def train(job: Job, architecture: Architecture, l2: L2 | None, scale: float | None, distillation: float | None) -> Trained:
+def train(
+    job: Job, architecture: Architecture, l2: L2 | None, scale: float | None, distillation: float | None
+) -> Trained:
     """Finds the FM's L2, then the network's start; calibrates; and trains again on all rows if some were held out."""
     split, encoder = job.split, architecture.encoder
     unknown_rates = split.unknown_rates(Layout.of(encoder))
@@ -147,8 +150,8 @@ def _search_l2(job: Job, runner: Runner, given: L2 | None, constrain: Callable[[
         name = f"FM, L2 {penalty.linear:.2g} {penalty.vector:.2g} {penalty.frequency:.2g}"
         return job.run(runner, name, job.split.train, job.pace(patience=4), leader), penalty
 
-    first = best = attempt(constrain(given or L2.default(runner.model.encoder)))
-    for factors in [(3, 3, 2), (1 / 2, 1 / 2, 1 / 3)] if given is None and job.split.honest else []:
+    first = best = attempt(constrain(given or L2.default(runner.model.encoder, job.split.train.click_rate)))
+    for factors in [(3, 3, 2), (1 / 2, 1 / 2, 1 / 2)] if given is None and job.split.honest else []:
         for _ in range(3):
             penalty = constrain(L2(*np.multiply(best[1], factors).tolist()))
             if penalty == best[1] or (trial := attempt(penalty, best[0]))[0].loss >= best[0].loss:
@@ -176,9 +179,11 @@ class _NetworkStage:
     def search(self, fm: Outcome, scale: float | None, distillation: float | None) -> tuple[Runner, Outcome, Start]:
         best: tuple[Runner, Outcome, Start] | None = None
         tried = set()
-        for start in self._starts(lambda: best is not None and best[1].loss < 0.99 * fm.loss):
+        for start in self._starts(lambda: 1 - best[1].loss / fm.loss if best else 0.0):
             start = start._replace(scale=start.scale if scale is None else scale)
-            start = start._replace(distillation=start.distillation * (scale != 0) if distillation is None else distillation)
+            start = start._replace(
+                distillation=start.distillation * (scale != 0) if distillation is None else distillation
+            )
             if start in tried:
                 continue
             tried.add(start)
@@ -187,19 +192,24 @@ class _NetworkStage:
                     self.runners[True] = Runner(self.architecture(self.rates, True), self.job.checkpoint, self.job.seed)
             runner = self.runners[start.normalized]
             self.begin(runner, start)
-            outcome = self.job.run(runner, start.name, self.taught(self.job.split.train, start), self.pace(start), best and best[1])
+            outcome = self.job.run(
+                runner, start.name, self.taught(self.job.split.train, start), self.pace(start), best and best[1]
+            )
             if best is None or outcome.loss < best[1].loss:
                 best = runner, outcome, start
         assert best is not None
         best[0].restore(best[1])
         return best
 
-    def _starts(self, outgrew_the_fm: Callable[[], bool]) -> Iterator[Start]:
+    def _starts(self, gain: Callable[[], float]) -> Iterator[Start]:
+        """`gain` is the share of the FM's loss that the best network so far has taken off."""
         yield Start(1.0, 0.5)
-        if self.job.split.honest:
-            yield Start(_SHRUNK, 0.0 if outgrew_the_fm() else 0.5)
-            if self.architecture.can_normalize:
-                yield Start(0.03, 0.0, normalized=True)
+        if self.job.split.honest and gain() < 0.002:  # the copy may have brought the FM's noise along
+            yield Start(0.1, 0.5)
+        if self.job.split.honest and self.architecture.can_normalize:
+            yield Start(0.03, 0.25 if gain() < 0.01 else 0.0, normalized=True)
+        elif self.job.split.honest and gain() >= 0.01:  # the FM's predictions may hold the network back
+            yield Start(1.0, 0.0)
 
     def begin(self, runner: Runner, start: Start) -> None:
         runner.reset()
@@ -207,7 +217,9 @@ class _NetworkStage:
         runner.model.regularize(self.architecture.penalty(penalty))
         if start.scale:
             transfer(self.teacher.model, runner.model, start.scale)
-            runner.model.layers[-1].bias.assign(self.teacher.model.layers[-1].bias if start.scale == 1 else [logit(self.job.split.train.click_rate)])
+            runner.model.layers[-1].bias.assign(
+                self.teacher.model.layers[-1].bias if start.scale == 1 else [logit(self.job.split.train.click_rate)]
+            )
 
     def taught(self, rows: Rows, start: Start) -> Rows:
         if not start.distillation:
@@ -223,7 +235,11 @@ class _NetworkStage:
 def update(job: Job, model: CTRModel) -> np.ndarray:
     """Trains a model further on new rows. Returns what `Trained.validation` holds."""
     runner, pace = Runner(model, job.checkpoint, job.seed), job.pace(2)
-    pace = pace if job.split.honest else dataclasses.replace(pace, steps=math.ceil(len(job.split.train) / pace.batch_size), rounds=1)
+    pace = (
+        pace
+        if job.split.honest
+        else dataclasses.replace(pace, steps=math.ceil(len(job.split.train) / pace.batch_size), rounds=1)
+    )
     outcome = job.run(runner, "update", job.split.train, pace)
 
     def train_on(rows: Rows) -> None:

@@ -104,7 +104,9 @@ class Runner:
     def validate(self, rows: Arrays) -> tuple[float, float]:
         logits, weights = self.logits(rows), weights_of(rows)
         if not np.isfinite(logits).all():
-            raise FloatingPointError("Training diverged. Lower the learning rate, or scale very large weights in lists.")
+            raise FloatingPointError(
+                "Training diverged. Lower the learning rate, or scale very large weights in lists."
+            )
         auc = Scorer(rows[LABEL], expit(logits), weights, None).auc(weights)
         return calibration.platt(logits, rows)[2], auc
 
@@ -138,7 +140,9 @@ class Runner:
             outcome.losses.append(loss)
             outcome.aucs.append(auc)
             outcome.seconds = time.perf_counter() - started
-            outcome.done = index + 1 >= pace.rounds or (validation is not None and outcome.has_stalled(pace.patience, leader))
+            outcome.done = index + 1 >= pace.rounds or (
+                validation is not None and outcome.has_stalled(pace.patience, leader)
+            )
             self.model.stop_training = outcome.done
             if pace.decay != 1:
                 self.model.optimizer.learning_rate.assign(pace.decay * self.model.optimizer.learning_rate)

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint notebooks bench leaderboard
+
+$(VENV)/.core: setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.core
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[plot,onnx,spark,dev]"
+	touch $@
+
+# With DATA=file LABEL=column it trains on that file; ARGS passes further flags to `keras-ctr train`.
+demo: $(VENV)/.core
+ifdef DATA
+	$(BIN)/keras-ctr train "$(DATA)" $(if $(LABEL),--label "$(LABEL)") --out out/demo $(ARGS)
+else
+	$(BIN)/keras-ctr demo --out out/demo
+endif
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: $(VENV)/.dev
+	KERAS_CTR_DATA="$(abspath $(or $(KERAS_CTR_DATA),../shared/data))" $(BIN)/python notebooks/run.py
+
+bench: $(VENV)/.core
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+leaderboard: $(VENV)/.core
+	$(BIN)/python benchmarks/leaderboard.py $(ARGS)

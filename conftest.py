@@ -1,0 +1,17 @@
+"""Settings for the tests and for the examples in docstrings."""
+
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import hypothesis
+import keras
+import pytest
+
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    keras.utils.set_random_seed(0)

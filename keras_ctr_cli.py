@@ -1,0 +1,136 @@
+"""The arguments of `keras-ctr`. They stand outside the package, whose import loads TensorFlow, so `--help` is instant."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+KINDS = "categorical, numeric, timestamp, hashed[:BUCKETS], multivalued[:SEPARATOR] or sequence:SHARED[:SEPARATOR]"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def _list(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _add_data(command: argparse.ArgumentParser, labelled: bool = True) -> None:
+    add = command.add_argument
+    add("data", nargs="+", metavar="DATA", help="files, globs or folders: CSV, TSV, Parquet, libFM, LIBSVM, libffm")
+    add("--names", type=_list, metavar="A,B,…", help="the columns' names, for files with no header")
+    add("--format", help="csv, tsv, parquet, libfm, libsvm or libffm; by default as the file's name says")
+    add("--field-map", metavar="FILE", help="for the libFM family: lines of field:value<TAB>index")
+    add("--encoding", default="utf-8", help="of CSV and TSV (default: utf-8)")
+    if labelled:
+        add("--label", metavar="COL", help="the column of labels; the libFM family needs none")
+        add("--weight", metavar="COL", help="the column of sample weights")
+
+
+def _add_training(command: argparse.ArgumentParser) -> None:
+    add, columns = command.add_argument, {"type": _list, "action": "extend", "default": [], "metavar": "COL,…"}
+    add("--seed", type=int, metavar="N")
+    add("--ignore", **columns, help="columns to leave out")  # type: ignore[arg-type]
+    add("--training-only", **columns, help="columns that are not known when scoring")  # type: ignore[arg-type]
+    add("--field", action="append", default=[], metavar="COL=KIND", help=f"a column's kind: {KINDS}")
+    add("--split-by-time", metavar="COL", help="hold out the latest rows")
+    add("--split-by-group", metavar="COL", help="hold out whole groups")
+    add("--negative-sample-rate", type=float, metavar="W", help="the share of the negatives that the data has kept")
+    add("--max-epochs", type=int, metavar="N", help="the most passes over the data in each trial")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="keras-ctr", description="Click-through-rate models, from raw files to a SavedModel.")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose)
+
+    train = command("train", "train a model, and write model.keras, saved_model/ and metrics.json")
+    _add_data(train)
+    train.add_argument("--out", required=True, metavar="DIR")
+    train.add_argument("--model", help="a model's name in lower case (default: fnn)")
+    train.add_argument("--validation", nargs="+", metavar="DATA", help="rows to validate on; by default, held-out ones")
+    train.add_argument("--update-from", metavar="DIR", help="grow and train further the model that `train` wrote there")
+    train.add_argument("--checkpoint", metavar="DIR", help="keep the job's state there, and resume from it")
+    _add_training(train)
+
+    predict = command("predict", "write a CSV with each row's probability, in the order of the input")
+    predict.add_argument("model", metavar="DIR", help="what `train` wrote, or a .keras file")
+    _add_data(predict, labelled=False)
+    predict.add_argument("--out", metavar="FILE", help="by default, standard output")
+    predict.add_argument("--keep", type=_list, action="extend", default=[], metavar="COL,…", help="columns to copy")
+
+    evaluate = command("evaluate", "print a model's metrics on labelled rows, as JSON")
+    evaluate.add_argument("model", metavar="DIR", help="what `train` wrote, or a .keras file")
+    _add_data(evaluate)
+    evaluate.add_argument("--group", metavar="COL", help="the column of users or sessions, for GAUC")
+    evaluate.add_argument("--report", metavar="FILE", help="also write an HTML report")
+    evaluate.add_argument(
+        "--by", type=_list, action="extend", default=[], metavar="COL,…", help="the report's segments"
+    )
+
+    compare = command("compare", "train several models on one split, and print their scores")
+    _add_data(compare)
+    compare.add_argument("--models", type=_list, nargs="+", metavar="A,B,…", help="default: lr,fm,fnn,deepfm")
+    _add_training(compare)
+
+    demo = command("demo", "run FM to FNN to SavedModel on a simulated click log")
+    demo.add_argument("--out", metavar="DIR", help="where to keep the export; by default it is not kept")
+    demo.add_argument("--rows", type=int, default=200_000, metavar="N")
+    return top
+
+
+@contextlib.contextmanager
+def _without_native_logs() -> Iterator[None]:
+    """TensorFlow's libraries write notices as they load, whatever their log level. They are shown only on failure."""
+    with tempfile.TemporaryFile() as notices:
+        original = os.dup(2)
+        os.dup2(notices.fileno(), 2)
+        try:
+            yield
+        except BaseException:
+            notices.seek(0)
+            os.write(original, notices.read())
+            raise
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+
+
+def _tell(kind: str, message: Any) -> None:
+    print(f"keras-ctr: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+        with _without_native_logs():
+            from keras_ctr import cli
+
+            cli.start_tensorflow(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+            getattr(cli, arguments.command)(arguments)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (ValueError, OSError, ImportError, FloatingPointError) as error:
+        _tell("error", error)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

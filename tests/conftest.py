@@ -1,0 +1,35 @@
+import keras
+import pytest
+import tasks
+from support import kinds, mixed_table, require
+
+import keras_ctr as kc
+
+
+@pytest.fixture(scope="session")
+def data():
+    require(tasks.DATA.is_dir(), f"the real data is not at {tasks.DATA}: set KERAS_CTR_DATA")
+    return tasks.DATA
+
+
+@pytest.fixture(scope="session")
+def clicks():
+    return kc.datasets.make_clicks(6000, click_rate=0.3)[:2]
+
+
+@pytest.fixture(scope="session")
+def mixed_fm():
+    """An FM trained on every kind of field. Tests must leave it as it is."""
+    keras.utils.set_random_seed(0)
+    X, y = mixed_table()
+    fm = kc.models.FM(kc.FieldEncoder(kinds()).fit(X), 4, stddev=0.3)
+    fm.fit(X, y, batch_size=128, epochs=3, verbose=0)
+    return fm
+
+
+@pytest.fixture(scope="session")
+def mixed_fnn(mixed_fm):
+    keras.utils.set_random_seed(0)
+    fnn = kc.models.FNN(mixed_fm.encoder, 4, (8,))
+    fnn.fit(*mixed_table(), batch_size=128, epochs=2, verbose=0, callbacks=[kc.callbacks.FMWeightTransfer(mixed_fm)])
+    return fnn

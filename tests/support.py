@@ -1,0 +1,116 @@
+"""Tables and helpers that several tests use."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+import keras_ctr as kc
+from keras_ctr.layers.field_embedding import embedding_of
+
+ROOT = Path(__file__).parents[1]
+# Arguments that make `CTRClassifier` run a single trial of each stage.
+QUICK = {"l2": (1e-4, 1e-4, 0.002), "max_epochs": 4, "random_state": 0}
+ONE_START = {"scale": 1.0, "distillation": 0.5, "model_params": {"hidden_units": (16,), "batch_norm": False}}
+
+
+def require(condition, reason):
+    if not condition:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def kinds():
+    return {
+        "page": kc.fields.Hashed(16),
+        "history": kc.fields.Sequence("item", max_length=4),
+        "words": kc.fields.MultiValued(pooling="sum", weights="scores"),
+        "genres": kc.fields.MultiValued(separator="|"),
+    }
+
+
+def mixed_table(rows=512, seed=0):
+    """Every kind of field, under awkward names, with gaps."""
+    rng = np.random.default_rng(seed)
+
+    def lists(values):
+        return [rng.choice(values, rng.integers(4)).tolist() for _ in range(rows)]
+
+    X = pd.DataFrame(
+        {
+            "user id": rng.choice(["ann", "line\nbreak", 'a "quote"', "😀", "007", "7", None], rows),
+            "item": rng.integers(12, size=rows),
+            "价格": np.where(rng.random(rows) < 0.1, np.nan, rng.lognormal(size=rows)),
+            "a/b.c": rng.choice([1.0, 2.0, np.nan], rows),
+            "A/B.C": rng.random(rows) < 0.5,
+            7: pd.Timestamp("2024-03-01") + pd.to_timedelta(rng.integers(10**6, size=rows), "s"),
+            "page": rng.integers(100, size=rows).astype(str),
+            "history": lists(range(12)),
+            "words": lists(["x", "y", "z"]),
+            "genres": ["|".join(cell) for cell in lists(["drama", "war", "crime"])],
+        }
+    )
+    X["scores"] = [rng.random(len(cell)).tolist() for cell in X["words"]]
+    return X, (rng.random(rows) < np.where(X["item"] % 2, 0.7, 0.2)).astype(int)
+
+
+def new_rows():
+    """Rows for a model of `mixed_table`, with unseen and missing values and a long list."""
+    X = mixed_table(24, seed=1)[0].astype({"item": "Int64"})
+    X.loc[0, ["user id", "item", "价格", "a/b.c", "page", "genres"]] = ["new", 99, 1e12, 5.0, "new", "new|war"]
+    X.loc[1, ["user id", "item", "价格", "a/b.c", 7, "page", "genres"]] = None
+    X.at[2, "history"], X.at[3, "history"] = list(range(30)), None
+    return X
+
+
+def request(frame, signature):
+    """What a client sends for `frame`, from `signature.json` alone."""
+
+    def cell(value, dtype):
+        if pd.isna(value):
+            return "" if dtype == "string" else np.nan
+        return float(value) if dtype != "string" else value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+    columns = {}
+    for name, spec in signature.items():
+        values = frame.rename(columns=str)[name].tolist()
+        if len(spec["shape"]) == 1:
+            columns[name] = [cell(value, spec["dtype"]) for value in values]
+        else:
+            rows = [list(value) if np.ndim(value) else [] for value in values]
+            width = max(map(len, rows))
+            columns[name] = [[cell(v, spec["dtype"]) for v in row + [None] * (width - len(row))] for row in rows]
+    return columns
+
+
+def signature_of(export):
+    return json.loads(Path(export, "signature.json").read_text(encoding="utf-8"))
+
+
+def tensors(frame, signature):
+    return {name: tf.constant(values, signature[name]["dtype"]) for name, values in request(frame, signature).items()}
+
+
+def served(export, frame):
+    return tf.saved_model.load(str(export)).serve(tensors(frame, signature_of(export))).numpy()
+
+
+def predict(model, X):
+    return model.predict(X, verbose=0)
+
+
+def table_of(model):
+    model.settle()
+    return embedding_of(model).table.numpy()
+
+
+def python(*arguments, **options):
+    """Runs a fresh process, which must end well."""
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done

@@ -1,0 +1,83 @@
+import json
+import random
+import time
+
+import pytest
+from cluster import finish, output, started
+from numpy.testing import assert_allclose
+from support import ONE_START, QUICK, ROOT
+
+import keras_ctr as kc
+from keras_ctr.training.checkpoint import Checkpoint
+from keras_ctr_cli import main
+
+
+def test_an_interrupted_fit_goes_on_from_its_stage_and_round(clicks, tmp_path, monkeypatch):
+    classifier, save, saved = kc.CTRClassifier(**QUICK | ONE_START, checkpoint=tmp_path), Checkpoint.save, []
+
+    def save_then_fail(self, name, facts, weights):
+        save(self, name, facts, weights)
+        saved.append((name[:7], len(facts.get("losses", ()))))
+        if saved[-1] == ("network", 2) and saved.count(saved[-1]) == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "save", save_then_fail)
+    with pytest.raises(KeyboardInterrupt):
+        classifier.fit(*clicks)
+    (path,) = tmp_path.glob("network*")
+    before = len(saved)
+    expected = classifier.fit(*clicks).predict_proba(clicks[0])
+    assert saved[before] == ("network", 3)
+
+    before = len(saved)
+    assert_allclose(classifier.fit(*clicks).predict_proba(clicks[0]), expected, atol=1e-6)
+    assert len(saved) == before
+    with pytest.raises(ValueError, match="differs in its .*rows"):
+        classifier.fit(clicks[0][1:], clicks[1][1:])
+    path.write_bytes(path.read_bytes()[:-99])
+    with pytest.raises(ValueError, match="network.*damaged"):
+        classifier.fit(*clicks)
+
+
+def kill_during(commands, folder, trials):
+    """Kills the last process at a random moment after `folder` has got this many files."""
+    with started(*commands) as processes:
+        while len(list(folder.glob("*.npz"))) < trials:
+            assert all(process.poll() is None for process in processes), output(processes[-1])[-3000:]
+            time.sleep(0.01)
+        time.sleep(random.uniform(0, 0.3))
+        assert processes[-1].poll() is None
+        processes[-1].kill()
+
+
+def test_jobs_that_are_killed_end_like_an_undisturbed_one(tmp_path):
+    X, y, _ = kc.datasets.make_clicks(60_000, click_rate=0.3)
+    X.assign(y=y).drop(columns=["user", "item"]).to_csv(tmp_path / "log.csv", index=False)
+
+    def arguments(name, out):
+        options = [
+            "--label",
+            "y",
+            "--model",
+            "fwfm",
+            "--seed",
+            "0",
+            "--max-epochs",
+            "5",
+            "--checkpoint",
+            tmp_path / name,
+        ]
+        return [str(argument) for argument in ["train", tmp_path / "log.csv", "--out", tmp_path / out, *options]]
+
+    def auc(out):
+        return json.loads((tmp_path / out / "metrics.json").read_text())["auc"]
+
+    assert main(arguments("calm", "calm_out")) == 0
+    for name, outs, kills in (("single", ["single_out"], (2, 5)), ("pair", ["chief_out", "other_out"], (3,))):
+        commands = [[ROOT / "keras_ctr_cli.py", *arguments(name, out)] for out in outs]
+        for trials in kills:
+            kill_during(commands, tmp_path / name, trials)
+            assert not list((tmp_path / outs[0]).iterdir())
+        finish(*commands)
+        assert auc(outs[0]) == pytest.approx(auc("calm_out"), abs=0.003)
+    assert not (tmp_path / "other_out").exists()

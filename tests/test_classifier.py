@@ -1,0 +1,165 @@
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import ONE_START, QUICK, served, signature_of
+
+import keras_ctr as kc
+from keras_ctr.tables import as_table
+from keras_ctr.training import columns, holdout
+
+
+def quick(model="fm", **options):
+    return kc.CTRClassifier(model, **QUICK | options)
+
+
+def test_the_default_beats_a_linear_model_and_shows_its_choices():
+    X, y, _ = kc.datasets.make_clicks(30_000, click_rate=0.3)
+    labels = np.where(y, "yes", "no")
+    classifier = kc.CTRClassifier(random_state=0, max_epochs=12).fit(X[:20_000], labels[:20_000])
+    linear = quick("lr", scale=0).fit(X[:20_000], y[:20_000])
+    p, baseline = (model.predict_proba(X[20_000:]) for model in (classifier, linear))
+    assert type(classifier.model_) is kc.models.FNN and list(classifier.classes_) == ["no", "yes"]
+    assert roc_auc_score(y[20_000:], p[:, 1]) > roc_auc_score(y[20_000:], baseline[:, 1]) + 0.03
+    assert p[:, 1].mean() == pytest.approx(0.3, rel=0.05)
+    assert {"l2", "batch_size", "learning_rate", "min_count", "scale", "distillation"} <= set(classifier.choices_)
+    assert classifier.trials_.index.str.startswith("FM").sum() >= 2
+    assert_array_equal(pickle.loads(pickle.dumps(classifier)).predict_proba(X[20_000:]), p)
+
+
+def test_overrides_hold_and_a_users_function_is_the_model(clicks):
+    def tiny(encoder):
+        return kc.models.DNN(encoder, 3, (4,))
+
+    classifier = quick(tiny, scale=0.5, distillation=0.2, batch_size=500, min_count=9).fit(*clicks)
+    choices = classifier.choices_
+    assert (choices["scale"], choices["distillation"], choices["batch_size"]) == (0.5, 0.2, 500)
+    assert classifier.model_.penalty == QUICK["l2"] and set(choices["min_count"].values()) == {9}
+    assert type(classifier.model_) is kc.models.DNN and len(classifier.trials_) == 2
+
+
+def test_labels_weights_and_files_in_any_form_give_the_same_model(clicks, tmp_path):
+    X, y = clicks
+    X.assign(y=np.where(y, "b", "a")).to_csv(tmp_path / "a.csv", index=False)
+    expected = quick().fit(X, y).predict_proba(X)
+    assert_array_equal(quick().fit(kc.read(tmp_path / "a.csv", label="y")).predict_proba(X), expected)
+    assert_allclose(quick().fit(X, 2 * y - 1, sample_weight=np.full(len(y), 100)).predict_proba(X), expected, atol=1e-4)
+    assert quick().fit(X, y, sample_weight=1 + 4 * y).predict_proba(X)[:, 1].mean() > 0.6
+
+
+def test_it_is_at_home_in_scikit_learn(clicks):
+    X, y = (part[:1000] for part in clicks)
+    pipeline = make_pipeline(FunctionTransformer(lambda X: X[["site", "slot"]]), quick(max_epochs=1))
+    search = GridSearchCV(pipeline, {"ctrclassifier__min_count": [1, 10_000]}, cv=2, scoring="roc_auc", refit=False)
+    assert search.fit(X, y).best_params_ == {"ctrclassifier__min_count": 1}
+    assert CalibratedClassifierCV(quick(max_epochs=1), cv=2).fit(X, y).predict_proba(X).shape == (1000, 2)
+
+
+CANNOT_APPLY = {
+    "check_sample_weight_equivalence_on_dense_data": "batches are drawn at random, so a weight is not a repeated row",
+    "check_dtype_object": "a column may hold any values, so the error that it expects for a dict is another one",
+}
+
+
+@parametrize_with_checks([quick(max_epochs=3)], expected_failed_checks=lambda _: CANNOT_APPLY)
+def test_scikit_learns_checks(estimator, check):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*gives the label away")
+        check(estimator)
+
+
+@pytest.mark.parametrize(
+    "options, y, message",
+    [
+        ({}, [1, 2, 3, 5], "1, 2, 3, 5"),
+        ({}, [1, 1, 1, 1], "one class"),
+        ({}, [0, 1, None, 1], "missing"),
+        ({"model": "fmm"}, [0, 1, 0, 1], "no model 'fmm'.*deepfm"),
+        ({"split_by_time": "day"}, [0, 1, 0, 1], "no column 'day'"),
+        ({"negative_sample_rate": 10}, [0, 1, 0, 1], "negative_sample_rate"),
+    ],
+)
+def test_mistakes_name_their_cause(options, y, message):
+    with pytest.raises(ValueError, match=message):
+        kc.CTRClassifier(**options).fit(pd.DataFrame({"a": list("abab")}), y)
+
+
+def test_it_warns_of_a_leak_and_of_a_better_fm(clicks):
+    X, y = clicks
+    with pytest.warns(UserWarning) as caught:
+        quick("fnn", **ONE_START, learning_rate=1e-9).fit(X.assign(dwell=y * np.random.rand(len(y))), y)
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "'dwell' alone gives the label away" in messages and "The FM validated better" in messages
+    assert "'user'" not in messages
+
+
+def test_holding_out_by_time_and_by_group():
+    days = pd.date_range("2024-01-01", periods=50).repeat(4)
+    X = pd.DataFrame({"day": days, "text": days.astype(str), "n": np.arange(200), "user": np.arange(200) % 23}).sample(
+        frac=1
+    )
+    for column in ("day", "text", "n"):
+        assert_array_equal(holdout.held_out(as_table(X), None, 0.1, 0, time=column)(np.arange(200)), X["n"] >= 180)
+    marks = holdout.held_out(as_table(X), None, 0.2, 0, group="user")(np.arange(200))
+    assert not set(X["user"][marks]) & set(X["user"][~marks]) and 40 <= marks.sum() < 50
+
+
+def test_new_users_at_validation_train_the_unknown_row(clicks):
+    rates = quick(split_by_group="user", refit=False).fit(*clicks).choices_["unknown_rate"]
+    assert rates[0] > 0.2 and max(rates[1:]) < 0.05
+
+
+def test_counts_become_numbers_and_ids_stay_ids():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"count": (1e5 ** rng.random(20_000)).astype(int), "id": rng.integers(300, size=20_000)})
+    X["popular"], X["row"] = rng.integers(900, size=20_000), np.arange(20_000)
+    logit = np.log(X["count"]) / 5 + rng.normal(size=300)[X["id"]] - X["popular"] / 400 + X["row"] / 10_000
+    kinds = columns.whole_number_kinds(X, 1.0 * (rng.logistic(size=20_000) < logit).to_numpy(), X.columns, False)
+    assert {name: type(kind).__name__ for name, kind in kinds.items()} == {"count": "Numeric", "id": "Categorical"}
+
+
+def test_a_fitted_encoder_keeps_the_serving_signature(tmp_path):
+    y = np.arange(64) % 2
+    first = quick(max_epochs=1).fit(pd.DataFrame({"id": np.arange(64) % 5, "price": np.random.rand(64)}), y)
+    later = pd.DataFrame({"id": np.resize([1, 7, np.nan], 64), "price": np.arange(64), "extra": "x"})
+    second = quick(max_epochs=1, encoder=first.model_.encoder).fit(later, y)
+    for name, classifier in (("first", first), ("second", second)):
+        classifier.model_.export(tmp_path / name)
+    assert signature_of(tmp_path / "first") == signature_of(tmp_path / "second")
+
+
+def test_sampled_negatives_are_corrected_in_python_and_in_the_export(tmp_path):
+    X, y, truth = kc.datasets.make_clicks(600_000, click_rate=0.01)
+    kept = (y == 1) | (np.random.rand(len(y)) < 0.1)
+    kept[500_000:] = False
+    classifier = quick("fnn", **ONE_START, negative_sample_rate=0.1).fit(X[kept], y[kept])
+    classifier.model_.export(tmp_path / "export")
+    for p in (classifier.predict_proba(X[500_000:])[:, 1], served(tmp_path / "export", X[500_000:])):
+        assert p.mean() == pytest.approx(truth[500_000:].mean(), rel=0.05)
+
+
+def test_calibrating_on_other_rows_matches_their_rate_and_keeps_the_order(clicks):
+    X, y = clicks
+    classifier = quick().fit(X[:3000], y[:3000], sample_weight=1 + 3 * y[:3000])
+    before = classifier.predict_proba(X[3000:])[:, 1]
+    after = classifier.calibrate(X[3000:], y[3000:]).predict_proba(X[3000:])[:, 1]
+    assert before.mean() > 0.5 and after.mean() == pytest.approx(y[3000:].mean(), abs=1e-3)
+    assert roc_auc_score(y[3000:], after) == pytest.approx(roc_auc_score(y[3000:], before), abs=1e-5)
+
+
+def test_compare_ranks_models_on_one_split():
+    X = pd.DataFrame(np.random.randint(6, size=(4000, 3)), columns=["a", "b", "day"])
+    y = (X["a"] + X["b"] + (np.random.rand(4000) < 0.1)) % 2
+    table = kc.compare(X, y, ["lr", "fm"], split_by_time="day", l2=QUICK["l2"], max_epochs=4, scale=0)
+    assert list(table.index) == ["fm", "lr"] and table.loc["lr", "behind_low"] > 0.2
+    assert (table["auc_low"] < table["auc"]).all() and (table["auc"] < table["auc_high"]).all()
+    assert table.loc["fm", "parameters"] > 10 * table.loc["lr", "parameters"]

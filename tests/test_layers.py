@@ -1,0 +1,209 @@
+"""Each layer against its paper's formula, written as plain loops over one example."""
+
+from itertools import combinations
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.special import expit, softmax
+
+import keras_ctr as kc
+from keras_ctr import layers
+from keras_ctr.layers.dropout import Dropout
+
+F, K = 4, 3
+PAIRS = list(combinations(range(F), 2))
+
+
+def relu(x):
+    return np.maximum(x, 0)
+
+
+def normal(*shape):
+    return np.random.normal(size=shape).astype("float32")
+
+
+def check(layer, inputs, formula):
+    """Draws all weights at random, and hands them to `formula` after one example's inputs."""
+    arguments = inputs if len(inputs) > 1 else inputs[0]
+    layer(arguments)
+    layer.set_weights([np.abs(normal(*w.shape)) if "variance" in w.name else normal(*w.shape) for w in layer.weights])
+    expected = np.array([formula(*example, *layer.get_weights()) for example in zip(*inputs)])
+    assert_allclose(layer(arguments), expected, rtol=1e-3, atol=1e-4)
+
+    twin = keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(layer))
+    twin(arguments)
+    twin.set_weights(layer.get_weights())
+    assert_allclose(twin(arguments), layer(arguments))
+
+
+@given(st.integers(1, 6), st.integers(1, 5))
+def test_fm_interaction(fields, width):
+    check(layers.FMInteraction(), [normal(3, fields, width)], lambda v: [sum(a @ b for a, b in combinations(v, 2))])
+
+
+def test_biased_field_concat():
+    def formula(w, v, w0):
+        return [*w0, *(number for i in range(F) for number in (*w[i], *v[i]))]
+
+    check(layers.BiasedFieldConcat(), [normal(3, F, 1), normal(3, F, K)], formula)
+
+
+def afm(v, kernel, bias, h):
+    products = [v[i] * v[j] for i, j in PAIRS]
+    attention = softmax([h[:, 0] @ relu(product @ kernel + bias) for product in products])
+    return sum(a * product for a, product in zip(attention, products))
+
+
+def cin(v, *kernels):
+    x, pooled = v, []
+    for kernel in kernels:
+        w = kernel.reshape(len(x), F, -1)
+        x = [sum(w[i, j, h] * x[i] * v[j] for i in range(len(x)) for j in range(F)) for h in range(w.shape[2])]
+        pooled += [row.sum() for row in x]
+    return pooled
+
+
+def autoint(v, query, key, value, residual):
+    def head(i, part):
+        attention = softmax([(v[i] @ query[:, part]) @ (v[j] @ key[:, part]) for j in range(F)])
+        return sum(attention[j] * (v[j] @ value[:, part]) for j in range(F))
+
+    return [relu(np.concatenate([head(i, slice(5)), head(i, slice(5, 10))]) + v[i] @ residual) for i in range(F)]
+
+
+def senet(v, squeeze, excite):
+    weights = relu(relu(np.array([vector.mean() for vector in v]) @ squeeze) @ excite)
+    return [weights[i] * v[i] for i in range(F)]
+
+
+ON_FIELDS = {
+    "inner": (layers.InnerProducts, lambda v: [v[i] @ v[j] for i, j in PAIRS]),
+    "nfm": (layers.BiInteraction, lambda v: sum(v[i] * v[j] for i, j in PAIRS)),
+    "fwfm": (layers.FieldWeightedInteraction, lambda v, r: [sum(r[i, j] * v[i] @ v[j] for i, j in PAIRS)]),
+    "afm": (lambda: layers.AttentionalInteraction(5), afm),
+    "cin": (lambda: layers.CompressedInteraction((5, 2, 3)), cin),
+    "autoint": (lambda: layers.FieldAttention(2, 5), autoint),
+    "senet": (lambda: layers.SqueezeExcitation(2), senet),
+    "all": (lambda: layers.BilinearInteraction("all"), lambda v, w: [v[i] @ w[0] * v[j] for i, j in PAIRS]),
+    "field": (lambda: layers.BilinearInteraction("field"), lambda v, w: [v[i] @ w[i] * v[j] for i, j in PAIRS]),
+    "pair": (
+        lambda: layers.BilinearInteraction("pair"),
+        lambda v, w: [v[i] @ w[n] * v[j] for n, (i, j) in enumerate(PAIRS)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ON_FIELDS)
+def test_layers_on_fields(name):
+    make, formula = ON_FIELDS[name]
+    check(make(), [normal(5, F, K)], formula)
+
+
+def test_field_aware_interaction():
+    def formula(v):
+        return [sum(v[i, j * K : (j + 1) * K] @ v[j, i * K : (i + 1) * K] for i, j in PAIRS)]
+
+    check(layers.FieldAwareInteraction(), [normal(5, F, F * K)], formula)
+
+
+def test_cross_network():
+    def formula(x0, w1, w2, b1, b2):
+        x1 = x0 * (x0 @ w1 + b1) + x0
+        return x0 * (x1 @ w2 + b2) + x1
+
+    check(layers.CrossNetwork(2), [normal(5, 6)], formula)
+
+
+def test_mask_block():
+    def formula(e, x, w1, b1, w2, b2, w, gain, bias):
+        hidden = ((relu(e @ w1 + b1) @ w2 + b2) * x) @ w
+        return relu((hidden - hidden.mean()) / np.sqrt(hidden.var() + 1e-5) * gain + bias)
+
+    check(layers.MaskBlock(5, 2), [normal(5, 6), normal(5, 4)], formula)
+
+
+def test_feature_gate():
+    def formula(x, context, w1, b1, w2, b2):
+        return 2 * expit(relu(context @ w1 + b1) @ w2 + b2) * x
+
+    check(layers.FeatureGate(5), [normal(5, 6), normal(5, 2)], formula)
+
+
+def test_bilinear_fusion():
+    def formula(a, b, linear, w):
+        return linear[:6, 0] @ a + linear[6:, 0] @ b + [a[:3] @ w[0] @ b[:2] + a[3:] @ w[1] @ b[2:]]
+
+    check(layers.BilinearFusion(2), [normal(5, 6), normal(5, 4)], formula)
+
+
+def dice(x, alpha, mean, variance):
+    p = expit((x - mean) / np.sqrt(variance + 1e-8))
+    return p * x + (1 - p) * alpha * x
+
+
+def test_dice_uses_the_batch_in_training_and_its_averages_otherwise():
+    layer, x = layers.Dice(), normal(50, 3)
+    check(layer, [x], dice)
+    assert_allclose(layer(x, training=True), dice(x, layer.alpha.numpy(), x.mean(0), x.var(0)), atol=1e-4)
+
+
+def test_target_attention():
+    def formula(c, history, weights, w, b, alpha, mean, variance, u, u0):
+        scores = [dice(np.concatenate([e, c, e * c]) @ w + b, alpha, mean, variance) @ u + u0 for e in history]
+        return sum(weight * score * e for weight, score, e in zip(weights, scores, history))
+
+    check(layers.TargetAttention(5), [normal(5, K), normal(5, 6, K), relu(normal(5, 6))], formula)
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=5))
+def test_field_embedding_reads_one_table_with_offsets(sizes):
+    def formula(ids, table, *_):
+        return [table[sum(sizes[:field]) + id_] for field, id_ in enumerate(ids)]
+
+    layer, ids = layers.FieldEmbedding(sizes, K), np.random.randint(sizes, size=(4, len(sizes)))
+    layer.table.assign(normal(sum(sizes), 1 + K))
+    assert_allclose(np.concatenate(layer(ids), axis=2), [formula(row, layer.table.numpy()) for row in ids])
+
+
+def test_field_embedding_pools_lists_and_interpolates_numbers():
+    X = {"tags": [["a", "b"], ["a", None], []], "price": [0.5, 1.5, 2.5]}
+    encoder = kc.FieldEncoder().fit(X)
+    layer = layers.FieldEmbedding(encoder, K)
+    v = layer(encoder.transform(X | {"price": [0.5, 1.0, 99.0]}))[1].numpy()
+    (_, missing, a, b), (_, _, low, middle, high) = np.split(layer.table.numpy()[:, 1:], [4])
+    assert_allclose(v, [[(a + b) / 2, low], [a, (low + middle) / 2], [missing, high]], atol=1e-7)
+
+
+@pytest.mark.parametrize("ids", [[[-1, 0]], [[3, 0]], [[0, 5]]])
+def test_an_id_outside_its_field_is_refused(ids):
+    layer = layers.FieldEmbedding([3, 5], K)
+    with pytest.raises(ValueError, match="has ids from 0 to"):
+        layer(np.array(ids))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="outside its field"):
+        tf.function(layer)(tf.constant(ids))
+
+
+def test_the_layers_make_a_users_own_model(tmp_path):
+    ids = keras.Input((2,), dtype="int32")
+    w, v = layers.FieldEmbedding([3, 5], K)(ids)
+    z = keras.ops.concatenate([layers.BiasedFieldConcat()([w, v]), layers.FMInteraction()(v)], axis=1)
+    model = keras.Model(ids, keras.layers.Dense(1, "sigmoid")(z))
+    x = np.random.randint([3, 5], size=(256, 2))
+    for optimizer in (keras.optimizers.Adam(0.05), kc.optimizers.RowAdam(0.05)):
+        model.compile(optimizer, "binary_crossentropy", metrics=[kc.metrics.AUC()])
+        assert model.fit(x, x[:, 0] == 1, epochs=3, verbose=0).history["auc"][-1] > 0.99
+    model.save(tmp_path / "own.keras")
+    assert_allclose(keras.saving.load_model(tmp_path / "own.keras")(x), model(x))
+
+
+def test_dropout_drops_its_share_anew_at_each_call():
+    layer, ones = Dropout(0.3), np.ones((400, 250), "float32")
+    first, second = (layer(ones, training=True).numpy() for _ in range(2))
+    assert_allclose([(first == 0).mean(), first.mean()], [0.3, 1], atol=0.01)
+    assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < 0.01
+    assert_allclose(layer(ones), ones)

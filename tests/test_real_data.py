@@ -1,0 +1,75 @@
+"""Floors of accuracy on real data."""
+
+import keras
+import numpy as np
+import pytest
+import tasks
+from sklearn.metrics import roc_auc_score
+from support import predict
+
+import keras_ctr as kc
+
+pytestmark = pytest.mark.usefixtures("data")
+
+
+def auc(model, X, y):
+    return roc_auc_score(y, predict(model, X))
+
+
+def test_fm_and_both_forms_of_fnn_on_ml_100k():
+    task = tasks.ml_100k()
+    encoder = kc.FieldEncoder().fit(task.train[0])
+
+    def fit(model, *callbacks, epochs=20):
+        stop = keras.callbacks.EarlyStopping(patience=5, restore_best_weights=True)
+        return model.fit(*task.train, 1024, epochs, 0, [stop, *callbacks], validation_data=task.validation).history
+
+    fm = kc.models.FM(encoder, 20)
+    fit(fm)
+    assert auc(fm, *task.test) >= 0.780
+    for form in ({}, {"activation": "relu", "field_bias": False}):
+        started, random = (kc.models.FNN(encoder, 20, (32, 48, 32), **form) for _ in range(2))
+        assert fit(started, kc.callbacks.FMWeightTransfer(fm))["val_auc"][0] > fit(random, epochs=1)["val_auc"][0]
+        assert auc(started, *task.test) >= 0.780
+
+
+def test_the_default_classifier_on_the_criteo_sample():
+    task = tasks.criteo()
+    p = kc.CTRClassifier(random_state=0).fit(*task.train, validation_data=task.validation).predict_proba(task.test[0])
+    assert roc_auc_score(task.test[1], p[:, 1]) > 0.762
+    assert p[:, 1].mean() == pytest.approx(task.test[1].mean(), rel=0.06)
+
+
+@pytest.mark.parametrize(
+    "path, options, fields",
+    [
+        (
+            "criteo-sample/train.tsv.gz",
+            {"label": "y", "names": ["y", *tasks.CRITEO_COUNTS, *tasks.CRITEO_CATEGORIES]},
+            39,
+        ),
+        ("frappe/test.libfm.gz", {}, 10),
+        ("ipinyou-sample/train.fm.txt.gz", {"field_map": tasks.DATA / "ipinyou-sample/featindex.fm.txt.gz"}, 16),
+    ],
+    ids=["criteo", "frappe", "ipinyou"],
+)
+def test_files_train_as_they_are(data, path, options, fields):
+    files = kc.read(data / path, **options)
+    model = kc.models.FM(kc.FieldEncoder().fit(files), 4)
+    assert len(model.encoder.fields_) == fields
+    assert model.fit(files, epochs=3, validation_split=0.2, verbose=0).history["auc"][-1] > 0.7
+
+
+def test_ml_1m_trains_with_its_genres():
+    task = tasks.ml_1m()
+    X, y = (part[:200_000] for part in task.train)
+    model = kc.models.FNN(kc.FieldEncoder().fit(X), 4, (16,))
+    model.fit(X, y, epochs=2, verbose=0)
+    assert len(kc.embeddings.get(model, "genres")) == 18 and auc(model, *task.validation) > 0.76
+
+
+def test_the_amazon_histories_train():
+    task = tasks.amazon()
+    model = kc.models.DIN(kc.FieldEncoder(tasks.AMAZON_FIELDS).fit(task.train[0]), 4, (16,), learning_rate=0.01)
+    model.fit(*task.train, verbose=0)
+    assert np.isfinite(predict(model, task.test[0])).all() and auc(model, *task.test) > 0.62

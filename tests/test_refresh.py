@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.metrics import roc_auc_score
+from support import mixed_table, new_rows, predict
+
+import keras_ctr as kc
+
+
+def test_growing_changes_no_prediction_and_leaves_the_old_model(mixed_fnn):
+    X = pd.concat([mixed_table()[0], new_rows(), new_rows()] + [new_rows()[:3]] * 4)
+    before, summary = predict(mixed_fnn, X), repr(mixed_fnn.encoder)
+    grown = kc.refresh.grow(mixed_fnn, X)
+    assert_array_equal(predict(grown, X), before)
+    assert 99 in kc.embeddings.get(grown, "item").index and "new" in kc.embeddings.get(grown, "genres").index
+    assert (
+        repr(mixed_fnn.encoder) == summary
+        and grown.optimizer.iterations.numpy() == mixed_fnn.optimizer.iterations.numpy()
+    )
+
+
+def test_unseen_shares():
+    encoder = kc.FieldEncoder().fit({"a": ["x", "y"], "tags": [["p"], ["q"]], "price": [0.5, 1.5]})
+    new = {"a": ["x", "new", None], "tags": [["p", "q", "new"], [], ["p"]], "price": [9.5] * 3}
+    assert kc.refresh.unseen(encoder, new).to_dict() == {"a": 0.5, "tags": 0.25}
+
+
+def daily_logs(days, rows=15_000):
+    """Each day brings 25 new items, which take most of its traffic."""
+    rng = np.random.default_rng(0)
+    users, items = rng.normal(size=(200, 3)), rng.normal(size=(100 + 25 * days, 3))
+    for day in range(days):
+        known = 100 + 25 * day
+        user = rng.integers(200, size=rows)
+        item = np.where(rng.random(rows) < 0.4, rng.integers(known - 25, known, rows), rng.integers(known, size=rows))
+        logit = 0.5 * users[user, 0] + items[item, 0] + 0.6 * (users[user, 1:] * items[item, 1:]).sum(axis=1) - 1
+        yield pd.DataFrame({"user": user, "item": item}).astype(str), rng.logistic(size=rows) < logit
+
+
+def test_refreshing_comes_close_to_retraining():
+    *days, (X, y) = daily_logs(4)
+    days.append((X[:9000], y[:9000]))
+    refreshed = kc.CTRClassifier(random_state=0)
+    stale = refreshed.partial_fit(*days[0]).predict_proba(X[9000:])
+    for day in days[1:]:
+        refreshed.partial_fit(*day)
+    retrained = kc.CTRClassifier(random_state=0).fit(
+        pd.concat(X for X, _ in days), np.concatenate([y for _, y in days])
+    )
+    fresh, best = (model.predict_proba(X[9000:]) for model in (refreshed, retrained))
+    stale, fresh, best = (roc_auc_score(y[9000:], p[:, 1]) for p in (stale, fresh, best))
+    assert stale + 0.05 < fresh > best - 0.005, (stale, fresh, best)
+    with pytest.raises(ValueError, match="found 0, 2"):
+        refreshed.partial_fit(X[:2], [0, 2])

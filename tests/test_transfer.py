@@ -1,0 +1,69 @@
+import keras
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from support import kinds, mixed_table, table_of
+
+import keras_ctr as kc
+from keras_ctr.callbacks import FMWeightTransfer
+
+X, y = mixed_table()
+
+
+def start(model, fm, scale=1.0):
+    """Runs the callback as `fit` does, and no step."""
+    model.fit(X, y, epochs=0, verbose=0, callbacks=[FMWeightTransfer(fm, scale)])
+
+
+@pytest.mark.parametrize("scale", [1.0, 0.25])
+def test_the_copy_is_exact_and_leaves_the_fm_alone(mixed_fm, scale):
+    before, fnn = mixed_fm.get_weights(), kc.models.FNN(mixed_fm.encoder, 4, (8,))
+    start(fnn, mixed_fm, scale)
+    (concat,) = (layer for layer in fnn.layers if isinstance(layer, kc.layers.BiasedFieldConcat))
+    assert_array_equal(table_of(fnn), scale * table_of(mixed_fm))
+    assert_allclose(concat.w0.numpy(), scale * mixed_fm.layers[-1].bias.numpy())
+    assert_equal(mixed_fm.get_weights(), before)
+
+
+def test_the_plain_form_takes_only_the_vectors(mixed_fm):
+    plain = kc.models.FNN(mixed_fm.encoder, 4, (8,), "relu", field_bias=False)
+    start(plain, mixed_fm)
+    assert_array_equal(table_of(plain), table_of(mixed_fm)[:, 1:])
+
+
+def test_it_copies_once_through_reloads_and_recompiles(mixed_fm, mixed_fnn, tmp_path):
+    mixed_fnn.save(tmp_path / "m.keras")
+    mixed_fnn.save_weights(tmp_path / "m.weights.h5")
+    loaded, refilled = keras.saving.load_model(tmp_path / "m.keras"), kc.models.FNN(mixed_fm.encoder, 4, (8,))
+    refilled.load_weights(tmp_path / "m.weights.h5")
+    loaded.compile("sgd")
+    assert not np.allclose(table_of(mixed_fnn), table_of(mixed_fm))
+    for model in (loaded, refilled):
+        start(model, mixed_fm)
+        assert_array_equal(table_of(model), table_of(mixed_fnn))
+
+
+def test_two_fits_equal_one_long_one(mixed_fm):
+    tables = []
+    for fits in ([2], [1, 1]):
+        keras.utils.set_random_seed(0)
+        fnn = kc.models.FNN(mixed_fm.encoder, 4, (8,))
+        for epochs in fits:
+            fnn.fit(X, y, 256, epochs, verbose=0, shuffle=False, callbacks=[FMWeightTransfer(mixed_fm)])
+        tables.append(table_of(fnn))
+    assert_allclose(*tables, atol=1e-6)
+
+
+def test_a_model_trained_from_random_weights_is_refused(mixed_fm):
+    fnn = kc.models.FNN(mixed_fm.encoder, 4, (8,))
+    fnn.fit(X, y, batch_size=512, verbose=0)
+    with pytest.raises(ValueError, match="already trained"):
+        start(fnn, mixed_fm)
+
+
+def test_another_width_or_vocabulary_names_the_field(mixed_fm):
+    with pytest.raises(ValueError, match="embedding_dim=4.*embedding_dim=5.*'user id'"):
+        start(kc.models.FNN(mixed_fm.encoder, 5), mixed_fm)
+    renamed = kc.FieldEncoder(kinds()).fit(X.assign(genres=X["genres"].str.upper()))
+    with pytest.raises(ValueError, match="'genres' has another vocabulary"):
+        start(kc.models.FNN(renamed, 4), mixed_fm)

@@ -1,0 +1,95 @@
+"""The contract of every model in `kc.models`. A new model is picked up by its name there."""
+
+import inspect
+
+import keras
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import roc_auc_score
+from support import mixed_table, new_rows, predict, served, table_of
+
+import keras_ctr as kc
+from keras_ctr.layers.field_embedding import embedding_of
+
+every_model = pytest.mark.parametrize("name", [name for name in kc.models.__all__ if name != "CTRModel"])
+
+
+def build(name, encoder, **options):
+    model = getattr(kc.models, name)
+    small = {"hidden_units": (32, 16)} if "hidden_units" in inspect.signature(model).parameters else {}
+    return model(encoder, embedding_dim=4, **small | options)
+
+
+def gradients(model, X, y):
+    with tf.GradientTape() as tape:
+        loss = keras.losses.binary_crossentropy(y[:, None], model(model.encoder.transform(X), training=True))
+    return tape.gradient(loss, model.trainable_weights)
+
+
+@every_model
+def test_it_learns_a_planted_interaction_unless_it_is_linear(name):
+    X = pd.DataFrame(np.random.randint(6, size=(4096, 3)), columns=["a", "b", "noise"])
+    y = (X["a"] + X["b"]) % 2
+    model = build(name, kc.FieldEncoder().fit(X), learning_rate=0.02, stddev=0.1)
+    model.fit(X[:3072], y[:3072], batch_size=128, epochs=6, verbose=0)
+    auc = roc_auc_score(y[3072:], model(model.encoder.transform(X[3072:])))
+    assert model._sparse_step and (auc < 0.6 if name == "LR" else auc > 0.95)
+
+
+@every_model
+@pytest.mark.parametrize("columns", [["item"], ["价格", "other"]], ids=["one field", "numbers only"])
+def test_it_takes_the_smallest_tables(name, columns):
+    X, y = mixed_table(64)
+    X = X.assign(other=np.random.rand(64))[columns]
+    model = build(name, kc.FieldEncoder().fit(X))
+    model.use_xla = len(columns) == 1  # numbers pass through XLA in the test of all kinds
+    assert np.isfinite(model.fit(X, y, batch_size=64, epochs=2, verbose=0).history["loss"]).all()
+
+
+@every_model
+def test_it_takes_all_kinds_and_the_transfer_and_is_the_same_everywhere(name, mixed_fm, tmp_path):
+    (X, y), new = mixed_table(), new_rows()
+    model, transfer = build(name, mixed_fm.encoder), kc.callbacks.FMWeightTransfer(mixed_fm)
+    model.fit(X, y, epochs=0, verbose=0, callbacks=[transfer])
+    copied = table_of(mixed_fm)[:, 1 - embedding_of(model).field_bias :][:, : table_of(model).shape[1]]
+    assert_array_equal(table_of(model)[:, : copied.shape[1]], copied)
+
+    model.fit(X, y, batch_size=256, verbose=0, callbacks=[transfer])
+    for weight, gradient in zip(model.trainable_weights, gradients(model, X, y), strict=True):
+        assert gradient is not None and np.any(tf.convert_to_tensor(gradient)), weight.path
+
+    expected, encoded = predict(model, new), model.encoder.transform(new)
+    model.save(tmp_path / "model.keras")
+    model.export(tmp_path / "export")
+    model.export(tmp_path / "model.onnx", format="onnx")
+    assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(encoded), expected, atol=1e-5)
+    assert_allclose(served(tmp_path / "export", new), expected, atol=1e-5)
+    assert_allclose(
+        onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["probability"], encoded)[0], expected, atol=1e-5
+    )
+
+
+def test_din_finds_the_candidate_in_a_history_where_the_mean_cannot():
+    rng, rows = np.random.default_rng(0), 24_576
+    histories = rng.integers(300, size=(rows, 20))
+    y = rng.integers(2, size=rows)
+    X = pd.DataFrame({"item": np.where(y, histories[:, 7], rng.integers(300, size=rows)), "seen": list(histories)})
+    encoder = kc.FieldEncoder({"seen": kc.fields.Sequence("item")}).fit(X)
+    aucs = {}
+    for name in ("DIN", "DNN"):
+        model = getattr(kc.models, name)(encoder, 8, (32,), learning_rate=0.02, stddev=0.5, frequency_l2=0)
+        model.fit(X[:20_480], y[:20_480], batch_size=256, epochs=8, verbose=0)
+        aucs[name] = roc_auc_score(y[20_480:], predict(model, X[20_480:]))
+    assert aucs["DIN"] > 0.9 and aucs["DNN"] < 0.75, aucs
+
+
+def test_padding_does_not_change_din(mixed_fm):
+    model = build("DIN", mixed_fm.encoder, stddev=1.0, unknown_rate=0)
+    encoded = model.encoder.transform(new_rows())
+    padded = {key: np.pad(array, [(0, 0), (0, 9 * key.startswith("bag"))]) for key, array in encoded.items()}
+    for training in (False, True):
+        assert_allclose(model(padded, training=training), model(encoded, training=training), atol=1e-5)

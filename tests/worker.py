@@ -1,0 +1,60 @@
+"""A training job for test_distribute.py. Usage: worker.py single|mirrored|cluster RESULT_FILE"""
+
+import json
+import sys
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import keras_ctr as kc
+
+mode, result = sys.argv[1:]
+if mode == "mirrored":
+    (cpu,) = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+strategies = {
+    "mirrored": lambda: tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]),
+    "cluster": tf.distribute.MultiWorkerMirroredStrategy,
+}
+strategy = strategies.get(mode, tf.distribute.get_strategy)()
+index = strategy.cluster_resolver.task_id if mode == "cluster" else 0
+
+keras.utils.set_random_seed(0)
+X, y, _ = kc.datasets.make_clicks(40_001)
+train, test = (X[:30_001], y[:30_001]), (X[30_001:], y[30_001:])
+encoder = kc.FieldEncoder().fit(train[0])
+with strategy.scope():
+    fm, fnn = kc.models.FM(encoder, 4, frequency_l2=0.03), kc.models.FNN(encoder, 4, (8,), batch_norm=True)
+fm.fit(*train, 1024, 4, verbose=0)
+history = fnn.fit(*train, 1024, 2, 0, [kc.callbacks.FMWeightTransfer(fm)], validation_data=test).history
+facts = {"val_auc": history["val_auc"][-1], "fm_auc": kc.report(test[1], fm.predict(test[0], verbose=0)).metrics["auc"]}
+if not index:  # needs no other worker
+    facts["auc"] = kc.report(test[1], fnn.predict(test[0], verbose=0)).metrics["auc"]
+    fnn.save(result + ".keras")
+    fnn.export(result + ".export")
+
+# Each worker brings rows of its own, and one has far fewer.
+fm.fit(*(part[: 100 if index else 3000] for part in train), 512, verbose=0)
+copies = [[copy.numpy() for copy in strategy.experimental_local_results(w.value)] for w in fm.weights + fnn.weights]
+facts["copies_equal"] = all(np.array_equal(weight[0], weight[-1]) for weight in copies)
+np.save(result + ".npy", np.concatenate([weight[0].ravel() for weight in copies]))
+
+# What a step hands to the all-reduce, for two sizes of the table.
+facts["reduced_bytes"], reduced = [], tf.Variable(0)
+for buckets in (1000, 1_000_000):
+    with strategy.scope():
+        model = kc.models.FM(kc.FieldEncoder({"user": kc.fields.Hashed(buckets)}).fit(X), 4)
+    reduce = model.optimizer._all_reduce_sum_gradients
+
+    def counting(pairs, reduce=reduce):
+        pairs = reduce(pairs)
+        tensors = tf.nest.flatten([(g.values, g.indices) if isinstance(g, tf.IndexedSlices) else g for g, _ in pairs])
+        reduced.assign(4 * tf.add_n([tf.size(tensor) for tensor in tensors]))
+        return pairs
+
+    model.optimizer._all_reduce_sum_gradients = counting
+    model.fit(X[:256], y[:256], 256, verbose=0, shuffle=False)
+    facts["reduced_bytes"].append(int(reduced))
+with open(result, "w") as file:
+    json.dump(facts, file)
