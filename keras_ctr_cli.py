@@ -1,4 +1,4 @@
-"""The arguments of `keras-ctr`. They stand outside the package, whose import loads TensorFlow, so `--help` is instant."""
+"""The arguments of `keras-ctr`. Importing the package loads TensorFlow, so they stand outside: `--help` is instant."""
 
 from __future__ import annotations
 

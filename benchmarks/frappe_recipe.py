@@ -7,7 +7,8 @@ import keras_ctr as kc
 BATCH, LEARNING_RATE, MOST_EPOCHS = 4096, 1e-3, 100
 DEEP = {"hidden_units": (400, 400, 400), "activation": "relu", "batch_norm": True}
 
-# Name: published AUC, L2 on every row in Keras's terms, and the model's own settings.
+# Name: published AUC, L2 on every row in Keras's terms, and the model's own settings. docs/models.md lists where these
+# depart from the published ones.
 MODELS = {
     "DNN": (0.9833, 0.025, DEEP | {"dropout": 0.2}),
     "DeepFM": (0.9842, 0.025, DEEP | {"dropout": 0.2}),
@@ -15,8 +16,8 @@ MODELS = {
     "FFM": (0.9786, 5e-7, {}),
     "FwFM": (0.9776, 2.5e-6, {"learning_rate": 5e-3}),
     "WideDeep": (0.9841, 0.05, DEEP | {"dropout": 0.6}),
-    "NFM": (0.9804, 5e-5, DEEP | {"dropout": 0.4, "batch_norm": False}),
-    "PNN": (0.9841, 0.025, DEEP | {"dropout": 0.3, "batch_norm": False}),
+    "NFM": (0.9804, 5e-5, DEEP | {"dropout": 0.4, "batch_norm": False, "learning_rate": 5e-3}),
+    "PNN": (0.9841, 0.025, DEEP | {"dropout": 0.3}),
     "DCNv2": (0.9845, 0.025, DEEP | {"dropout": 0.4, "cross_layers": 4}),
     "xDeepFM": (0.9845, 0.05, DEEP | {"dropout": 0.2, "cin_units": (64,)}),
     "FiBiNET": (0.9832, 0.025, DEEP | {"dropout": 0.3, "reduction": 2}),
@@ -32,8 +33,8 @@ MODELS = {
         | {"hidden_units": (400,), "dropout": 0.4, "second_units": (100,), "second_dropout": 0.4}
         | {"heads": 5, "gate_units": 400, "contexts": (["user"], ["item"])},
     ),
-    "AFM": (0.9697, 5e-6, {"attention_dim": 128, "dropout": 0.1}),
-    "AutoInt": (0.9831, 0.025, {"hidden_units": (), "attention_layers": 6, "heads": 4, "head_dim": 32}),
+    "AFM": (0.9697, 5e-6, {"attention_dim": 32, "dropout": 0.1, "learning_rate": 1e-2}),
+    "AutoInt": (0.9831, 0.025, DEEP | {"dropout": 0.2, "attention_layers": 2, "heads": 2, "head_dim": 16}),
 }
 
 

@@ -133,7 +133,7 @@ class RowAdam(keras.optimizers.Optimizer):
         self._settled_at.assign(self._clock)
 
     def take_over(self, other: RowAdam, sources: np.ndarray) -> None:
-        """Goes on where a settled optimizer stood. Row i of this one's table continues row `sources[i]` of that one's."""
+        """Goes on where a settled optimizer stood. Row i of the table continues the other's row `sources[i]`."""
         for mine, theirs in zip(self.variables, other.variables, strict=True):
             mine.assign(theirs.numpy() if mine.shape == theirs.shape else theirs.numpy()[sources])
 

@@ -157,7 +157,8 @@ def update(table: TableState, rows: tf.Tensor, count: tf.Tensor, gradient: tf.Te
     def body(places: tf.Tensor, values: tf.Tensor, state: tf.Tensor) -> list[tf.Tensor]:
         chunk = tf.gather(rows, places)
         results = table._replace(values=values, state=state).take(chunk).stepped(tf.gather(gradient, places), *scalars)
-        return [tf.tensor_scatter_nd_update(old, chunk[:, None], new) for old, new in zip((values, state), results)]
+        pairs = zip((values, state), results, strict=True)
+        return [tf.tensor_scatter_nd_update(old, chunk[:, None], new) for old, new in pairs]
 
     values, state = _in_chunks(body, count, [table.values.read_value(), table.state.read_value()])
     table.values.assign(values)

@@ -12,7 +12,7 @@ from keras_ctr.steps import quiet_tracing
 
 
 class Logits:
-    """Called with encoded rows, gives their logits, `(rows,)`: as trained or, if `calibrated`, as `predict` has them."""
+    """Called with encoded rows, gives their logits, `(rows,)`: as trained, or `calibrated` as in `predict`."""
 
     def __init__(self, model: CTRModel, calibrated: bool = False) -> None:
         self.model, self.specs, last = model, embedding_of(model).layout.specs(), model.layers[-1]

@@ -48,7 +48,7 @@ class SparseStep:
             y_pred = model(x, training=True)
             loss = model.compute_loss(x, y, y_pred, sample_weight, training=True)
             scaled = optimizer.scale_loss(loss)
-        gradient, *gradients = tape.gradient(scaled, [values, *others], unconnected_gradients="zero")
+        gradient, *gradients = tape.gradient(scaled, [values, *(w.value for w in others)], unconnected_gradients="zero")
 
         summed = tf.math.unsorted_segment_sum(tf.convert_to_tensor(gradient), places, tf.size(touched))
         if tf.distribute.has_strategy():

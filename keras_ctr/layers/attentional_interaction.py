@@ -2,7 +2,7 @@ from typing import Any
 
 from keras import KerasTensor, ops
 
-from keras_ctr.layers.shapes import FieldLayer, Shape, pairs, pick, register
+from keras_ctr.layers.shapes import FieldLayer, Shape, pairs, pick, register, softmax
 
 
 @register
@@ -28,7 +28,7 @@ class AttentionalInteraction(FieldLayer):
         first, second = pairs(v.shape[1])
         products = pick(v, first) * pick(v, second)
         scores = ops.matmul(ops.relu(ops.matmul(products, self.kernel) + self.bias), self.h)
-        return ops.sum(ops.softmax(scores, axis=1) * products, axis=1)
+        return ops.sum(softmax(scores, axis=1) * products, axis=1)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"attention_dim": self.attention_dim}

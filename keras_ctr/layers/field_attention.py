@@ -2,7 +2,7 @@ from typing import Any
 
 from keras import KerasTensor, ops
 
-from keras_ctr.layers.shapes import FieldLayer, Shape, register
+from keras_ctr.layers.shapes import FieldLayer, Shape, register, softmax
 
 
 @register
@@ -30,8 +30,7 @@ class FieldAttention(FieldLayer):
             ops.reshape(ops.matmul(v, kernel), (-1, v.shape[1], self.heads, self.head_dim))
             for kernel in (self.query, self.key, self.value)
         )
-        scores = ops.einsum("bihd,bjhd->bhij", query, key)
-        attention = ops.softmax(scores) if v.shape[1] > 1 else ops.ones_like(scores)  # Keras warns of a softmax of one
+        attention = softmax(ops.einsum("bihd,bjhd->bhij", query, key), axis=3)
         mixed = ops.reshape(ops.einsum("bhij,bjhd->bihd", attention, value), (-1, v.shape[1], self.value.shape[1]))
         return ops.relu(mixed + ops.matmul(v, self.residual))
 

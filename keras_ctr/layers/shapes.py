@@ -30,6 +30,11 @@ def pick(x: keras.KerasTensor, fields: np.ndarray) -> keras.KerasTensor:
     return ops.einsum("bfk,pf->bpk", x, ops.cast(np.eye(x.shape[1])[fields], x.dtype))
 
 
+def softmax(scores: keras.KerasTensor, axis: int) -> keras.KerasTensor:
+    """Keras's, which would warn of an axis of length 1, as a table with one or two fields has."""
+    return ops.ones_like(scores) if scores.shape[axis] == 1 else ops.softmax(scores, axis)
+
+
 def inner_products(left: keras.KerasTensor, right: keras.KerasTensor) -> keras.KerasTensor:
     """`<left_i, right_j>` for all pairs, `(B, F(F - 1) / 2)`."""
     fields = left.shape[1]

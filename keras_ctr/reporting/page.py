@@ -12,6 +12,7 @@ import pandas as pd
 
 from keras_ctr.reporting.scores import METRICS
 
+_TITLE = "Click model report"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; margin: 2rem auto; max-width: 72rem; padding: 0 1rem; color: #222; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 13px; }
@@ -57,7 +58,9 @@ def body(headline: str, tables: Mapping[str, pd.DataFrame], plot: Callable[[], A
 
 
 def document(content: str) -> str:
-    head = (
-        f'<meta charset="utf-8"><title>Click model report</title><link rel="icon" href="data:,"><style>{_STYLE}</style>'
-    )
-    return f'<!doctype html>\n<html lang="en"><head>{head}</head><body><h1>Click model report</h1>{content}</body></html>\n'
+    return f"""<!doctype html>
+<html lang="en">
+<head><meta charset="utf-8"><title>{_TITLE}</title><link rel="icon" href="data:,"><style>{_STYLE}</style></head>
+<body><h1>{_TITLE}</h1>{content}</body>
+</html>
+"""

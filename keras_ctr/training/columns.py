@@ -1,4 +1,4 @@
-"""What the labels tell about single columns: whether whole numbers are quantities, and whether one gives the label away."""
+"""What the labels tell about single columns: which whole numbers are quantities, and which give the label away."""
 
 from __future__ import annotations
 

@@ -135,7 +135,7 @@ def train(
     def train_on(rows: Rows) -> None:
         job.repeat(teacher, "FM, all rows", rows, pace, max(fm_outcome.rounds // 4, 1))
         if start:
-            stage.begin(runner, start)
+            stage.begin(start)
             job.repeat(runner, "network, all rows", stage.taught(rows, start), stage.pace(start), outcome.rounds)
 
     return Trained(runner.model, choices, _finish(job, runner, train_on))
@@ -177,29 +177,21 @@ class _NetworkStage:
         return dataclasses.replace(pace, decay=0.9) if start.normalized else pace
 
     def search(self, fm: Outcome, scale: float | None, distillation: float | None) -> tuple[Runner, Outcome, Start]:
-        best: tuple[Runner, Outcome, Start] | None = None
-        tried = set()
-        for start in self._starts(lambda: 1 - best[1].loss / fm.loss if best else 0.0):
-            start = start._replace(scale=start.scale if scale is None else scale)
-            start = start._replace(
-                distillation=start.distillation * (scale != 0) if distillation is None else distillation
-            )
-            if start in tried:
-                continue
-            tried.add(start)
-            if start.normalized not in self.runners:
-                with seeded(self.job.seed):
-                    self.runners[True] = Runner(self.architecture(self.rates, True), self.job.checkpoint, self.job.seed)
-            runner = self.runners[start.normalized]
-            self.begin(runner, start)
-            outcome = self.job.run(
-                runner, start.name, self.taught(self.job.split.train, start), self.pace(start), best and best[1]
-            )
-            if best is None or outcome.loss < best[1].loss:
-                best = runner, outcome, start
-        assert best is not None
-        best[0].restore(best[1])
-        return best
+        """Tries each start, with the user's values in place of ours, and leaves the network at the best."""
+        outcomes: dict[Start, Outcome] = {}
+
+        def leader() -> Outcome | None:
+            return min(outcomes.values(), key=lambda outcome: outcome.loss, default=None)
+
+        for ours in self._starts(lambda: 1 - min(outcome.loss for outcome in outcomes.values()) / fm.loss):
+            taught = ours.distillation if scale != 0 else 0.0  # a random start gets nothing from the FM
+            start = Start(ours.scale if scale is None else scale, taught if distillation is None else distillation, ours.normalized)
+            if start not in outcomes:
+                runner, rows = self.begin(start), self.taught(self.job.split.train, start)
+                outcomes[start] = self.job.run(runner, start.name, rows, self.pace(start), leader())
+        start = min(outcomes, key=lambda start: outcomes[start].loss)
+        self.runners[start.normalized].restore(outcomes[start])
+        return self.runners[start.normalized], outcomes[start], start
 
     def _starts(self, gain: Callable[[], float]) -> Iterator[Start]:
         """`gain` is the share of the FM's loss that the best network so far has taken off."""
@@ -211,15 +203,20 @@ class _NetworkStage:
         elif self.job.split.honest and gain() >= 0.01:  # the FM's predictions may hold the network back
             yield Start(1.0, 0.0)
 
-    def begin(self, runner: Runner, start: Start) -> None:
+    def begin(self, start: Start) -> Runner:
+        """Puts the network at a start."""
+        if start.normalized not in self.runners:
+            with seeded(self.job.seed):
+                self.runners[True] = Runner(self.architecture(self.rates, True), self.job.checkpoint, self.job.seed)
+        runner = self.runners[start.normalized]
         runner.reset()
         penalty = L2(_NORMALIZED_L2, _NORMALIZED_L2, 0) if start.normalized else self.penalty
         runner.model.regularize(self.architecture.penalty(penalty))
         if start.scale:
             transfer(self.teacher.model, runner.model, start.scale)
-            runner.model.layers[-1].bias.assign(
-                self.teacher.model.layers[-1].bias if start.scale == 1 else [logit(self.job.split.train.click_rate)]
-            )
+            bias = self.teacher.model.layers[-1].bias if start.scale == 1 else [logit(self.job.split.train.click_rate)]
+            runner.model.layers[-1].bias.assign(bias)
+        return runner
 
     def taught(self, rows: Rows, start: Start) -> Rows:
         if not start.distillation:
