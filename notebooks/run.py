@@ -10,7 +10,9 @@ import nbclient
 import nbformat
 
 # What TensorFlow's native libraries log as they load describes the machine, and not the notebook.
-NATIVE_LOG = re.compile(r"^([IEW]\d{4} |WARNING: All log messages before absl|To enable the following instr).*\n?", re.M)
+NATIVE_LOG = re.compile(
+    r"^([IEW]\d{4} |WARNING: All log messages before absl|To enable the following instr).*\n?", re.M
+)
 
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 for path in sys.argv[1:] or sorted(Path(__file__).parent.glob("*.ipynb")):

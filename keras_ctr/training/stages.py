@@ -185,7 +185,11 @@ class _NetworkStage:
 
         for ours in self._starts(lambda: 1 - min(outcome.loss for outcome in outcomes.values()) / fm.loss):
             taught = ours.distillation if scale != 0 else 0.0  # a random start gets nothing from the FM
-            start = Start(ours.scale if scale is None else scale, taught if distillation is None else distillation, ours.normalized)
+            start = Start(
+                ours.scale if scale is None else scale,
+                taught if distillation is None else distillation,
+                ours.normalized,
+            )
             if start not in outcomes:
                 runner, rows = self.begin(start), self.taught(self.job.split.train, start)
                 outcomes[start] = self.job.run(runner, start.name, rows, self.pace(start), leader())
