@@ -64,7 +64,8 @@ class Table:
         found = collections.Counter(self.columns)
         if absent := [name for name in columns if not found[name]]:
             shown = ", ".join(map(repr, self.columns[:20])) + (", …" if len(self.columns) > 20 else "")
-            raise ValueError(f"{self.source} has no column {', '.join(map(repr, absent[:20]))}. It has {shown}.")
+            hint = " Letter case counts." if absent[0].lower() in map(str.lower, self.columns) else ""
+            raise ValueError(f"{self.source} has no column {', '.join(map(repr, absent[:20]))}. It has {shown}.{hint}")
         if twice := [name for name in columns if found[name] > 1]:
             raise ValueError(f"{self.source} has more than one column named {twice[0]!r}.")
 

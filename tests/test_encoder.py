@@ -167,3 +167,12 @@ def test_from_one_hot_undoes_get_dummies(rows):
 def test_from_one_hot_refuses_two_values_in_a_named_field():
     with pytest.raises(ValueError, match="Row 0 has more than one value of 'a'"):
         kc.from_one_hot(pd.DataFrame({"a_x": [1], "a_y": [1]}), prefixes=["a"])
+
+
+def test_accents_stored_apart_are_found_and_lookalikes_are_pointed_out():
+    encoder = kc.FieldEncoder().fit({"city": ["Zürich", "Sa\u0303o Paulo", "New York", "O'Hare"]})
+    ids = encoder.transform({"city": ["Zürich", "Zu\u0308rich", "São Paulo", "Sa\u0303o Paulo", "Zurich"]})["ids"][:, 0]
+    assert ids[0] == ids[1] and ids[2] == ids[3] and len(set(ids)) == 3
+    for value, known in (("New\u00a0York", "New York"), ("O’Hare", "O'Hare")):
+        with pytest.warns(UserWarning, match=f"'city'.*counts as unseen.*{known}"):
+            assert encoder.transform({"city": [value]})["ids"] == ids[4]

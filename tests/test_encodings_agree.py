@@ -13,7 +13,7 @@ import keras_ctr as kc
 from keras_ctr.serving import EncoderServer
 
 text = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=3) | st.sampled_from(
-    ["1", "1.0", " 1", "01", "-0", "1e2", "true", "NA", "a\nb", " ", "9007199254740993"]
+    ["1", "1.0", " 1", "01", "-0", "1e2", "true", "NA", "a\nb", " ", "9007199254740993", "é", "e\u0301", "ée\u0301"]
 )
 tokens = st.none() | text | st.integers(-3, 12) | st.integers(-(2**70), 2**70)
 numbers = st.floats() | st.integers(-3, 12).map(float)

@@ -198,3 +198,9 @@ def test_a_file_trains_the_same_model_as_its_table(tmp_path):
         model.fit(X, y, batch_size=4, epochs=2, verbose=0)
         tables.append(table_of(model))
     assert_array_equal(*tables)
+
+
+def test_a_row_of_sums_is_pointed_out(tmp_path):
+    (tmp_path / "a.csv").write_text("city,price\nParis,1.5\nRome,2\nTotal,3.5\n")
+    with pytest.warns(UserWarning, match="a.csv: the last row starts with 'Total'"):
+        assert len(kc.read(tmp_path / "a.csv")) == 3

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import unicodedata
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -22,6 +24,7 @@ NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
 _RESPELLINGS = (("^ +| +$", ""), (r"^(-?\d+)\.0+$", r"\1"), ("^(true|TRUE)$", "True"), ("^(false|FALSE)$", "False"))
 _RESPELLED = "|".join(pattern for pattern, _ in _RESPELLINGS)
 _LONGEST_NUMBER = 30  # TensorFlow parses no longer text
+_PLAIN = str.maketrans("\u00a0\u202f‘’“”–—", "  ''\"\"--", "\u200b\ufeff")
 
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
@@ -70,6 +73,26 @@ def _spell_one(value: Any) -> str:
         if abs(value) != np.inf and value == int(value):
             return str(int(value))
     return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def other_accents(token: str) -> str:
+    """The same text with each accent joined to its letter if it stood apart, as macOS stores it, and the reverse."""
+    joined, apart = (unicodedata.normalize(form, token) for form in ("NFC", "NFD"))
+    return {joined: apart, apart: joined}.get(token, token)
+
+
+def plain_punctuation(token: str) -> str:
+    """Undoes what web pages and word processors do to spaces, quotes and dashes."""
+    return token.translate(_PLAIN).strip(" ")
+
+
+def rewritten(tokens: pa.Array, rewrite: Callable[[str], str]) -> tuple[np.ndarray, pa.Array]:
+    """The positions of the tokens beyond ASCII that `rewrite` changes, and what it makes of them."""
+    positions = pc.indices_nonzero(pc.invert(pc.string_is_ascii(tokens)))
+    before = tokens.take(positions)
+    after = pa.array(map(rewrite, before.to_pylist()), TEXT)
+    changed = pc.not_equal(before, after)
+    return positions.filter(changed).to_numpy().astype(int), after.filter(changed)
 
 
 def respell_tensor(tokens: tf.Tensor) -> tf.Tensor:

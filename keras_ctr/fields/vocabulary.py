@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -142,14 +143,32 @@ class VocabularyField(Field):
         return frequent if room is None else frequent & (np.cumsum(frequent) <= room)
 
     def lookup(self, tokens: pa.Array) -> np.ndarray:
+        ids = self.find(tokens)
+        positions, respelled = spelling.rewritten(tokens.filter(ids < 0), spelling.other_accents)
+        ids[np.flatnonzero(ids < 0)[positions]] = self.find(respelled)
+        unseen = tokens.filter(ids < 0)
+        self._warn_of_lookalikes(unseen)
+        ids[ids < 0] = self._fallback(unseen)
+        ids[pc.equal(tokens, "").to_numpy(zero_copy_only=False)] = self.missing_id
+        return ids
+
+    def find(self, tokens: pa.Array) -> np.ndarray:
+        """The id of each token that has a row exactly as it is spelled, and -1 for the others."""
+        if not len(tokens):
+            return np.empty(0, np.int32)
         # Hashing the few tokens asked for, and scanning the vocabulary, needs no index to be kept in memory.
         needed = pc.indices_nonzero(pc.is_in(self.tokens, tokens))
         found = pc.index_in(tokens, self.tokens.take(needed)).fill_null(-1).to_numpy()
-        ids = np.empty(len(tokens), np.int32)
-        ids[found >= 0] = needed.to_numpy()[found[found >= 0]] + self.first_token_id
-        ids[found < 0] = self._fallback(tokens.filter(found < 0))
-        ids[pc.equal(tokens, "").to_numpy(zero_copy_only=False)] = self.missing_id
-        return ids
+        return np.append(needed.to_numpy().astype(np.int32) + self.first_token_id, np.int32(-1))[found]
+
+    def _warn_of_lookalikes(self, unseen: pa.Array) -> None:
+        positions, plain = spelling.rewritten(unseen, spelling.plain_punctuation)
+        for index in np.flatnonzero(self.find(plain) >= 0)[:1]:
+            warnings.warn(
+                f"Column {self.name!r} has the value {unseen[positions[index]].as_py()!a}, which counts as unseen. "
+                f"The known {plain[index].as_py()!r} differs from it only in the kind of spaces, quotes or dashes.",
+                stacklevel=2,
+            )
 
     def _fallback(self, tokens: pa.Array) -> np.ndarray:
         if not len(self.edges):
@@ -172,8 +191,11 @@ class Lookup(tf.Module):
         super().__init__()
         keys, ids = [], []
         for index, field in enumerate(fields):
-            keys.append(self._key(tf.constant(["", *field.tokens.to_pylist()]), tf.constant(index)))
-            ids += [[field.missing_id], np.arange(field.first_token_id, field.size)]
+            positions, respelled = spelling.rewritten(field.tokens, spelling.other_accents)
+            free = field.find(respelled) < 0
+            tokens = ["", *field.tokens.to_pylist(), *respelled.filter(free).to_pylist()]
+            keys.append(self._key(tf.constant(tokens), tf.constant(index)))
+            ids += [[field.missing_id], field.first_token_id + np.append(np.arange(len(field.tokens)), positions[free])]
         initializer = tf.lookup.KeyValueTensorInitializer(tf.concat(keys, 0), np.concatenate(ids).astype(np.int32))
         self.table = tf.lookup.StaticHashTable(initializer, default_value=-1)
         self.edges = np.full((len(fields), _MOST_BINS), np.inf)

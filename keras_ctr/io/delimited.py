@@ -23,6 +23,7 @@ from keras_ctr.tables import check_columns
 
 _DELIMITERS = ",\t;|"
 _OPENING_RECORDS = 30
+_TOTAL = "(?i)(grand )?totals?:?|sum"
 _NAMES = "give the columns' names (`names=`, --names)"
 
 
@@ -109,7 +110,7 @@ class _File:
         yield empty
         if len(self.opening) <= self.has_header:
             return
-        skipped, blank, verified = self.opening[self.has_header][0] - 1, 0, False
+        skipped, blank, verified, last = self.opening[self.has_header][0] - 1, 0, False, empty
         try:
             for batch in pyarrow.csv.open_csv(
                 self.path,
@@ -129,12 +130,15 @@ class _File:
                     verified = self._verify()
                 filled = self._filled(batch)
                 self.rows, blank = self.rows + int(filled.sum()), blank + int((~filled).sum())
-                yield pa.table(batch if filled.all() else batch.filter(filled))
+                if filled.any():
+                    yield (last := pa.table(batch if filled.all() else batch.filter(filled)))
         except (pa.ArrowInvalid, UnicodeError) as error:
             self._verify()
             raise ValueError(f"{self.path} cannot be read: {error}") from None
         if blank:
             warnings.warn(f"{self.path}: skipped {blank:,} rows in which every cell is empty.", stacklevel=2)
+        if len(last) and re.fullmatch(_TOTAL, word := last[0][-1].as_py()) and last[0].to_pylist().count(word) == 1:
+            warnings.warn(f"{self.path}: the last row starts with {word!r}. If it holds sums, remove it.", stacklevel=2)
 
     def _filled(self, batch: pa.RecordBatch) -> np.ndarray:
         filled = np.full(len(batch), len(self.header) == 1)
