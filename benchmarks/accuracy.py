@@ -6,6 +6,7 @@ Usage: accuracy.py accuracy|starts|time [TASK …]. `time` needs `pip install ca
 import functools
 import sys
 import time
+import types
 import warnings
 
 import pandas as pd
@@ -70,25 +71,30 @@ def starts(name):
     return row | {"random's steps": runs["random"]["steps"].tolist(), "default gets there in": reached}
 
 
-def catboost_seconds(task):
-    """CatBoost's defaults, with the validation rows to choose its best iteration."""
+def catboost_seconds(task, limit):
+    """CatBoost's defaults, with the validation rows to choose its best iteration. It is stopped after `limit`."""
     from catboost import CatBoostClassifier
 
     categories = [name for name, column in task.train[0].items() if column.dtype.kind != "f"]
+    timer = types.SimpleNamespace(after_iteration=lambda info: time.perf_counter() - start < limit)
     train, validation = (
         (X.astype(dict.fromkeys(categories, str)).fillna(dict.fromkeys(categories, "")), y) for X, y in task[:2]
     )
     start = time.perf_counter()
-    CatBoostClassifier(cat_features=categories, verbose=0, allow_writing_files=False).fit(*train, eval_set=validation)
-    return {"seconds": time.perf_counter() - start}
+    model = CatBoostClassifier(cat_features=categories, verbose=0, allow_writing_files=False)
+    model.fit(*train, eval_set=validation, callbacks=[timer])
+    return {
+        "catboost": time.perf_counter() - start,
+        "iterations of 1,000": len(model.evals_result_["learn"]["Logloss"]),
+    }
 
 
 def timing(name):
     ours = cached(f"{name} timed", lambda: score(load(name), random_state=SEEDS[0]))
-    return {
-        "ours": ours["seconds"],
-        "catboost": cached(f"{name} catboost", lambda: catboost_seconds(load(name)))["seconds"],
-    }
+    cached(f"{name} default {SEEDS[0]}", lambda: ours)
+    return {"ours": ours["seconds"]} | cached(
+        f"{name} catboost", lambda: catboost_seconds(load(name), ours["seconds"] / 2)
+    )
 
 
 if __name__ == "__main__":

@@ -123,8 +123,10 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def compare(arguments: Namespace) -> None:
-    chosen = {"models": [name for names in arguments.models for name in names]} if arguments.models else {}
-    table = comparison.compare(_read(arguments, arguments.data), **chosen | _options(arguments))
+    options = _options(arguments)
+    if arguments.models:
+        options["models"] = [name for names in arguments.models for name in names]
+    table = comparison.compare(_read(arguments, arguments.data), **options)
     print(table.round(4).round({"seconds": 1}).to_string())
 
 
@@ -168,10 +170,10 @@ def _field(text: str) -> tuple[str, Field]:
         case "timestamp", "":
             return column, fields.Timestamp()
         case "hashed", buckets if buckets.isdecimal() or not buckets:
-            return column, fields.Hashed(int(buckets)) if buckets else fields.Hashed()
+            return column, fields.Hashed(buckets=int(buckets)) if buckets else fields.Hashed()
         case "multivalued", separator:
             return column, fields.MultiValued(separator=separator or "|")
         case "sequence", shared if shared:
             shared, _, separator = shared.partition(":")
-            return column, fields.Sequence(shared, separator=separator or "|")
+            return column, fields.Sequence(shares=shared, separator=separator or "|")
     raise ValueError(f"--field takes COL=KIND, where KIND is {KINDS}. Received: {text!r}")

@@ -19,7 +19,7 @@ from keras_ctr.regularization import L2
 from keras_ctr.reporting import report
 from keras_ctr.rows import LABEL, WEIGHT, Rows
 from keras_ctr.tables import Table, as_frame
-from keras_ctr.training import columns, holdout, stages
+from keras_ctr.training import columns, holdout, stages, update
 from keras_ctr.training.checkpoint import Checkpoint
 from keras_ctr.training.examples import Examples
 from keras_ctr.training.trial import Outcome, seeded
@@ -40,7 +40,8 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         model_params: Arguments for the model, such as `{"embedding_dim": 32, "hidden_units": (64,)}`.
         scale: Of the FM's copy in the network; 0 starts the network from random weights.
         distillation: The share of each label that is replaced by the FM's prediction, for the network to learn from.
-        l2: `(linear_l2, l2, frequency_l2)` as in `kc.models.CTRModel`.
+        l2: The FM's `(linear_l2, l2, frequency_l2)`, as in `kc.models.CTRModel`. A network's follows from it, unless
+            `model_params` names its own.
         batch_size: Of training.
         learning_rate: Of the model named. The FM that starts a network keeps its own.
         min_count: As in `FieldEncoder`.
@@ -125,7 +126,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
 
         self.model_, self.classes_ = trained.model, examples.classes
         self.n_features_in_ = len(examples.table.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if examples.has_names:
             self.feature_names_in_ = np.array(examples.table.columns, object)
         min_counts = {field.name: field.min_count for field in encoder.fields_ if hasattr(field, "min_count")}
@@ -138,21 +139,23 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
     ) -> CTRClassifier:
         """Grows the vocabularies by the new values of `X`, and trains further on its rows. At first, it is `fit`."""
         if not hasattr(self, "model_"):
-            return self._fit(Examples(X, y, sample_weight, classes), validation_data)
+            return self._fit(Examples(X, y, sample_weight, classes=classes), validation_data)
         self._check_parameters()
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"`classes={classes!r}` is not the same as on the first call: {self.classes_!r}.")
-        examples = Examples(self._named(X), y, sample_weight, self.classes_)
+        examples = Examples(self._named(X), y, sample_weight, classes=self.classes_)
         with seeded(self.random_state if isinstance(self.random_state, int) else os.urandom(8)):
             model = refresh.grow(self.model_, examples.table)
+        if self.l2 is None and not any(name.endswith("l2") for name in self.model_params or ()):
+            update.relax(model, self.model_.encoder)
         job = self._job(examples, model.encoder, validation_data, fresh=False)
-        self._record(job, stages.update(job, model))
+        self._record(job, update.update(job, model, self.model_.encoder))
         self.model_ = model
         return self
 
     def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None) -> CTRClassifier:
         """Calibrates `model_` anew, on rows that it was not trained on and that kept all their negatives."""
-        examples = Examples(self._named(X), y, sample_weight, self.classes_)
+        examples = Examples(self._named(X), y, sample_weight, classes=self.classes_)
         calibration.calibrate(self.model_, examples.rows(self.model_.encoder))
         return self
 

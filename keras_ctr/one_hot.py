@@ -63,7 +63,7 @@ def _find_groups(frame: pd.DataFrame, dummies: list[str], sep: str) -> dict[str,
         for name in names:
             if name.count(sep) >= words:
                 by_prefix.setdefault(sep.join(name.split(sep)[:words]), []).append(name)
-        groups = {}
+        groups: dict[str, list[str]] = {}
         for prefix, members in by_prefix.items():
             hot = frame[members].to_numpy(bool).sum(axis=1)
             if len(members) == 1:  # a plain flag, unless it is the only value of a field

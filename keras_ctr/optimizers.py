@@ -77,9 +77,9 @@ class RowAdam(keras.optimizers.Optimizer):
 
     def _state_of(self, table: keras.Variable) -> TableState:
         (state,) = self._slots[self._get_variable_index(table)]
-        variables = [row_kernels.local(variable.value) for variable in (table, state, table.row_l2.strengths)]
+        values, state, strengths = (row_kernels.local(each.value) for each in (table, state, table.row_l2.strengths))
         scalars = [tf.cast(scalar, tf.float32) for scalar in (self._clock.value, self._settled_at.value, self.epsilon)]
-        return TableState(*variables, table.row_l2.split, *scalars)
+        return TableState(values, state, strengths, table.row_l2.split, *scalars)
 
     def current(self, table: keras.Variable, rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         """The values that the first `count` of `rows` have once they have caught up. Nothing is written."""

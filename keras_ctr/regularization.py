@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from keras_ctr.encoder import FieldEncoder
 
@@ -23,6 +24,9 @@ class L2(NamedTuple):
         crowding = min(sum(np.count_nonzero(field.counts) for field in encoder.fields_) / encoder.rows_, 1.25)
         prior = float(max(12 * crowding, 1) / encoder.rows_)
         return cls(prior, prior, float(0.16 * np.sqrt(crowding * click_rate * (1 - click_rate))))
+
+    def times(self, factors: ArrayLike) -> L2:
+        return L2(*np.multiply(self, factors).tolist())
 
     def strengths(self, encoder: FieldEncoder) -> np.ndarray:
         """For `FieldEmbedding.l2`."""

@@ -24,13 +24,18 @@ def materialized(tensor: tf.Tensor) -> tf.Tensor:
     return xla.optimization_barrier(tensor)[0] if in_xla() else tensor
 
 
+def is_small(table: Any) -> bool:
+    """Whether a copy of the whole table at each step, which only XLA avoids, costs next to nothing."""
+    return table.shape[0] * table.shape[1] <= 1 << 16
+
+
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Runs `function` under XLA: as part of the caller's program if that is compiled too."""
+    """Runs `function` under XLA: as part of the caller's program if that is compiled too. A small table needs none."""
     alone = tf.function(function, jit_compile=True, autograph=False)
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
-        return (function if in_xla() else alone)(*arguments)
+    def call(table: TableState, *arguments: Any) -> Any:
+        return (function if in_xla() or is_small(table.values) else alone)(table, *arguments)
 
     return call
 
@@ -115,7 +120,7 @@ class TableState(NamedTuple):
         return _spread(pairs, self.split, self.values.shape[1])
 
     def mean_squares(self, rows: tf.Tensor) -> tf.Tensor:
-        parts = (rows[:, : self.split], rows[:, self.split :])
+        parts = tf.split(rows, [self.split, self.values.shape[1] - self.split], axis=1)
         return tf.stack([tf.reduce_sum(part**2, axis=1) / max(part.shape[1], 1) for part in parts], axis=1)
 
     def caught_up(self) -> tf.Tensor:
@@ -126,6 +131,7 @@ class TableState(NamedTuple):
     def stepped(self, gradient: tf.Tensor, rate: tf.Tensor, step: tf.Tensor, log_beta: float) -> list[tf.Tensor]:
         values, gap = self.caught_up(), tf.maximum(step - self.state[:, 2:3], 1)
         renewed, newest = (tf.math.expm1(n * log_beta) / tf.math.expm1(step * log_beta) for n in (gap, 1))
+        renewed = tf.minimum(renewed, 1.0)  # rounding could make a square negative
         pull = (2 * self.strengths) ** 2 * self.mean_squares(values)
         squares = (1 - renewed) * self.state[:, :2] + renewed * pull + newest * self.mean_squares(gradient)
         values -= gradient * self.spread(rate / (tf.sqrt(squares) + self.epsilon))
@@ -137,6 +143,8 @@ def _in_chunks(body: Callable[..., list[tf.Tensor]], count: tf.Tensor, carried: 
 
     The last chunk is filled by repeating its last place, which gets the same result written several times.
     """
+    if not in_xla():
+        return body(tf.range(count), *carried)
 
     def next_chunk(start: tf.Tensor, *carried: tf.Tensor) -> list[tf.Tensor]:
         return [start + _CHUNK, *body(tf.minimum(start + tf.range(_CHUNK), count - 1), *carried)]

@@ -6,7 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ctr.layers.field_embedding import embedding_of, unchecked_call
-from keras_ctr.models.base import SCORING_BATCH, CTRModel
+from keras_ctr.models.base import CTRModel
+from keras_ctr.models.trainer import SCORING_BATCH
 from keras_ctr.rows import Arrays, length
 from keras_ctr.steps import quiet_tracing
 

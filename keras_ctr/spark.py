@@ -36,7 +36,12 @@ def score(frame: Any, export: str | os.PathLike[str], column: str = "probability
     if column in frame.columns:
         raise ValueError(f"The DataFrame already has a column {column!r}: choose another `column`.")
 
-    inputs = [_as_input(frame, name, spec).alias(f"__input_{n}") for n, (name, spec) in enumerate(signature.items())]
+    # `mapInArrow` cannot take a name with a dot in it, so the columns are numbered on the way.
+    plain = frame.toDF(*(f"column_{n}" for n in range(len(frame.columns))))
+    inputs = [
+        _as_input(plain[frame.columns.index(name)], frame.schema[name], spec).alias(f"input_{n}")
+        for n, (name, spec) in enumerate(signature.items())
+    ]
     shipped = _ship(frame.sparkSession.sparkContext, Path(export))
 
     # A nested function is pickled by value, so the executors never import this package.
@@ -61,10 +66,10 @@ def score(frame: Any, export: str | os.PathLike[str], column: str = "probability
             kept = batch.num_columns - len(signature)
             columns = {name: tensor(batch.column(kept + n), spec) for n, (name, spec) in enumerate(signature.items())}
             probability = pa.array(model.serve(columns).numpy()[:, 0])
-            yield pa.RecordBatch.from_arrays([*batch.columns[:kept], probability], [*batch.schema.names[:kept], column])
+            yield pa.RecordBatch.from_arrays([*batch.columns[:kept], probability], [*batch.schema.names[:kept], "p"])
 
-    scored = StructType([*frame.schema.fields, StructField(column, FloatType())])
-    return frame.select("*", *inputs).mapInArrow(score_batches, scored)
+    scored = StructType([*plain.schema.fields, StructField("p", FloatType())])
+    return plain.select("*", *inputs).mapInArrow(score_batches, scored).toDF(*frame.columns, column)
 
 
 def _ship(context: Any, export: Path) -> str:
@@ -75,7 +80,7 @@ def _ship(context: Any, export: Path) -> str:
     return Path(archive).name
 
 
-def _as_input(frame: Any, name: str, spec: dict[str, Any]) -> Any:
+def _as_input(value: Any, field: Any, spec: dict[str, Any]) -> Any:
     """A column in the type that the export takes."""
     from pyspark.sql import functions, types
 
@@ -89,7 +94,7 @@ def _as_input(frame: Any, name: str, spec: dict[str, Any]) -> Any:
             return whole.when(~functions.isnan(value), value.cast("string"))
         return value.cast("string")
 
-    value, kind = frame["`" + name.replace("`", "``") + "`"], frame.schema[name].dataType
+    name, kind = field.name, field.dataType
     if isinstance(kind, types.ArrayType) != (len(spec["shape"]) == 2):
         expected = "an array" if len(spec["shape"]) == 2 else "one value"
         raise ValueError(f"Column {name!r} is {kind.simpleString()}, but the model takes {expected} a row.")

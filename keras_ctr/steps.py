@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
+import os
+import platform
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +16,13 @@ import tensorflow as tf
 from keras_ctr import row_kernels
 from keras_ctr.layers.field_embedding import FieldEmbedding
 
+BRIEF_STEPS = 500
+
+
+def is_brief(count: float, table: keras.Variable) -> bool:
+    """Whether `count` steps take less time than compiling them."""
+    return count < BRIEF_STEPS and row_kernels.is_small(table)
+
 
 class SparseStep:
     """Keras's `train_step` for `RowAdam`, as one XLA program where that is possible.
@@ -21,10 +31,10 @@ class SparseStep:
     the optimizer one gradient for each row.
     """
 
-    def __init__(self, model: keras.Model, embedding: FieldEmbedding) -> None:
+    def __init__(self, model: keras.Model, embedding: FieldEmbedding, use_xla: bool) -> None:
         self.model, self.embedding, self.table = model, embedding, embedding.table
         # Replicas cannot synchronise from within an XLA program.
-        self.use_xla = model.use_xla and not (model.run_eagerly or model._distribute_strategy)
+        self.use_xla = use_xla and not (model.run_eagerly or model._distribute_strategy)
         if any(type(layer) is keras.layers.Dropout for layer in model._flatten_layers()):
             self.use_xla = False  # its random numbers would cost more than XLA saves
         self.step = self._step
@@ -69,6 +79,19 @@ class SparseStep:
             touched, places = tf.unique(tf.reshape(rows, [-1]))
             touched, count = row_kernels.padded(touched), tf.size(touched)
         return touched, count, tf.reshape(places, tf.shape(rows))
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Lets the process keep up to 256 MB that it has freed, unless the user has tuned `malloc`.
+
+    glibc would hand a step's buffers back to the system, and the page faults of the next step cost a quarter of it.
+    """
+    tuned = any(name.startswith(("MALLOC_TRIM", "MALLOC_MMAP", "GLIBC_TUNABLES")) for name in os.environ)
+    if platform.libc_ver()[0] == "glibc" and not tuned:
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 def fetching(step: Callable[[Any], Any], keras_function: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -4,12 +4,25 @@ import tasks
 from support import kinds, mixed_table, require
 
 import keras_ctr as kc
+from keras_ctr import row_kernels
 
 
 @pytest.fixture(scope="session")
 def data():
     require(tasks.DATA.is_dir(), f"the real data is not at {tasks.DATA}: set KERAS_CTR_DATA")
     return tasks.DATA
+
+
+@pytest.fixture
+def xla(monkeypatch):
+    """Brief training on a small table then runs the code that long training does."""
+    monkeypatch.setattr(row_kernels, "is_small", lambda table: False)
+
+
+@pytest.fixture(params=["graph", "xla"])
+def either_way(request):
+    if request.param == "xla":
+        request.getfixturevalue("xla")
 
 
 @pytest.fixture(scope="session")

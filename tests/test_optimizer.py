@@ -53,7 +53,7 @@ def follow(steps, draw_ids, learning_rate, rng, **options):
     assert_allclose(layer.table.numpy(), rule.table, rtol=2e-3, atol=2e-5)
 
 
-def test_rows_unseen_for_a_thousand_steps_catch_up_under_a_schedule():
+def test_rows_unseen_for_a_thousand_steps_catch_up_under_a_schedule(either_way):
     rng = np.random.default_rng(0)
     schedule = keras.optimizers.schedules.CosineDecay(0.002, 1100, alpha=0.1)
     follow(1030, lambda step: rng.integers(3 if 10 <= step < 1010 else 11, size=6), schedule, rng)
@@ -66,7 +66,7 @@ def test_repeated_ids_are_summed_before_clipping_and_stepping(seed, options):
     follow(8, lambda step: rng.integers(4, size=6), 0.01, rng, **options)
 
 
-def test_fit_follows_the_rule(clicks):
+def test_fit_follows_the_rule(clicks, either_way):
     X, y = (part[:256] for part in clicks)
     model = kc.models.FM(kc.FieldEncoder().fit(X), 3, unknown_rate=0, stddev=0.3, frequency_l2=0.01)
     model.layers[-1].trainable = False
@@ -87,7 +87,15 @@ def test_fit_follows_the_rule(clicks):
     assert_allclose(table_of(model), rule.table, atol=2e-4)
 
 
-def test_a_step_writes_only_the_touched_rows_and_ordinary_weights_get_adam():
+def test_xla_takes_over_once_training_is_no_longer_brief(clicks):
+    X, y = (part[:1024] for part in clicks)
+    model = kc.models.FM(kc.FieldEncoder().fit(X), 3)
+    for epochs, compiled in ((2, False), (6, True), (1, True)):
+        model.fit(X, y, 16, epochs, verbose=0)
+        assert model._sparse_step.use_xla == compiled
+
+
+def test_a_step_writes_only_the_touched_rows_and_ordinary_weights_get_adam(either_way):
     layer, ours, theirs = kc.layers.FieldEmbedding([9], 2), keras.Variable([1.0, 2.0]), keras.Variable([1.0, 2.0])
     layer.l2.assign(np.full((9, 2), 0.1))
     before, optimizer, adam = layer.table.numpy(), RowAdam(0.1), keras.optimizers.Adam(0.1)
@@ -142,7 +150,7 @@ def test_a_frozen_table_stays_as_it_is(clicks):
     ],
     ids=str,
 )
-def test_other_ways_to_compile_learn(clicks, options):
+def test_other_ways_to_compile_learn(clicks, options, xla):
     X = clicks[0][:512]
     model = kc.models.FM(kc.FieldEncoder().fit(X), 4)
     model.compile(**options | ({"optimizer": RowAdam(0.01, global_clipnorm=0.1)} if "jit_compile" in options else {}))

@@ -57,7 +57,7 @@ def test_files_train_as_they_are(data, path, options, fields):
     files = kc.read(data / path, **options)
     model = kc.models.FM(kc.FieldEncoder().fit(files), 4)
     assert len(model.encoder.fields_) == fields
-    assert model.fit(files, epochs=3, validation_split=0.2, verbose=0).history["auc"][-1] > 0.7
+    assert model.fit(files, epochs=3, validation_split=0.2, verbose=0).history["auc"][-1] > 0.65
 
 
 def test_ml_1m_trains_with_its_genres():

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.metrics import roc_auc_score
-from support import mixed_table, new_rows, predict
+from support import ONE_START, QUICK, kinds, mixed_table, new_rows, predict
 
 import keras_ctr as kc
 
@@ -41,15 +41,22 @@ def daily_logs(days, rows=15_000):
 def test_refreshing_comes_close_to_retraining():
     *days, (X, y) = daily_logs(4)
     days.append((X[:9000], y[:9000]))
-    refreshed = kc.CTRClassifier(random_state=0)
+    refreshed = kc.CTRClassifier(random_state=0, batch_size=256, **ONE_START)
     stale = refreshed.partial_fit(*days[0]).predict_proba(X[9000:])
     for day in days[1:]:
         refreshed.partial_fit(*day)
-    retrained = kc.CTRClassifier(random_state=0).fit(
-        pd.concat(X for X, _ in days), np.concatenate([y for _, y in days])
-    )
+    retrained = kc.CTRClassifier(random_state=0, **ONE_START)
+    retrained.fit(pd.concat(X for X, _ in days), np.concatenate([y for _, y in days]))
     fresh, best = (model.predict_proba(X[9000:]) for model in (refreshed, retrained))
     stale, fresh, best = (roc_auc_score(y[9000:], p[:, 1]) for p in (stale, fresh, best))
     assert stale + 0.05 < fresh > best - 0.005, (stale, fresh, best)
+    print(stale, fresh, best)
     with pytest.raises(ValueError, match="found 0, 2"):
         refreshed.partial_fit(X[:2], [0, 2])
+
+
+def test_refreshing_follows_a_change_in_taste_in_a_table_of_all_kinds():
+    (X, y), encoder = mixed_table(2000), kc.FieldEncoder(kinds(), training_only=["a/b.c"])
+    classifier = kc.CTRClassifier("fm", encoder, **QUICK, learning_rate=0.02).fit(X, y)
+    classifier.partial_fit(X.assign(item=X["item"].replace(0, 50)), 1 - y, sample_weight=np.random.rand(len(y)))
+    assert roc_auc_score(1 - y, classifier.predict_proba(X)[:, 1]) > 0.7

@@ -46,12 +46,11 @@ def test_it_takes_the_smallest_tables(name, columns):
     X, y = mixed_table(64)
     X = X.assign(other=np.random.rand(64))[columns]
     model = build(name, kc.FieldEncoder().fit(X))
-    model.use_xla = len(columns) == 1  # numbers pass through XLA in the test of all kinds
     assert np.isfinite(model.fit(X, y, batch_size=64, epochs=2, verbose=0).history["loss"]).all()
 
 
 @every_model
-def test_it_takes_all_kinds_and_the_transfer_and_is_the_same_everywhere(name, mixed_fm, tmp_path):
+def test_it_takes_all_kinds_and_the_transfer_and_is_the_same_everywhere(name, mixed_fm, tmp_path, xla):
     (X, y), new = mixed_table(), new_rows()
     model, transfer = build(name, mixed_fm.encoder), kc.callbacks.FMWeightTransfer(mixed_fm)
     model.fit(X, y, epochs=0, verbose=0, callbacks=[transfer])

@@ -31,7 +31,9 @@ def infer(column: pd.Series, untyped: bool = False) -> Field:
         content = pd.api.types.infer_dtype(column.dropna())
     if column.dtype.kind == "M" or content in ("datetime", "datetime64", "date"):
         return Timestamp()
-    if column.dtype.kind in "mc" or content in ("timedelta", "time", "period", "complex"):
+    if content == "complex":
+        raise ValueError(f"Complex data not supported, but column {column.name!r} holds some.")
+    if column.dtype.kind == "m" or content in ("timedelta", "time", "period"):
         raise ValueError(
             f"Column {column.name!r} holds {content} values. Turn them into numbers, such as seconds or the hour, "
             "or into dates, or ignore the column."

@@ -215,7 +215,7 @@ class Sequence(ListField):
 
     keeps_last: ClassVar[bool] = True
 
-    shares: Hashable
+    shares: Hashable  # type: ignore[misc]  # the attributes before it are no positional arguments
     max_length: int = dataclasses.field(default=50, kw_only=True)
 
     shared: Any = fitted()

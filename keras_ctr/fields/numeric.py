@@ -42,7 +42,7 @@ class Numeric(Field):
     Only the order of values matters, so they need no scaling. Those outside the training range count as its ends.
 
     Args:
-        knots: The most quantiles that get a row. By default from 4 to 32, growing with the table.
+        knots: The most quantiles that get a row. By default from 5 to 17, growing with the table.
     """
 
     form: ClassVar[str] = "number"
@@ -59,7 +59,7 @@ class Numeric(Field):
     def prepare(self, sample: pd.DataFrame) -> None:
         numbers = self._read(sample)[0]
         numbers = np.sort(np.clip(numbers[np.isfinite(numbers)], -_LARGEST, _LARGEST))
-        self.knots = self.knots or int(np.clip(np.sqrt(len(numbers)) / 10, 4, 32))
+        self.knots = self.knots or max(int(np.sqrt(len(numbers)) / 18), 5)
         if not len(numbers):
             numbers = np.zeros(1)
 

@@ -195,7 +195,8 @@ class Lookup(tf.Module):
             free = field.find(respelled) < 0
             tokens = ["", *field.tokens.to_pylist(), *respelled.filter(free).to_pylist()]
             keys.append(self._key(tf.constant(tokens), tf.constant(index)))
-            ids += [[field.missing_id], field.first_token_id + np.append(np.arange(len(field.tokens)), positions[free])]
+            rows = field.first_token_id + np.append(np.arange(len(field.tokens)), positions[free])
+            ids.append(np.append(field.missing_id, rows))
         initializer = tf.lookup.KeyValueTensorInitializer(tf.concat(keys, 0), np.concatenate(ids).astype(np.int32))
         self.table = tf.lookup.StaticHashTable(initializer, default_value=-1)
         self.edges = np.full((len(fields), _MOST_BINS), np.inf)

@@ -192,7 +192,7 @@ class DelimitedFiles(Files):
         self._files = []
         for path in paths:
             try:
-                self._files.append(_File(path, (names and [str(name) for name in names]) or None, delimiter, encoding))
+                self._files.append(_File(path, [str(name) for name in names or ()] or None, delimiter, encoding))
             except (OSError, UnicodeError, LookupError) as error:
                 raise ValueError(f"{path} cannot be read: {error}") from None
         self.header = self._files[0].header

@@ -77,7 +77,7 @@ class SparseFiles(Files):
         if self._by_position and (len(self._lengths) != 1 or not 0 < max(self._lengths) <= MAX_COLUMNS):
             self._arrange({ALL: True})
         else:
-            self._arrange({self._name(n): bool(self._weighted[n]) for n in np.flatnonzero(self._used)})
+            self._arrange({self._name(n): bool(self._weighted[n]) for n in np.flatnonzero(self._used).tolist()})
 
     def _name(self, number: int) -> str:
         return self._map.names[number] if self._map else str(number)

@@ -3,6 +3,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, ops
 
+from keras_ctr.layers.batch_normalization import BatchNormalization
 from keras_ctr.layers.shapes import Shape, register
 
 
@@ -19,7 +20,7 @@ class Dice(keras.layers.Layer):
 
     def __init__(self, epsilon: float = 1e-8, momentum: float = 0.9, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.normalize = keras.layers.BatchNormalization(center=False, scale=False, epsilon=epsilon, momentum=momentum)
+        self.normalize = BatchNormalization(center=False, scale=False, epsilon=epsilon, momentum=momentum)
 
     def build(self, shape: Shape) -> None:
         self.normalize.build(shape)

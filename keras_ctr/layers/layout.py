@@ -80,7 +80,7 @@ class Layout:
         shares = self.slots[field].shares
         return field if shares is None else shares
 
-    def span(self, field: int) -> slice:
+    def span(self, field: int | np.integer) -> slice:
         """A field's rows of the table."""
         return slice(int(self.offsets[field]), int(self.offsets[field] + self.sizes[field]))
 
@@ -88,7 +88,7 @@ class Layout:
         return bag_keys(self.keys[key][0])[1]
 
     def specs(self) -> dict[str, tf.TensorSpec]:
-        specs = {}
+        specs: dict[str, tuple[Any, tf.DType]] = {}
         for key, fields in self.keys.items():
             if key in ("ids", "numbers"):
                 specs[key] = ((None, len(fields)), tf.int32 if key == "ids" else tf.float32)

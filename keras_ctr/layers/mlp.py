@@ -4,6 +4,7 @@ from typing import Any
 import keras
 from keras import KerasTensor
 
+from keras_ctr.layers.batch_normalization import BatchNormalization
 from keras_ctr.layers.dice import Dice
 from keras_ctr.layers.dropout import Dropout
 
@@ -36,7 +37,7 @@ def mlp(
 
 def regularized(x: KerasTensor, dropout: float = 0.0, batch_norm: bool = False) -> KerasTensor:
     if batch_norm:
-        x = keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x)
+        x = BatchNormalization(momentum=0.9, epsilon=1e-5)(x)
     return Dropout(dropout)(x) if dropout else x
 
 

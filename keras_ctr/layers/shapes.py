@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import keras
 import numpy as np
 from keras import ops
 
-Shape = tuple[int, ...]
+Shape = tuple[Any, ...]  # whole numbers, and `None` where a length varies
 
 register = keras.saving.register_keras_serializable("keras_ctr")
 

@@ -58,7 +58,9 @@ def _kind_of(numbers: np.ndarray, clicks: np.ndarray, rows: int) -> Field | None
     individual = within - free_within > max(3 * np.sqrt(2 * free_within), between / 10)
     # Ids that were handed out in turn can follow the click rate too. Unlike counts, they leave few gaps.
     handed_out = len(values) > max(_MOST_DENSE_VALUES, np.ptp(values) / 3)
-    if ordered and not (individual or handed_out):
+    # Where the labels show nothing, the shape decides: most counts are small, and their tail has wide gaps.
+    long_tail = np.ptp(values) > 3 * len(values) and np.median(numbers) - values[0] < np.ptp(values) / 20
+    if (ordered or long_tail) and not (individual or handed_out):
         return Numeric()
     return Categorical(size_bins=False) if individual and not ordered else None
 

@@ -20,11 +20,13 @@ from keras_ctr.tables import FrameTable, as_table
 class Examples:
     """Checks the labels against `classes`, or finds the two classes."""
 
-    def __init__(self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None) -> None:
+    def __init__(self, X: Any, y: Any = None, sample_weight: Any = None, *, classes: Any = None) -> None:
         self.table = as_table(X)
         self.has_names = isinstance(X, Files) or all(isinstance(name, str) for name in getattr(X, "columns", [0]))
         if not len(self.table):
             raise ValueError(f"{self.table.source} has no rows.")
+        if not self.table.columns:  # in scikit-learn's words
+            raise ValueError(f"Found 0 feature(s) (shape=({len(self.table)}, 0)) while a minimum of 1 is required.")
         if isinstance(X, Files):
             feed.refuse_labels_beside_files(y, sample_weight)
             self.classes = _two_classes(X.classes(), classes, f"Column {X.label!r} of {X.source}: ")
@@ -32,7 +34,8 @@ class Examples:
             return
         if y is None:
             raise ValueError("CTRClassifier requires y to be passed, but the target y is None.")
-        y = labels.as_column(column_or_1d(y, warn=True) if np.shape(y)[1:] == (1,) else y, len(self.table), "labels")
+        y = np.asarray(y)
+        y = labels.as_column(column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y, len(self.table), "labels")
         labels.require_present(y)
         self.classes = _two_classes(pd.Series(pd.unique(y)).infer_objects().to_numpy(), classes)
         self.clicks, self.weights = y == self.classes[1], labels.as_weights(sample_weight, len(y))
@@ -44,7 +47,10 @@ class Examples:
         marks = wanted(np.arange(len(self.table)))
         weights = None if self.weights is None else self.weights[marks]
         return Examples(
-            cast(FrameTable, self.table).frame[marks], self.classes[1 * self.clicks[marks]], weights, self.classes
+            cast(FrameTable, self.table).frame[marks],
+            self.classes[1 * self.clicks[marks]],
+            weights,
+            classes=self.classes,
         )
 
     def sample(self, columns: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:

@@ -45,7 +45,7 @@ def held_out(
         turns = rng.permutation(groups.max() + 1)[groups]
         marks = turns < min(np.sort(turns)[count - 1] + 1, turns.max())
     elif rows is not None and len(rows) <= 1_000_000:  # with each class in proportion
-        order = np.lexsort((rng.random(len(rows)), rows.column(LABEL)))
+        order = np.lexsort((rng.random(len(rows)), np.asarray(rows.column(LABEL))))
         marks = np.isin(np.arange(len(rows)), order[np.linspace(0, len(rows) - 1, count).astype(int)])
     else:  # takes no memory
         return lambda positions: pd.util.hash_array(positions + (seed << 31)) < share * 2.0**64

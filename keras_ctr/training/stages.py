@@ -1,4 +1,4 @@
-"""The FM stage, the network stage, and the update of a trained model. docs/classifier.md gives the reasons."""
+"""The FM stage and the network stage. docs/classifier.md gives the reasons."""
 
 from __future__ import annotations
 
@@ -28,6 +28,9 @@ from keras_ctr.transfer import transfer
 _FNN = {"hidden_units": (256, 128), "activation": "silu", "learning_rate": 4e-3}
 _NORMALIZED = {"batch_norm": True, "dropout": 0.2, "learning_rate": 1e-3}
 _NORMALIZED_L2 = 0.025
+# Without normalization, dropout on the vectors takes over some of the work of the FM's L2 by frequency.
+_PLAIN = {"embedding_dropout": 0.15}
+_PLAIN_L2_FACTORS = (3, 3, 0.7)
 
 
 @dataclasses.dataclass
@@ -59,7 +62,7 @@ class Job:
 
     def repeat(self, runner: Runner, name: str, rows: Rows, pace: Pace, rounds: int) -> None:
         """Trains on `rows`, which include the validation rows, for as many passes as `rounds` made without them."""
-        steps = round(pace.steps * len(rows) / len(self.split.train))
+        steps = round(pace.steps * len(self.split.everything or rows) / len(self.split.train))
         self.log(runner.run(name, rows, dataclasses.replace(pace, steps=steps, rounds=rounds), None))
 
 
@@ -85,9 +88,9 @@ class Architecture:
         self.can_normalize = self.is_class and {"batch_norm", "dropout"} <= set(takes) and "batch_norm" not in params
 
     def __call__(self, unknown_rates: list[float], normalized: bool = False) -> CTRModel:
-        ours = (
-            {"unknown_rate": unknown_rates} | (_FNN if self.make is FNN else {}) | (_NORMALIZED if normalized else {})
-        )
+        ours: dict[str, Any] = {"unknown_rate": unknown_rates}
+        if self.make is not FM:
+            ours |= (_FNN if self.make is FNN else {}) | (_NORMALIZED if normalized else _PLAIN)
         model = self.make(self.encoder, **(ours if self.is_class else {}) | dict(self.params))
         if not isinstance(model, CTRModel):
             raise TypeError(f"`model` must make a kc.models.CTRModel from an encoder, but made {type(model).__name__}.")
@@ -138,7 +141,7 @@ def train(
             stage.begin(start)
             job.repeat(runner, "network, all rows", stage.taught(rows, start), stage.pace(start), outcome.rounds)
 
-    return Trained(runner.model, choices, _finish(job, runner, train_on))
+    return Trained(runner.model, choices, finish(job, runner, train_on))
 
 
 def _search_l2(job: Job, runner: Runner, given: L2 | None, constrain: Callable[[L2], L2]) -> tuple[Outcome, L2]:
@@ -153,7 +156,7 @@ def _search_l2(job: Job, runner: Runner, given: L2 | None, constrain: Callable[[
     first = best = attempt(constrain(given or L2.default(runner.model.encoder, job.split.train.click_rate)))
     for factors in [(3, 3, 2), (1 / 2, 1 / 2, 1 / 2)] if given is None and job.split.honest else []:
         for _ in range(3):
-            penalty = constrain(L2(*np.multiply(best[1], factors).tolist()))
+            penalty = constrain(best[1].times(factors))
             if penalty == best[1] or (trial := attempt(penalty, best[0]))[0].loss >= best[0].loss:
                 break
             best = trial
@@ -199,7 +202,7 @@ class _NetworkStage:
 
     def _starts(self, gain: Callable[[], float]) -> Iterator[Start]:
         """`gain` is the share of the FM's loss that the best network so far has taken off."""
-        yield Start(1.0, 0.5)
+        yield Start(1.0, 0.3)
         if self.job.split.honest and gain() < 0.002:  # the copy may have brought the FM's noise along
             yield Start(0.1, 0.5)
         if self.job.split.honest and self.architecture.can_normalize:
@@ -214,7 +217,7 @@ class _NetworkStage:
                 self.runners[True] = Runner(self.architecture(self.rates, True), self.job.checkpoint, self.job.seed)
         runner = self.runners[start.normalized]
         runner.reset()
-        penalty = L2(_NORMALIZED_L2, _NORMALIZED_L2, 0) if start.normalized else self.penalty
+        penalty = L2(_NORMALIZED_L2, _NORMALIZED_L2, 0) if start.normalized else self.penalty.times(_PLAIN_L2_FACTORS)
         runner.model.regularize(self.architecture.penalty(penalty))
         if start.scale:
             transfer(self.teacher.model, runner.model, start.scale)
@@ -233,24 +236,7 @@ class _NetworkStage:
         return rows.map(blend)
 
 
-def update(job: Job, model: CTRModel) -> np.ndarray:
-    """Trains a model further on new rows. Returns what `Trained.validation` holds."""
-    runner, pace = Runner(model, job.checkpoint, job.seed), job.pace(2)
-    pace = (
-        pace
-        if job.split.honest
-        else dataclasses.replace(pace, steps=math.ceil(len(job.split.train) / pace.batch_size), rounds=1)
-    )
-    outcome = job.run(runner, "update", job.split.train, pace)
-
-    def train_on(rows: Rows) -> None:
-        runner.reset()
-        job.repeat(runner, "update, all rows", rows, pace, outcome.rounds)
-
-    return _finish(job, runner, train_on, keep_calibration=not job.split.honest)
-
-
-def _finish(job: Job, runner: Runner, train_on: Callable[[Rows], None], keep_calibration: bool = False) -> np.ndarray:
+def finish(job: Job, runner: Runner, train_on: Callable[[Rows], None], keep_calibration: bool = False) -> np.ndarray:
     """Calibrates the model, after handing it the held-out rows. Returns what `Trained.validation` holds."""
     split, logits, slope, shift = job.split, runner.logits(job.split.validation), 1.0, 0.0
     if split.honest:

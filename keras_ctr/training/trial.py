@@ -130,7 +130,7 @@ class Runner:
             current = [weight.numpy() for weight in self.learned]
             share = 1 - min(_AVERAGE_DECAY, index / (index + 2))
             average[:] = [old + share * (new - old) for old, new in zip(average or current, current, strict=True)]
-            loss, auc = -index, math.nan
+            loss, auc = float(-index), math.nan
             if validation is not None:
                 self._assign(self.learned, average)
                 loss, auc = self.validate(validation)
