@@ -53,7 +53,7 @@ class RowL2:
 
 
 def _spread(strengths: Any, split: int, width: int) -> tf.Tensor:
-    return tf.where(tf.range(width) < split, strengths[:, :1], strengths[:, 1:])
+    return tf.concat([tf.tile(strengths[:, :1], [1, split]), tf.tile(strengths[:, 1:], [1, width - split])], axis=1)
 
 
 def local(variable: tf.Variable) -> tf.Variable:
@@ -87,8 +87,8 @@ class DistinctRows(tf.IndexedSlices):
         return cls(tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)), rows, count)
 
 
-def unique(rows: tf.Tensor, scratch: tf.Variable) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """`tf.unique` for XLA, and three times as fast. Returns the padded rows, their count, and each input's place.
+def unique(rows: tf.Tensor, most: tf.Tensor, scratch: tf.Variable) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """`tf.unique` for XLA, and three times as fast. Returns the rows padded to `most`, their count, and each input's place.
 
     Every occurrence writes its position into `scratch`, a cell for each table row. The one that stays stands for all.
     """
@@ -98,8 +98,15 @@ def unique(rows: tf.Tensor, scratch: tf.Variable) -> tuple[tf.Tensor, tf.Tensor,
     winners = tf.gather(winners, rows)
     ranks = tf.cumsum(tf.cast(tf.equal(winners, positions), tf.int32))
     places = tf.gather(ranks, winners) - 1
-    room = tf.zeros([tf.minimum(tf.size(rows), scratch.shape[0])], tf.int32)
+    room = tf.zeros([most], tf.int32)
     return tf.tensor_scatter_nd_update(room, places[:, None], rows), ranks[-1], places
+
+
+def summed(gradient: tf.Tensor, places: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """Adds up the rows of `gradient` by their places. XLA is three times as fast if their width is a multiple of 4."""
+    width = gradient.shape[-1]
+    wide = tf.pad(tf.reshape(gradient, [-1, width]), [[0, 0], [0, -width % 4 * in_xla()]])
+    return tf.math.unsorted_segment_sum(wide, tf.reshape(places, [-1]), count)[:, :width]
 
 
 class TableState(NamedTuple):

@@ -60,7 +60,7 @@ class SparseStep:
             scaled = optimizer.scale_loss(loss)
         gradient, *gradients = tape.gradient(scaled, [values, *(w.value for w in others)], unconnected_gradients="zero")
 
-        summed = tf.math.unsorted_segment_sum(tf.convert_to_tensor(gradient), places, tf.size(touched))
+        summed = row_kernels.summed(tf.convert_to_tensor(gradient), places, tf.size(touched))
         if tf.distribute.has_strategy():
             gradient = tf.IndexedSlices(summed[:count], touched[:count], tf.constant(list(self.table.shape)))
         else:
@@ -74,7 +74,8 @@ class SparseStep:
     def _find_rows(self, x: Any) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         rows = self.embedding.rows(x)
         if self.use_xla:
-            touched, count, places = row_kernels.unique(tf.reshape(rows, [-1]), self.scratch)
+            most = self.embedding.layout.most_rows(x)
+            touched, count, places = row_kernels.unique(tf.reshape(rows, [-1]), most, self.scratch)
         else:
             touched, places = tf.unique(tf.reshape(rows, [-1]))
             touched, count = row_kernels.padded(touched), tf.size(touched)
@@ -87,11 +88,11 @@ def keep_freed_memory() -> None:
 
     glibc would hand a step's buffers back to the system, and the page faults of the next step cost a quarter of it.
     """
-    tuned = any(name.startswith(("MALLOC_TRIM", "MALLOC_MMAP", "GLIBC_TUNABLES")) for name in os.environ)
+    tuned = any(name.startswith(("MALLOC_TRIM", "MALLOC_TOP", "MALLOC_MMAP", "GLIBC_TUNABLES")) for name in os.environ)
     if platform.libc_ver()[0] == "glibc" and not tuned:
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h
+        for option, megabytes in {trim_threshold: 256, top_pad: 64, mmap_threshold: 32}.items():
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
 def fetching(step: Callable[[Any], Any], keras_function: Callable[[Any], Any]) -> Callable[[Any], Any]:

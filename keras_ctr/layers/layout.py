@@ -134,6 +134,13 @@ class Layout:
         with tf.control_dependencies(guards):
             return {key: tf.identity(tf.cast(inputs[key], spec.dtype)) for key, spec in self.specs().items()}
 
+    def most_rows(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """How many different table rows inputs of these shapes can read."""
+        reads = {
+            key: tf.size(inputs[key]) // len(fields) * (1 + (key == "numbers")) for key, fields in self.keys.items()
+        }
+        return sum(tf.reduce_sum(tf.minimum(reads[key], self.sizes[fields])) for key, fields in self.keys.items())
+
     def hidden(self, inputs: dict[str, tf.Tensor], hide: tf.Tensor) -> dict[str, tf.Tensor]:
         """The inputs with id 0 wherever `hide`, `(B, F)`, says so."""
         inputs = dict(inputs)
