@@ -3,7 +3,10 @@
 Usage: leaderboard.py [frappe|ml-100k|criteo|amazon …]
 """
 
+import inspect
+import shutil
 import sys
+import tempfile
 import time
 
 import accuracy
@@ -11,11 +14,12 @@ import frappe_recipe
 import keras
 import pandas as pd
 import tasks
-from results import cached
+from results import FOLDER, cached
 
 import keras_ctr as kc
 
 MODELS = [name for name in kc.models.__all__ if name != "CTRModel"]
+BOTH_STARTS = {"random": {"scale": 0}, "default": {"scale": 1, "distillation": 0.3}}
 
 
 def on_frappe(name):
@@ -34,21 +38,31 @@ def frappe():
     return {name: on_frappe(name) for name in frappe_recipe.MODELS}
 
 
+def fm_of(task):
+    options = {"model": "fm", "random_state": 0, "checkpoint": FOLDER / f"zoo {task} FM"}
+    return cached(f"zoo {task} FM", lambda: accuracy.score(accuracy.load(task), **options))
+
+
+def on_task(task, name, start):
+    """One start, with the L2 that the search on the FM finds, and no batch normalization."""
+
+    def run():
+        takes, l2 = inspect.signature(getattr(kc.models, name)).parameters, fm_of(task)["l2"]
+        params = {"batch_norm": False} if "batch_norm" in takes else {}
+        with tempfile.TemporaryDirectory() as checkpoint:
+            # With the FM's trials in its checkpoint, the job does not run them again.
+            shutil.copytree(FOLDER / f"zoo {task} FM", checkpoint, ignore=lambda *_: ["job.npz"], dirs_exist_ok=True)
+            options = {"model_params": params, "l2": l2, "random_state": 0, "checkpoint": checkpoint}
+            return accuracy.score(accuracy.load(task), model=name.lower(), **options | BOTH_STARTS[start])
+
+    return cached(f"zoo {task} {name} {start}", run)["auc"]
+
+
 def from_both_starts(task):
-    """Every model gets the L2 that the search on the FM finds, and no batch normalization."""
-    fm = cached(f"zoo {task} FM", lambda: accuracy.score(accuracy.load(task), model="fm", random_state=0))
-
-    def run(name, start):
-        plain = {"batch_norm": False} if "batch_norm" in getattr(kc.models, name).__init__.__annotations__ else {}
-        options = {"model": name.lower(), "model_params": plain, "l2": fm["l2"], "random_state": 0} | accuracy.STARTS[
-            start
-        ]
-        return cached(f"zoo {task} {name} {start}", lambda: accuracy.score(accuracy.load(task), **options))["auc"]
-
     return {
-        name: {"random start": fm["auc"]}
+        name: {"random start": fm_of(task)["auc"]}
         if name == "FM"
-        else {"random start": run(name, "random"), "from the FM": run(name, "default")}
+        else {"random start": on_task(task, name, "random"), "from the FM": on_task(task, name, "default")}
         for name in MODELS
     }
 

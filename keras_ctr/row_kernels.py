@@ -88,8 +88,9 @@ class DistinctRows(tf.IndexedSlices):
 
 
 def unique(rows: tf.Tensor, most: tf.Tensor, scratch: tf.Variable) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """`tf.unique` for XLA, and three times as fast. Returns the rows padded to `most`, their count, and each input's place.
+    """`tf.unique` for XLA, and three times as fast.
 
+    Returns the different rows padded to `most`, their count, and each input's place among them.
     Every occurrence writes its position into `scratch`, a cell for each table row. The one that stays stands for all.
     """
     positions = tf.range(tf.size(rows))

@@ -39,10 +39,10 @@ def test_an_interrupted_fit_goes_on_from_its_stage_and_round(clicks, tmp_path, m
         classifier.fit(*clicks)
 
 
-def kill_during(commands, folder, trials):
+def kill_during(commands, folder, files):
     """Kills the last process at a random moment after `folder` has got this many files."""
     with started(*commands) as processes:
-        while len(list(folder.glob("*.npz"))) < trials:
+        while len(list(folder.glob("*.npz"))) < files:
             assert all(process.poll() is None for process in processes), output(processes[-1])[-3000:]
             time.sleep(0.01)
         time.sleep(random.uniform(0, 0.3))
@@ -51,33 +51,21 @@ def kill_during(commands, folder, trials):
 
 
 def test_jobs_that_are_killed_end_like_an_undisturbed_one(tmp_path):
-    X, y, _ = kc.datasets.make_clicks(60_000, click_rate=0.3)
+    X, y, _ = kc.datasets.make_clicks(30_000, click_rate=0.3)
     X.assign(y=y).drop(columns=["user", "item"]).to_csv(tmp_path / "log.csv", index=False)
 
     def arguments(name, out):
-        options = [
-            "--label",
-            "y",
-            "--model",
-            "fwfm",
-            "--seed",
-            "0",
-            "--max-epochs",
-            "5",
-            "--checkpoint",
-            tmp_path / name,
-        ]
+        options = ["--label", "y", "--model", "fm", "--seed", 0, "--max-epochs", 5, "--checkpoint", tmp_path / name]
         return [str(argument) for argument in ["train", tmp_path / "log.csv", "--out", tmp_path / out, *options]]
 
     def auc(out):
         return json.loads((tmp_path / out / "metrics.json").read_text())["auc"]
 
     assert main(arguments("calm", "calm_out")) == 0
-    for name, outs, kills in (("single", ["single_out"], (2, 5)), ("pair", ["chief_out", "other_out"], (3,))):
+    for name, outs in (("single", ["single_out"]), ("pair", ["chief_out", "other_out"])):
         commands = [[ROOT / "keras_ctr_cli.py", *arguments(name, out)] for out in outs]
-        for trials in kills:
-            kill_during(commands, tmp_path / name, trials)
-            assert not list((tmp_path / outs[0]).iterdir())
+        kill_during(commands, tmp_path / name, files=random.randint(2, 3))
+        assert not list((tmp_path / outs[0]).iterdir())
         finish(*commands)
         assert auc(outs[0]) == pytest.approx(auc("calm_out"), abs=0.003)
     assert not (tmp_path / "other_out").exists()

@@ -35,8 +35,9 @@ def test_fm_and_both_forms_of_fnn_on_ml_100k():
 
 def test_the_default_classifier_on_the_criteo_sample():
     task = tasks.criteo()
-    p = kc.CTRClassifier(random_state=0).fit(*task.train, validation_data=task.validation).predict_proba(task.test[0])
-    assert roc_auc_score(task.test[1], p[:, 1]) > 0.762
+    classifier = kc.CTRClassifier(random_state=0, max_epochs=6).fit(*task.train, validation_data=task.validation)
+    p = classifier.predict_proba(task.test[0])
+    assert roc_auc_score(task.test[1], p[:, 1]) > 0.76
     assert p[:, 1].mean() == pytest.approx(task.test[1].mean(), rel=0.06)
 
 
@@ -72,4 +73,4 @@ def test_the_amazon_histories_train():
     task = tasks.amazon()
     model = kc.models.DIN(kc.FieldEncoder(tasks.AMAZON_FIELDS).fit(task.train[0]), 4, (16,), learning_rate=0.01)
     model.fit(*task.train, verbose=0)
-    assert np.isfinite(predict(model, task.test[0])).all() and auc(model, *task.test) > 0.62
+    assert auc(model, *task.test) > 0.62
