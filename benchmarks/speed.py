@@ -21,21 +21,21 @@ PEERS = {
 }
 # Library, model, vocabulary, and the steps of an epoch: fewer where they are slow.
 RUNS = [
-    ("ours", "FNN", "1.2M", 100),
-    ("dense_layers", "FNN", "1.2M", 100),
-    ("deepctr", "FNN", "1.2M", 30),
-    ("deepctr_torch", "FNN", "1.2M", 15),
-    ("stock_keras", "FNN", "1.2M", 20),
-    ("ours", "FNN", "11M", 100),
-    ("deepctr", "FNN", "11M", 4),
+    ("ours", "FNN", "1.2M", 40),
+    ("dense_layers", "FNN", "1.2M", 40),
+    ("deepctr", "FNN", "1.2M", 15),
+    ("deepctr_torch", "FNN", "1.2M", 10),
+    ("stock_keras", "FNN", "1.2M", 10),
+    ("ours", "FNN", "11M", 40),
+    ("deepctr", "FNN", "11M", 3),
     ("deepctr_torch", "FNN", "11M", 3),
     ("stock_keras", "FNN", "11M", 3),
-    ("ours", "FM", "1.2M", 100),
-    ("deepctr", "FM", "1.2M", 30),
-    ("deepctr_torch", "FM", "1.2M", 15),
-    ("stock_keras", "FM", "1.2M", 20),
+    ("ours", "FM", "1.2M", 40),
+    ("deepctr", "FM", "1.2M", 15),
+    ("deepctr_torch", "FM", "1.2M", 10),
+    ("stock_keras", "FM", "1.2M", 10),
     ("xlearn", "FM", "1.2M", 100),
-    ("ours", "FM", "11M", 100),
+    ("ours", "FM", "11M", 40),
 ]
 
 

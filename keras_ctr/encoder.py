@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
+from keras_ctr import memory
 from keras_ctr.fields import schema
 from keras_ctr.fields.base import MISSING, UNKNOWN, BadValueError, Field, require_count
 from keras_ctr.fields.infer import infer
@@ -71,7 +72,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         tallies = count(fields, table.arranged(fields))
         for field in fields:
             if isinstance(field, VocabularyField):
-                field.choose_rows(tallies[field.name], len(table))
+                field.choose_rows(tallies.pop(field.name), len(table))
+        memory.release()  # counting needs several times the memory of its result
         self.set_fields(fields, len(table))
         self.columns_ = table.columns  # all of them, for arrays, which have no names
         return self

@@ -32,7 +32,8 @@ class L2(NamedTuple):
         """For `FieldEmbedding.l2`."""
         if min(self) < 0:
             raise ValueError(f"L2 strengths must not be negative. Received: {self}")
-        shares = np.concatenate([field.counts / max(field.counts.sum(), 1) for field in encoder.fields_])
-        strengths = np.empty((len(shares), 2), np.float32)
-        strengths[:, 0], strengths[:, 1] = self.linear, self.vector + self.frequency * shares
+        strengths, start = np.full((sum(field.size for field in encoder.fields_), 2), self.linear, np.float32), 0
+        for field in encoder.fields_:
+            shares = field.counts / max(field.counts.sum(), 1)
+            strengths[start : (start := start + field.size), 1] = self.vector + self.frequency * shares
         return strengths

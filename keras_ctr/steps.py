@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
-import os
-import platform
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -80,19 +77,6 @@ class SparseStep:
             touched, places = tf.unique(tf.reshape(rows, [-1]))
             touched, count = row_kernels.padded(touched), tf.size(touched)
         return touched, count, tf.reshape(places, tf.shape(rows))
-
-
-@functools.cache
-def keep_freed_memory() -> None:
-    """Lets the process keep up to 256 MB that it has freed, unless the user has tuned `malloc`.
-
-    glibc would hand a step's buffers back to the system, and the page faults of the next step cost a quarter of it.
-    """
-    tuned = any(name.startswith(("MALLOC_TRIM", "MALLOC_TOP", "MALLOC_MMAP", "GLIBC_TUNABLES")) for name in os.environ)
-    if platform.libc_ver()[0] == "glibc" and not tuned:
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h
-        for option, megabytes in {trim_threshold: 256, top_pad: 64, mmap_threshold: 32}.items():
-            ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
 def fetching(step: Callable[[Any], Any], keras_function: Callable[[Any], Any]) -> Callable[[Any], Any]:

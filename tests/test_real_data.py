@@ -1,7 +1,6 @@
 """Floors of accuracy on real data."""
 
 import keras
-import numpy as np
 import pytest
 import tasks
 from sklearn.metrics import roc_auc_score

@@ -120,6 +120,8 @@ class VocabularyField(Field):
         self.counts = np.concatenate([shared, counts[kept]]).astype(np.int64)
         self.counts[MISSING] = missing
         self.counts[UNKNOWN] += tally.total - self.counts.sum()
+        if tally.total < 2**31:
+            self.counts = self.counts.astype(np.int32)
 
     def add_rows(self, tally: Tally) -> np.ndarray:
         """Appends the frequent new tokens of `tally`. Returns, for every row, the row that stood for it so far."""

@@ -86,12 +86,11 @@ class FieldEmbedding(keras.layers.Layer):
         self.table.row_l2 = RowL2(self.l2, self.field_bias)
         self.built = True
 
-    def _initial_table(self, shape: tuple[int, int], dtype: str) -> np.ndarray:
-        seed = int(self.seed_generator.next()[0])
-        table = np.random.default_rng(abs(seed)).standard_normal(shape, np.float32)
-        table *= self.stddev
-        table[:, : self.field_bias] = 0
-        return table
+    def _initial_table(self, shape: tuple[int, int], dtype: str) -> tf.Tensor:
+        scales = self.stddev * (np.arange(shape[1]) >= self.field_bias).astype(np.float32)
+        seed = tf.cast(self.seed_generator.next(), tf.int64)
+        # Within a graph the product overwrites its factor, so a large table never exists twice.
+        return tf.function(lambda seed: tf.random.stateless_normal(shape, seed) * scales, autograph=False)(seed)
 
     def call(self, inputs: Any, training: bool = False) -> tuple[Any, ...]:
         if self._read.inputs is not None:

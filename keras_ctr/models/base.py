@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import scipy.special
 
-from keras_ctr import atomic, distribute, labels, onnx_export, serving
+from keras_ctr import atomic, distribute, labels, memory, onnx_export, serving
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers.click_probability import ClickProbability
 from keras_ctr.layers.dropout import Dropout
@@ -102,6 +102,7 @@ class CTRModel(Trainer):
         self._arguments.update(unknown_rate=embedding.unknown_rate.tolist(), embedding_dropout=embedding_dropout)
         self.default_learning_rate = learning_rate or self.default_learning_rate
         self.compile()
+        memory.release()
 
     def regularize(self, penalty: L2) -> None:
         """Sets the table's L2, for all but its frozen vectors."""

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr import distribute, feed, metrics, steps
+from keras_ctr import distribute, feed, memory, metrics, steps
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers.field_embedding import embedding_of
 from keras_ctr.optimizers import RowAdam
@@ -169,12 +169,12 @@ class Trainer(keras.Model):
 
     def make_train_function(self, force: bool = False) -> None:
         if self.train_function is None or force:
-            steps.keep_freed_memory()
             embedding, self._sparse_step = embedding_of(self), None
             if isinstance(self.optimizer, RowAdam) and embedding.table.trainable:
                 self.build_optimizer()
                 self._sparse_step = steps.SparseStep(self, embedding, self.use_xla and not self._brief)
             super().make_train_function(force)
+            self.train_function = memory.managed(self.train_function)
 
     def _make_function(self, step_function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         if distribute.workers(self.distribute_strategy) > 1:
