@@ -58,6 +58,8 @@ def from_files(pattern):
         "encode_s": encoding,
     }
     result |= {"epoch_s": epoch, "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9}
+    if len(files) > MILLION:
+        return result
     arrays = files.encoded(encoder, labelled=True).sample(len(files))
     labels = arrays.pop("label")
     return result | {"share_of_in_memory_speed": epoch_seconds(model, arrays, labels) / epoch}

@@ -8,8 +8,8 @@ import tensorflow as tf
 from keras_ctr.layers.field_embedding import embedding_of, unchecked_call
 from keras_ctr.models.base import CTRModel
 from keras_ctr.models.trainer import SCORING_BATCH
+from keras_ctr.quiet import quietly
 from keras_ctr.rows import Arrays, length
-from keras_ctr.steps import quiet_tracing
 
 
 class Logits:
@@ -28,6 +28,6 @@ class Logits:
     def __call__(self, arrays: Arrays) -> np.ndarray:
         self.model.settle()
         starts = range(0, length(arrays), SCORING_BATCH)
-        with quiet_tracing():
+        with quietly():
             batches = [self.function({k: arrays[k][s : s + SCORING_BATCH] for k in self.specs}) for s in starts]
         return np.concatenate([np.empty(0), *batches])

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -87,17 +86,3 @@ def fetching(step: Callable[[Any], Any], keras_function: Callable[[Any], Any]) -
         return step(next(iterator))
 
     return lambda iterator: (fetch_and_step if isinstance(iterator, tf.data.Iterator) else keras_function)(iterator)
-
-
-@contextlib.contextmanager
-def quiet_tracing() -> Iterator[None]:
-    """Each new model is traced once. TensorFlow counts these together, and would warn of a retracing that is none."""
-
-    def keep(record: Any) -> bool:
-        return "triggered tf.function retracing" not in str(record.msg)
-
-    tf.get_logger().addFilter(keep)
-    try:
-        yield
-    finally:
-        tf.get_logger().removeFilter(keep)

@@ -21,13 +21,14 @@ strategy = strategies.get(mode, tf.distribute.get_strategy)()
 index = strategy.cluster_resolver.task_id if mode == "cluster" else 0
 
 keras.utils.set_random_seed(0)
-X, y, _ = kc.datasets.make_clicks(40_001)
-train, test = (X[:30_001], y[:30_001]), (X[30_001:], y[30_001:])
+X, y, _ = kc.datasets.make_clicks(40_960)
+train, test = (X[:30_720], y[:30_720]), (X[30_720:], y[30_720:])
 encoder = kc.FieldEncoder().fit(train[0])
 with strategy.scope():
     fm, fnn = kc.models.FM(encoder, 4, frequency_l2=0.03), kc.models.FNN(encoder, 4, (8,), batch_norm=True)
-fm.fit(*train, 1024, 4, verbose=0)
-history = fnn.fit(*train, 1024, 2, 0, [kc.callbacks.FMWeightTransfer(fm)], validation_data=test).history
+# Unshuffled, the replicas' batches add up to those of one process, so no luck of the draw hides a difference.
+fm.fit(*train, 1024, 4, verbose=0, shuffle=False)
+history = fnn.fit(*train, 1024, 2, 0, [kc.callbacks.FMWeightTransfer(fm)], validation_data=test, shuffle=False).history
 facts = {"val_auc": history["val_auc"][-1], "fm_auc": kc.report(test[1], fm.predict(test[0], verbose=0)).metrics["auc"]}
 if not index:  # needs no other worker
     facts["auc"] = kc.report(test[1], fnn.predict(test[0], verbose=0)).metrics["auc"]

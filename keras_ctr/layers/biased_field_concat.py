@@ -18,7 +18,7 @@ class BiasedFieldConcat(keras.layers.Layer):
     """
 
     def build(self, shapes: Sequence[Shape]) -> None:
-        fits = len(shapes) == 2 and all(len(shape) == 3 for shape in shapes) and shapes[0][1:] == (shapes[1][1], 1)
+        fits = len(shapes) == 2 and all(len(shape) == 3 for shape in shapes) and [*shapes[0][1:]] == [shapes[1][1], 1]
         if not fits:
             raise ValueError(f"Expected [w, v] of shapes (B, F, 1) and (B, F, K). Received: {shapes}")
         self.w0 = self.add_weight((1,), "zeros", name="w0")

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from keras_ctr.layers.dropout import uniform
 from keras_ctr.layers.layout import Layout
+from keras_ctr.quiet import quietly
 from keras_ctr.row_kernels import RowL2
 
 Inputs = dict[str, Any]
@@ -90,7 +91,8 @@ class FieldEmbedding(keras.layers.Layer):
         scales = self.stddev * (np.arange(shape[1]) >= self.field_bias).astype(np.float32)
         seed = tf.cast(self.seed_generator.next(), tf.int64)
         # Within a graph the product overwrites its factor, so a large table never exists twice.
-        return tf.function(lambda seed: tf.random.stateless_normal(shape, seed) * scales, autograph=False)(seed)
+        with quietly():
+            return tf.function(lambda seed: tf.random.stateless_normal(shape, seed) * scales, autograph=False)(seed)
 
     def call(self, inputs: Any, training: bool = False) -> tuple[Any, ...]:
         if self._read.inputs is not None:

@@ -18,6 +18,7 @@ from keras_ctr.layers.dropout import Dropout
 from keras_ctr.layers.field_embedding import FieldEmbedding, embedding_of
 from keras_ctr.layers.layout import Layout
 from keras_ctr.models.trainer import Trainer
+from keras_ctr.quiet import quietly
 from keras_ctr.regularization import L2
 
 
@@ -147,7 +148,8 @@ class CTRModel(Trainer):
         exporters = {"tf_saved_model": serving.export, "onnx": onnx_export.export}
         if format not in exporters:
             raise ValueError(f"`format` must be 'tf_saved_model' or 'onnx'. Received: format={format!r}")
-        exporters[format](self, filepath)
+        with quietly():
+            exporters[format](self, filepath)
 
     def _architecture(self) -> dict[str, Any]:
         frozen = [index for index, layer in enumerate(self.layers) if not layer.trainable]

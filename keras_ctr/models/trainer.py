@@ -15,6 +15,7 @@ from keras_ctr import distribute, feed, memory, metrics, steps
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers.field_embedding import embedding_of
 from keras_ctr.optimizers import RowAdam
+from keras_ctr.quiet import quietly
 from keras_ctr.rows import Rows
 
 SCORING_BATCH = 4096
@@ -77,7 +78,7 @@ class Trainer(keras.Model):
             validation_data, count = self._scoring_batches(kwargs.pop("validation_batch_size", None), *parts)
             kwargs["validation_steps"] = kwargs.get("validation_steps") or count
         try:
-            with steps.quiet_tracing():
+            with quietly():
                 return super().fit(
                     x,
                     epochs=epochs,
@@ -105,7 +106,7 @@ class Trainer(keras.Model):
         if "_use_cached_eval_dataset" not in kwargs:  # within `fit`, that was done
             x, count = self._scoring_batches(batch_size, x, y, sample_weight)
             kwargs["steps"] = kwargs.get("steps") or count
-        with steps.quiet_tracing():
+        with quietly():
             return super().evaluate(x, verbose=verbose, **kwargs)
 
     def predict(self, x: Any, batch_size: int | None = None, verbose: Any = "auto", **kwargs: Any) -> np.ndarray:
@@ -116,7 +117,7 @@ class Trainer(keras.Model):
             if not len(rows):
                 return np.empty((0, 1), np.float32)
             x = rows.dataset(batch_size or SCORING_BATCH)
-        with steps.quiet_tracing():
+        with quietly():
             if self._distribute_strategy and isinstance(x, tf.data.Dataset):  # each worker on its own
                 step = tf.function(self.predict_step, reduce_retracing=True, autograph=False)
                 return np.concatenate([step(batch) for batch in x.take(kwargs.get("steps") or -1)])

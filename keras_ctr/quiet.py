@@ -1,0 +1,26 @@
+"""Keeps out of notebooks those of TensorFlow's messages that would mislead."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+_MISLEADING = (
+    "triggered tf.function retracing",  # each new model is traced once, and TensorFlow counts these together
+    "Assets written to",  # it names the draft of an export
+)
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    def keep(record: logging.LogRecord) -> bool:
+        return not any(text in str(record.msg) for text in _MISLEADING)
+
+    tf.get_logger().addFilter(keep)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(keep)
