@@ -14,6 +14,7 @@ import tasks
 from results import cached
 
 import keras_ctr as kc
+from keras_ctr.training.stages import Start
 
 SEEDS = (0, 1, 2)
 STARTS = {
@@ -34,11 +35,12 @@ def score(task, **options):
     seconds = time.perf_counter() - start
     metrics = kc.report(task.test[1], classifier.predict_proba(task.test[0])).metrics
     networks = classifier.history_[classifier.history_["trial"].str.startswith("network")]
+    chosen = Start(*map(classifier.choices_.get, Start._fields)).name if len(networks) else ""
     return {name: metrics[name] for name in ("auc", "log_loss", "calibration_ratio")} | {
         "validation_auc": classifier.validation_metrics_["auc"],
         "steps": classifier.choices_["steps"],
         "seconds": seconds,
-        "chosen": classifier.trials_["log_loss"].filter(like="network").idxmin() if len(networks) else "",
+        "chosen": chosen,
         "l2": list(classifier.choices_["l2"]),
         "curves": networks[["trial", "step", "auc"]].to_numpy().tolist(),
     }

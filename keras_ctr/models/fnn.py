@@ -14,7 +14,8 @@ class FNN(CTRModel):
         logit = MLP(w0, w_1, v_1, …, w_F, v_F)
 
     Start it from a trained FM with `kc.callbacks.FMWeightTransfer`. The defaults are the paper's form. With
-    `field_bias=False` and `activation="relu"` it is the common plain form, which reads only the vectors.
+    `field_bias=False` and `activation="relu"` it is the common plain form, which reads only the vectors. That
+    form soon overfits a copied table, so its `embedding_dropout` is 0.4 by default.
     `activation` is any Keras activation, "prelu" or "dice". Other arguments are those of `CTRModel`.
     """
 
@@ -33,4 +34,5 @@ class FNN(CTRModel):
             z = BiasedFieldConcat()([w, v]) if field_bias else v
             return to_logit(mlp(z, hidden_units, activation, dropout, batch_norm))
 
+        kwargs.setdefault("embedding_dropout", 0.0 if field_bias else 0.4)
         super().__init__(encoder, logit, embedding_dim, field_bias=field_bias, **kwargs)

@@ -19,18 +19,17 @@ from keras_ctr.layers.field_embedding import embedding_of
 from keras_ctr.layers.layout import Layout
 from keras_ctr.models import FM, FNN, CTRModel
 from keras_ctr.regularization import L2
-from keras_ctr.rows import LABEL, Rows
+from keras_ctr.rows import LABEL, Arrays, Rows, length
 from keras_ctr.training.checkpoint import Checkpoint
 from keras_ctr.training.holdout import MOST_VALIDATION_ROWS, Split
-from keras_ctr.training.trial import Outcome, Pace, Runner, seeded
+from keras_ctr.training.trial import GUIDE, Outcome, Pace, Runner, seeded
 from keras_ctr.transfer import transfer
 
 _FNN = {"hidden_units": (256, 128), "activation": "silu", "learning_rate": 4e-3}
-_NORMALIZED = {"batch_norm": True, "dropout": 0.2, "learning_rate": 1e-3}
+_NORMALIZED = {"batch_norm": True, "dropout": 0.2, "embedding_dropout": 0.0, "learning_rate": 1e-3}
 _NORMALIZED_L2 = 0.025
-# Without normalization, dropout on the vectors takes over some of the work of the FM's L2 by frequency.
 _PLAIN = {"embedding_dropout": 0.15}
-_PLAIN_L2_FACTORS = (3, 3, 0.7)
+_FEW_VALIDATION_ROWS = 5000
 
 
 @dataclasses.dataclass
@@ -54,8 +53,11 @@ class Job:
         steps = max(min(epoch, max(200, epoch / 8)) / rounds_an_epoch, 20)
         return Pace(batch_size, round(steps), math.ceil(self.max_epochs * max(epoch, 20) / round(steps)), patience)
 
-    def run(self, runner: Runner, name: str, rows: Rows, pace: Pace, leader: Outcome | None = None) -> Outcome:
-        outcome = runner.run(name, rows, pace, self.split.validation, leader.loss if leader else math.inf)
+    def run(
+        self, runner: Runner, name: str, rows: Rows, pace: Pace, leader: Outcome | None = None, guide: Any = None
+    ) -> Outcome:
+        validation = self.split.validation | ({} if guide is None else {GUIDE: guide})
+        outcome = runner.run(name, rows, pace, validation, leader.score if leader else math.inf)
         self.outcomes.append(dataclasses.replace(outcome, weights=[]))
         self.log(outcome)
         return outcome
@@ -182,9 +184,10 @@ class _NetworkStage:
     def search(self, fm: Outcome, scale: float | None, distillation: float | None) -> tuple[Runner, Outcome, Start]:
         """Tries each start, with the user's values in place of ours, and leaves the network at the best."""
         outcomes: dict[Start, Outcome] = {}
+        guide = None if scale == 0 else self._guide()
 
         def leader() -> Outcome | None:
-            return min(outcomes.values(), key=lambda outcome: outcome.loss, default=None)
+            return min(outcomes.values(), key=lambda outcome: outcome.score, default=None)
 
         for ours in self._starts(lambda: 1 - min(outcome.loss for outcome in outcomes.values()) / fm.loss):
             taught = ours.distillation if scale != 0 else 0.0  # a random start gets nothing from the FM
@@ -195,10 +198,20 @@ class _NetworkStage:
             )
             if start not in outcomes:
                 runner, rows = self.begin(start), self.taught(self.job.split.train, start)
-                outcomes[start] = self.job.run(runner, start.name, rows, self.pace(start), leader())
-        start = min(outcomes, key=lambda start: outcomes[start].loss)
+                outcomes[start] = self.job.run(runner, start.name, rows, self.pace(start), leader(), guide)
+        start = min(outcomes, key=lambda start: outcomes[start].score)
         self.runners[start.normalized].restore(outcomes[start])
         return self.runners[start.normalized], outcomes[start], start
+
+    def _guide(self) -> np.ndarray | None:
+        """A few validation rows would choose a lucky round, so the FM's predictions are blended into their labels."""
+        validation = self.job.split.validation
+        if length(validation) >= _FEW_VALIDATION_ROWS or not self.job.split.honest:
+            return None
+        return self._blended(validation, 0.3)
+
+    def _blended(self, arrays: Arrays, share: float) -> np.ndarray:
+        return ((1 - share) * arrays[LABEL] + share * expit(self.teacher.logits(arrays))).astype(np.float32)
 
     def _starts(self, gain: Callable[[], float]) -> Iterator[Start]:
         """`gain` is the share of the FM's loss that the best network so far has taken off."""
@@ -217,7 +230,7 @@ class _NetworkStage:
                 self.runners[True] = Runner(self.architecture(self.rates, True), self.job.checkpoint, self.job.seed)
         runner = self.runners[start.normalized]
         runner.reset()
-        penalty = L2(_NORMALIZED_L2, _NORMALIZED_L2, 0) if start.normalized else self.penalty.times(_PLAIN_L2_FACTORS)
+        penalty = L2(_NORMALIZED_L2, _NORMALIZED_L2, 0) if start.normalized else self._plain_l2()
         runner.model.regularize(self.architecture.penalty(penalty))
         if start.scale:
             transfer(self.teacher.model, runner.model, start.scale)
@@ -225,15 +238,15 @@ class _NetworkStage:
             runner.model.layers[-1].bias.assign(bias)
         return runner
 
+    def _plain_l2(self) -> L2:
+        """A network needs a narrower prior than an FM's widest. Dropout does some of the work of L2 by frequency."""
+        least = 3 / self.architecture.encoder.rows_
+        return L2(max(self.penalty.linear, least), max(self.penalty.vector, least), 0.7 * self.penalty.frequency)
+
     def taught(self, rows: Rows, start: Start) -> Rows:
         if not start.distillation:
             return rows
-
-        def blend(arrays: Any) -> Any:
-            blended = (1 - start.distillation) * arrays[LABEL] + start.distillation * expit(self.teacher.logits(arrays))
-            return arrays | {LABEL: blended.astype(np.float32)}
-
-        return rows.map(blend)
+        return rows.map(lambda arrays: arrays | {LABEL: self._blended(arrays, start.distillation)})
 
 
 def finish(job: Job, runner: Runner, train_on: Callable[[Rows], None], keep_calibration: bool = False) -> np.ndarray:

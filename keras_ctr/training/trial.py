@@ -22,6 +22,8 @@ from keras_ctr.rows import LABEL, Arrays, Rows, weights_of
 from keras_ctr.scoring import Logits
 from keras_ctr.training.checkpoint import Checkpoint
 
+GUIDE = "guide"  # in validation rows: soft labels that judge a round in place of the true ones
+
 _AVERAGE_DECAY = 0.7  # from one round to the next
 _LEAST_GAIN = 3e-4  # as a share of the loss; less counts as no progress
 _HORIZON = 8  # rounds within which a trial must be on course to pass the leader
@@ -49,12 +51,16 @@ class Pace:
 
 @dataclasses.dataclass
 class Outcome:
-    """A trial's validation log loss (once calibrated) and AUC after each round, and its best weights."""
+    """A trial's validation log loss (once calibrated) and AUC after each round, and its best weights.
+
+    The best round is the one with the lowest score, which is the loss against the `GUIDE` if there is one.
+    """
 
     name: str
     steps: int
     losses: list[float] = dataclasses.field(default_factory=list)
     aucs: list[float] = dataclasses.field(default_factory=list)
+    scores: list[float] = dataclasses.field(default_factory=list)
     seconds: float = 0.0
     done: bool = False
     weights: list[np.ndarray] = dataclasses.field(default_factory=list, repr=False)
@@ -62,21 +68,25 @@ class Outcome:
     @property
     def rounds(self) -> int:
         """Up to the best one."""
-        return int(np.argmin(self.losses)) + 1
+        return int(np.argmin(self.scores)) + 1
+
+    @property
+    def score(self) -> float:
+        return min(self.scores)
 
     @property
     def loss(self) -> float:
-        return min(self.losses)
+        return self.losses[self.rounds - 1]
 
     @property
     def auc(self) -> float:
         return self.aucs[self.rounds - 1]
 
     def has_stalled(self, patience: int, leader: float) -> bool:
-        if len(self.losses) <= patience:
+        if len(self.scores) <= patience:
             return False
-        gain = min(self.losses[:-patience]) - self.loss
-        return gain < _LEAST_GAIN * self.loss or self.loss - _HORIZON * gain / patience > leader
+        gain = min(self.scores[:-patience]) - self.score
+        return gain < _LEAST_GAIN * self.score or self.score - _HORIZON * gain / patience > leader
 
 
 class Runner:
@@ -101,20 +111,22 @@ class Runner:
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
 
-    def validate(self, rows: Arrays) -> tuple[float, float]:
+    def validate(self, rows: Arrays) -> tuple[float, float, float]:
+        """The loss, the AUC and the score."""
         logits, weights = self.logits(rows), weights_of(rows)
         if not np.isfinite(logits).all():
             raise FloatingPointError(
                 "Training diverged. Lower the learning rate, or scale very large weights in lists."
             )
         auc = Scorer(rows[LABEL], expit(logits), weights, None).auc(weights)
-        return calibration.platt(logits, rows)[2], auc
+        loss = calibration.platt(logits, rows)[2]
+        return loss, auc, calibration.platt(logits, rows | {LABEL: rows[GUIDE]})[2] if GUIDE in rows else loss
 
     def run(self, name: str, rows: Rows, pace: Pace, validation: Arrays | None, leader: float = math.inf) -> Outcome:
         """Trains from the model's present weights, and leaves it with the best ones.
 
         Without `validation` it runs all rounds, and the last is the best. It gives up early if it is not on course
-        to pass the loss `leader`.
+        to pass the score `leader`.
         """
         outcome, average = Outcome(name, pace.steps), list[np.ndarray]()
         if found := self.checkpoint.load(name):
@@ -130,15 +142,16 @@ class Runner:
             current = [weight.numpy() for weight in self.learned]
             share = 1 - min(_AVERAGE_DECAY, index / (index + 2))
             average[:] = [old + share * (new - old) for old, new in zip(average or current, current, strict=True)]
-            loss, auc = float(-index), math.nan
+            loss, auc, score = math.nan, math.nan, float(-index)
             if validation is not None:
                 self._assign(self.learned, average)
-                loss, auc = self.validate(validation)
+                loss, auc, score = self.validate(validation)
                 self._assign(self.learned, current)
-            if loss < min(outcome.losses, default=math.inf):
+            if score < min(outcome.scores, default=math.inf):
                 outcome.weights = list(average)
             outcome.losses.append(loss)
             outcome.aucs.append(auc)
+            outcome.scores.append(score)
             outcome.seconds = time.perf_counter() - started
             outcome.done = index + 1 >= pace.rounds or (
                 validation is not None and outcome.has_stalled(pace.patience, leader)
