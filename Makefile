@@ -1,16 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Of TensorFlow's thousands of modules, only those in use are compiled, on their first import.
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint notebooks bench leaderboard
 
 $(VENV)/.core: setup.cfg
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[plot,onnx,spark,dev]"
+	$(INSTALL) --editable ".[plot,onnx,spark,dev]"
 	touch $@
 
 # With DATA=file LABEL=column it trains on that file; ARGS passes further flags to `keras-ctr train`.

@@ -17,6 +17,7 @@ import keras_ctr as kc
 from keras_ctr.training.stages import Start
 
 SEEDS = (0, 1, 2)
+LARGE = ("ml-1m", "frappe")  # their starts are compared on one seed
 STARTS = {
     "default": {},
     "random": {"scale": 0},
@@ -60,7 +61,8 @@ def accuracy(name):
 
 
 def starts(name):
-    runs = {start: pd.DataFrame([run(name, start, seed) for seed in SEEDS]) for start in ("default", "random")}
+    seeds = SEEDS[:1] if name in LARGE else SEEDS
+    runs = {start: pd.DataFrame([run(name, start, seed) for seed in seeds]) for start in ("default", "random")}
     row = {start: frame["auc"].mean() for start, frame in runs.items()}
     row |= {start: run(name, start, SEEDS[0])["auc"] for start in STARTS if start not in row}
     reached = [

@@ -38,17 +38,21 @@ def daily_logs(days, rows=15_000):
         yield pd.DataFrame({"user": user, "item": item}).astype(str), rng.logistic(size=rows) < logit
 
 
-def test_refreshing_comes_close_to_retraining():
+@pytest.mark.filterwarnings("ignore:The FM validated better")
+def test_refreshing_comes_close_to_retraining(monkeypatch):
+    monkeypatch.setattr("keras_ctr.steps.BRIEF_STEPS", np.inf)  # compiling six models would take longer than it saves
+    options = ONE_START | {"model_params": {"batch_norm": False}, "random_state": 0}
     *days, (X, y) = daily_logs(4)
     days.append((X[:9000], y[:9000]))
-    refreshed = kc.CTRClassifier(random_state=0, batch_size=256, **ONE_START)
+    refreshed = kc.CTRClassifier(batch_size=256, **options)
     stale = refreshed.partial_fit(*days[0]).predict_proba(X[9000:])
     for day in days[1:]:
         refreshed.partial_fit(*day)
-    retrained = kc.CTRClassifier(random_state=0, **ONE_START)
+    retrained = kc.CTRClassifier(**options)
     retrained.fit(pd.concat(X for X, _ in days), np.concatenate([y for _, y in days]))
     fresh, best = (model.predict_proba(X[9000:]) for model in (refreshed, retrained))
     stale, fresh, best = (roc_auc_score(y[9000:], p[:, 1]) for p in (stale, fresh, best))
+    print(stale, fresh, best)
     assert stale + 0.05 < fresh > best - 0.005, (stale, fresh, best)
     with pytest.raises(ValueError, match="found 0, 2"):
         refreshed.partial_fit(X[:2], [0, 2])
