@@ -6,12 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MISSING, RESERVED, Bag, Field, Server, refuse
 
 ISO = r"^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::\d\d(?:\.\d+)?)?(?:Z|([-+])(\d\d)(?::?(\d\d))?)?)?$"
+_NO_ZONE = r"[T ][\d:.]+$"
 _FIRST_HOUR, _FIRST_WEEKDAY, _SIZE = RESERVED, RESERVED + 24, RESERVED + 24 + 7
 
 
@@ -20,7 +22,9 @@ def read_times(column: pd.Series) -> pd.DatetimeIndex:
     if column.dtype.kind == "M":
         return pd.DatetimeIndex(pd.to_datetime(column, utc=True))
     codes, tokens = spelling.factorize(column)
-    text = np.where(spelling.matches(tokens, ISO), tokens.to_numpy(zero_copy_only=False), "")
+    # pandas 2 would give a time without a zone the offset of the one before it.
+    zoned = pc.replace_substring_regex(pc.replace_substring_regex(tokens, "^.{10}$", r"\0T00:00"), _NO_ZONE, r"\0Z")
+    text = np.where(spelling.matches(tokens, ISO), zoned.to_numpy(zero_copy_only=False), "")
     times = pd.to_datetime(text, utc=True, format="ISO8601", errors="coerce")
     unreadable = times.isna() & ~spelling.matches(tokens, "^$")
     refuse(column, unreadable[codes], "which is not an ISO date such as 2024-01-31 or 2024-01-31T09:30:00")
