@@ -57,7 +57,8 @@ def test_files_train_as_they_are(data, path, options, fields):
     files = kc.read(data / path, **options)
     model = kc.models.FM(kc.FieldEncoder().fit(files), 4)
     assert len(model.encoder.fields_) == fields
-    assert model.fit(files, epochs=3, validation_split=0.2, verbose=0).history["auc"][-1] > 0.65
+    floor = 0.65 if path.startswith("ipinyou") else 0.7  # that sample has few clicks to learn from
+    assert model.fit(files, epochs=3, validation_split=0.2, verbose=0).history["auc"][-1] > floor
 
 
 def test_ml_1m_trains_with_its_genres():
