@@ -24,7 +24,8 @@ MODELS = {
     "MaskNet": (
         0.9837,
         0.05,
-        {"hidden_units": (400, 400, 400), "dropout": 0.1, "parallel_blocks": 3, "block_units": 50, "ratio": 2},
+        {"hidden_units": (400, 400, 400), "dropout": 0.1, "normalize_vectors": False}
+        | {"parallel_blocks": 3, "block_units": 50, "ratio": 2},
     ),
     "FinalMLP": (
         0.9861,

@@ -19,7 +19,7 @@ class MaskNet(CTRModel):
         serial:    logit = uᵀ Block(e, … Block(e, x)),  with one block for each of `hidden_units`
         parallel:  logit = MLP(Block_1(e, x), …, Block_n(e, x)),  for n = `parallel_blocks` of `block_units` each
 
-    `ratio` is `MaskBlock`'s. Other arguments are those of `CTRModel`.
+    Without `normalize_vectors`, `x = e`. `ratio` is `MaskBlock`'s. Other arguments are those of `CTRModel`.
     """
 
     def __init__(
@@ -31,10 +31,12 @@ class MaskNet(CTRModel):
         ratio: float = 1.0,
         parallel_blocks: int = 0,
         block_units: int = 64,
+        normalize_vectors: bool = True,
         **kwargs: Any,
     ) -> None:
         def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
-            e, x = keras.layers.Flatten()(v), keras.layers.Flatten()(FieldNormalization()(v))
+            e = keras.layers.Flatten()(v)
+            x = keras.layers.Flatten()(FieldNormalization()(v)) if normalize_vectors else e
             if parallel_blocks:
                 blocks = [regularized(MaskBlock(block_units, ratio)([e, x]), dropout) for _ in range(parallel_blocks)]
                 return to_logit(mlp(ops.concatenate(blocks, axis=1), hidden_units, dropout=dropout))
