@@ -14,7 +14,7 @@ MODELS = {
     "DeepFM": (0.9842, 0.025, DEEP | {"dropout": 0.2}),
     "LR": (0.9356, 5e-6, {}),
     "FFM": (0.9786, 5e-7, {}),
-    "FwFM": (0.9776, 2.5e-6, {"learning_rate": 5e-3}),
+    "FwFM": (0.9776, 2.5e-6, {"learning_rate": 5e-3, "strength_initializer": "glorot_normal"}),
     "WideDeep": (0.9841, 0.05, DEEP | {"dropout": 0.6}),
     "NFM": (0.9804, 5e-5, DEEP | {"dropout": 0.4, "batch_norm": False, "learning_rate": 5e-3}),
     "PNN": (0.9841, 0.025, DEEP | {"dropout": 0.3}),

@@ -72,6 +72,20 @@ def test_it_takes_all_kinds_and_the_transfer_and_is_the_same_everywhere(name, mi
     )
 
 
+@pytest.mark.parametrize(
+    "name, option", [("MaskNet", {"normalize_vectors": False}), ("FwFM", {"strength_initializer": "glorot_normal"})]
+)
+def test_the_published_variants_differ_from_the_default_and_survive_saving(name, option, mixed_fm, tmp_path):
+    encoded, predictions = mixed_fm.encoder.transform(new_rows()), []
+    for options in ({}, option):
+        keras.utils.set_random_seed(0)
+        model = build(name, mixed_fm.encoder, stddev=0.3, **options)
+        predictions.append(model(encoded))
+    model.save(tmp_path / "model.keras")
+    assert not np.allclose(*predictions, atol=1e-3)
+    assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(encoded), predictions[1], atol=1e-6)
+
+
 def test_din_finds_the_candidate_in_a_history_where_the_mean_cannot():
     rng, rows = np.random.default_rng(0), 24_576
     histories = rng.integers(300, size=(rows, 20))

@@ -12,13 +12,16 @@ class FwFM(CTRModel):
 
         logit = w0 + Σ_i w_i + Σ_{i<j} r_ij <v_i, v_j>
 
-    Other arguments are those of `CTRModel`.
+    `r` starts at 1, so that a copied FM predicts as before. From random weights, with many rows and a weak L2,
+    `strength_initializer="glorot_normal"` does better. Other arguments are those of `CTRModel`.
     """
 
     default_learning_rate = 1e-2
 
-    def __init__(self, encoder: FieldEncoder, embedding_dim: int = 16, **kwargs: Any) -> None:
+    def __init__(
+        self, encoder: FieldEncoder, embedding_dim: int = 16, strength_initializer: str = "ones", **kwargs: Any
+    ) -> None:
         def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
-            return ops.sum(w, axis=1) + FieldWeightedInteraction()(v)
+            return ops.sum(w, axis=1) + FieldWeightedInteraction(strength_initializer)(v)
 
         super().__init__(encoder, logit, embedding_dim, **kwargs)
