@@ -87,10 +87,11 @@ def export(model: CTRModel, path: str | os.PathLike[str]) -> None:
 
     # `serve` owns the weights, so that it outlives the loaded object, as in `tf.saved_model.load(path).serve(…)`.
     root, serve = tf.Module(), tf.Module()
-    root.serve, serve.__call__ = serve, tf.function(probability, [specs], autograph=False)
+    # A concrete function checks its arguments once at each call, where a `tf.function` does so three times.
+    root.serve, serve.__call__ = serve, tf.function(probability, [specs], autograph=False).get_concrete_function()
     signature = tf.function(lambda columns: {OUTPUT: probability(columns)}, [specs], autograph=False)
     # Only what scoring reads is saved, which leaves out the optimizer's state.
-    serve.lookups, serve.weights = list(server.lookups), list(serve.__call__.get_concrete_function().variables)
+    serve.lookups, serve.weights = list(server.lookups), list(serve.__call__.variables)
 
     inputs = {
         column: {"input": spec.name, "dtype": spec.dtype.name, "shape": spec.shape.as_list()}
