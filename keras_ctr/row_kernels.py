@@ -183,4 +183,10 @@ def update(table: TableState, rows: tf.Tensor, count: tf.Tensor, gradient: tf.Te
 
 @_compiled
 def settle(table: TableState) -> None:
-    table.values.assign(table.caught_up())
+    def body(rows: tf.Tensor, values: tf.Tensor) -> list[tf.Tensor]:
+        return [
+            tf.tensor_scatter_nd_update(values, rows[:, None], table._replace(values=values).take(rows).caught_up())
+        ]
+
+    # In one pass, the decay of every row would be held in memory.
+    table.values.assign(_in_chunks(body, tf.constant(table.values.shape[0]), [table.values.read_value()])[0])

@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from keras_ctr import fields as kinds
 from keras_ctr.fields.base import Field
-from keras_ctr.fields.tokens import TEXT
+from keras_ctr.fields.tokens import TEXT, compact
 
 FORMAT_VERSION = 1
 
 _ARRAYS: dict[str, Callable[[list[Any]], Any]] = {
-    "tokens": lambda values: pa.array(values, TEXT),
+    "tokens": lambda values: compact(pa.array(values, TEXT)),
     "counts": lambda values: np.array(values, np.int64),
     **dict.fromkeys(["edges", "grid", "positions"], lambda values: np.array(values, np.float64)),
 }

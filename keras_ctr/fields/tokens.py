@@ -86,6 +86,11 @@ def plain_punctuation(token: str) -> str:
     return token.translate(_PLAIN).strip(" ")
 
 
+def compact(tokens: pa.Array) -> pa.Array:
+    """For keeping: with 32-bit offsets if they suffice, which takes a quarter off a vocabulary of ids."""
+    return tokens.cast(pa.string()) if tokens.nbytes < 2**31 else tokens
+
+
 def rewritten(tokens: pa.Array, rewrite: Callable[[str], str]) -> tuple[np.ndarray, pa.Array]:
     """The positions of the tokens beyond ASCII that `rewrite` changes, and what it makes of them."""
     positions = pc.indices_nonzero(pc.invert(pc.string_is_ascii(tokens)))

@@ -108,7 +108,7 @@ class VocabularyField(Field):
         self.whole_numbers = bool(counts[whole].sum() > 0.9 * counts.sum())
         self.min_count = self.min_count or default_min_count(rows, self.whole_numbers)
         kept = self._deserving(counts, whole, room=self.max_size)
-        self.tokens, self.edges = tokens.filter(kept), np.empty(0)
+        self.tokens, self.edges = spelling.compact(tokens.filter(kept)), np.empty(0)
         rare = tokens.filter(~kept)
         if self.whole_numbers and getattr(self, "size_bins", False):
             numbers = spelling.to_numbers(rare)
@@ -135,7 +135,7 @@ class VocabularyField(Field):
         known = self.counts + np.bincount(ids[~new], counts[~new], self.size).astype(np.int64)
         known[MISSING] += missing
         self.counts = np.concatenate([known, counts[new]])
-        self.tokens = pa.concat_arrays([self.tokens, tokens.filter(new)])
+        self.tokens = spelling.compact(pa.concat_arrays([self.tokens.cast(spelling.TEXT), tokens.filter(new)]))
         return sources
 
     def _deserving(self, counts: np.ndarray, whole: np.ndarray, room: int | None) -> np.ndarray:
