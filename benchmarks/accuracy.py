@@ -14,7 +14,7 @@ import tasks
 from results import cached
 
 import keras_ctr as kc
-from keras_ctr.training.stages import Start
+from keras_ctr.training.starts import Start
 
 SEEDS = (0, 1, 2)
 LARGE = ("ml-1m", "frappe")  # their starts are compared on one seed
@@ -97,7 +97,7 @@ def timing(name):
     ours = cached(f"{name} timed", lambda: score(load(name), random_state=SEEDS[0]))
     cached(f"{name} default {SEEDS[0]}", lambda: ours)
     return {"ours": ours["seconds"]} | cached(
-        f"{name} catboost", lambda: catboost_seconds(load(name), ours["seconds"] / 2)
+        f"{name} catboost", lambda: catboost_seconds(load(name), ours["seconds"] / 3)
     )
 
 

@@ -19,7 +19,9 @@ from results import FOLDER, cached
 import keras_ctr as kc
 
 MODELS = [name for name in kc.models.__all__ if name != "CTRModel"]
-BOTH_STARTS = {"random": {"scale": 0}, "default": {"scale": 1, "distillation": 0.3}}
+# For each task, the start without batch normalization that validates best for FNN.
+FROM_THE_FM = {"ml-100k": {"scale": 1, "distillation": 0.3}, "criteo": {"scale": 0.1, "distillation": 0.7}}
+PLAIN = {"dropout": 0.0, "batch_norm": False}
 
 
 def on_frappe(name):
@@ -44,16 +46,17 @@ def fm_of(task):
 
 
 def on_task(task, name, start):
-    """One start, with the L2 that the search on the FM finds, and no batch normalization."""
+    """One start, with the L2 that the search on the FM finds, in the plain form."""
 
     def run():
         takes, l2 = inspect.signature(getattr(kc.models, name)).parameters, fm_of(task)["l2"]
-        params = {"batch_norm": False} if "batch_norm" in takes else {}
+        params = {key: value for key, value in PLAIN.items() if key in takes}
         with tempfile.TemporaryDirectory() as checkpoint:
             # With the FM's trials in its checkpoint, the job does not run them again.
             shutil.copytree(FOLDER / f"zoo {task} FM", checkpoint, ignore=lambda *_: ["job.npz"], dirs_exist_ok=True)
             options = {"model_params": params, "l2": l2, "random_state": 0, "checkpoint": checkpoint}
-            return accuracy.score(accuracy.load(task), model=name.lower(), **options | BOTH_STARTS[start])
+            options |= {"scale": 0} if start == "random" else FROM_THE_FM[task]
+            return accuracy.score(accuracy.load(task), model=name.lower(), **options)
 
     return cached(f"zoo {task} {name} {start}", run)["auc"]
 
@@ -71,7 +74,7 @@ def amazon():
     def run(name):
         options = {
             "encoder": kc.FieldEncoder(tasks.AMAZON_FIELDS),
-            "model_params": {"activation": "dice", "batch_norm": False},
+            "model_params": {"activation": "dice"} | PLAIN,
         }
         return accuracy.score(tasks.amazon(), model=name, random_state=0, **options)
 

@@ -22,6 +22,7 @@ from keras_ctr.tables import Table, as_frame
 from keras_ctr.training import columns, holdout, stages, update
 from keras_ctr.training.checkpoint import Checkpoint
 from keras_ctr.training.examples import Examples
+from keras_ctr.training.starts import Architecture
 from keras_ctr.training.trial import Outcome, seeded
 
 
@@ -122,7 +123,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
             )
         params = dict(self.model_params or {}) | ({"learning_rate": self.learning_rate} if self.learning_rate else {})
         penalty = None if self.l2 is None else L2(*self.l2)
-        trained = stages.train(job, stages.Architecture(make, params, encoder), penalty, self.scale, self.distillation)
+        trained = stages.train(job, Architecture(make, params, encoder), penalty, self.scale, self.distillation)
 
         self.model_, self.classes_ = trained.model, examples.classes
         self.n_features_in_ = len(examples.table.columns)

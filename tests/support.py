@@ -17,7 +17,8 @@ from keras_ctr.layers.field_embedding import embedding_of
 ROOT = Path(__file__).parents[1]
 # Arguments that make `CTRClassifier` run a single trial of each stage.
 QUICK = {"l2": (1e-4, 1e-4, 0.002), "max_epochs": 4, "random_state": 0}
-ONE_START = {"scale": 1.0, "distillation": 0.3, "model_params": {"hidden_units": (16,), "batch_norm": False}}
+PLAIN = {"dropout": 0.0, "batch_norm": False}
+ONE_START = {"scale": 1.0, "distillation": 0.3, "model_params": {"hidden_units": (16,)} | PLAIN}
 
 
 def require(condition, reason):

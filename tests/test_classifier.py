@@ -16,6 +16,7 @@ from support import ONE_START, QUICK, served, signature_of
 import keras_ctr as kc
 from keras_ctr.tables import as_table
 from keras_ctr.training import columns, holdout
+from keras_ctr.training.starts import Architecture
 
 pytestmark = pytest.mark.filterwarnings("ignore:The FM validated better")
 
@@ -36,6 +37,25 @@ def test_the_default_beats_a_linear_model_and_shows_its_choices():
     assert {"l2", "batch_size", "learning_rate", "min_count", "scale", "distillation"} <= set(classifier.choices_)
     assert classifier.trials_.index.str.startswith("FM").sum() >= 2
     assert_array_equal(pickle.loads(pickle.dumps(classifier)).predict_proba(X[20_000:]), p)
+
+
+@pytest.mark.parametrize(
+    "model, params, gain, forms",
+    [
+        ("FNN", {}, 0.0, ["plain", "dropout", "normalized"]),
+        ("FNN", {}, 0.05, ["plain", "normalized"]),
+        ("FNN", {"dropout": 0.1, "batch_norm": False}, 0.0, ["plain", "plain"]),
+        ("MaskNet", {}, 0.0, ["plain", "dropout"]),
+        ("AFM", {}, 0.05, ["plain", "plain"]),
+    ],
+)
+def test_starts_take_only_the_forms_that_the_model_and_the_user_leave_open(clicks, model, params, gain, forms):
+    architecture = Architecture(getattr(kc.models, model), params, kc.FieldEncoder().fit(clicks[0]))
+    starts = list(architecture.starts(lambda: gain))
+    assert [start.form for start in starts] == forms
+    assert {start.overridden(0, None)[:2] for start in starts} == {(0, 0)}
+    layers = {type(layer).__name__ for layer in architecture([0.01], forms[-1]).layers}
+    assert ("BatchNormalization" in layers) == (forms[-1] == "normalized")
 
 
 def test_overrides_hold_and_a_users_function_is_the_model(clicks):

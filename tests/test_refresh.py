@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.metrics import roc_auc_score
-from support import ONE_START, QUICK, kinds, mixed_table, new_rows, predict
+from support import ONE_START, PLAIN, QUICK, kinds, mixed_table, new_rows, predict
 
 import keras_ctr as kc
 
@@ -41,7 +41,7 @@ def daily_logs(days, rows=15_000):
 @pytest.mark.filterwarnings("ignore:The FM validated better")
 def test_refreshing_comes_close_to_retraining(monkeypatch):
     monkeypatch.setattr("keras_ctr.steps.BRIEF_STEPS", np.inf)  # compiling six models would take longer than it saves
-    options = ONE_START | {"model_params": {"batch_norm": False}, "random_state": 0}
+    options = ONE_START | {"model_params": PLAIN, "random_state": 0}
     *days, (X, y) = daily_logs(4)
     days.append((X[:9000], y[:9000]))
     refreshed = kc.CTRClassifier(batch_size=256, **options)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,21 +13,17 @@ import scipy.optimize
 from scipy.special import expit, logit
 
 from keras_ctr import calibration, feed
-from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers.field_embedding import embedding_of
 from keras_ctr.layers.layout import Layout
-from keras_ctr.models import FM, FNN, CTRModel
+from keras_ctr.models import FM, CTRModel
 from keras_ctr.regularization import L2
 from keras_ctr.rows import LABEL, Arrays, Rows, length
 from keras_ctr.training.checkpoint import Checkpoint
 from keras_ctr.training.holdout import MOST_VALIDATION_ROWS, Split
+from keras_ctr.training.starts import RATE_DECAY, Architecture, Form, Start
 from keras_ctr.training.trial import GUIDE, Outcome, Pace, Runner, seeded
 from keras_ctr.transfer import transfer
 
-_FNN = {"hidden_units": (256, 128), "activation": "silu", "learning_rate": 4e-3}
-_NORMALIZED = {"batch_norm": True, "dropout": 0.2, "embedding_dropout": 0.0, "learning_rate": 1e-3}
-_NORMALIZED_L2 = 0.025
-_PLAIN = {"embedding_dropout": 0.15}
 _FEW_VALIDATION_ROWS = 5000
 
 
@@ -64,43 +59,9 @@ class Job:
 
     def repeat(self, runner: Runner, name: str, rows: Rows, pace: Pace, rounds: int) -> None:
         """Trains on `rows`, which include the validation rows, for as many passes as `rounds` made without them."""
-        steps = round(pace.steps * len(self.split.everything or rows) / len(self.split.train))
+        assert self.split.everything is not None
+        steps = round(pace.steps * len(self.split.everything) / len(self.split.train))
         self.log(runner.run(name, rows, dataclasses.replace(pace, steps=steps, rounds=rounds), None))
-
-
-class Start(NamedTuple):
-    """One way to train the network."""
-
-    scale: float  # of the FM's copy; 0 is a random start
-    distillation: float  # the share of each label that the FM's prediction replaces
-    normalized: bool = False  # batch normalization and dropout, with the strong L2 that they call for
-
-    @property
-    def name(self) -> str:
-        return f"network, scale {self.scale:g}, distillation {self.distillation:g}" + ", normalized" * self.normalized
-
-
-class Architecture:
-    """Makes the user's model. `params` win over every choice of ours."""
-
-    def __init__(self, make: Callable[..., CTRModel], params: Mapping[str, Any], encoder: FieldEncoder) -> None:
-        self.make, self.params, self.encoder = make, params, encoder
-        self.is_class = isinstance(make, type) and issubclass(make, CTRModel)
-        takes = inspect.signature(make).parameters
-        self.can_normalize = self.is_class and {"batch_norm", "dropout"} <= set(takes) and "batch_norm" not in params
-
-    def __call__(self, unknown_rates: list[float], normalized: bool = False) -> CTRModel:
-        ours: dict[str, Any] = {"unknown_rate": unknown_rates}
-        if self.make is not FM:
-            ours |= (_FNN if self.make is FNN else {}) | (_NORMALIZED if normalized else _PLAIN)
-        model = self.make(self.encoder, **(ours if self.is_class else {}) | dict(self.params))
-        if not isinstance(model, CTRModel):
-            raise TypeError(f"`model` must make a kc.models.CTRModel from an encoder, but made {type(model).__name__}.")
-        return model
-
-    def penalty(self, found: L2) -> L2:
-        given = (self.params.get(name) for name in ("linear_l2", "l2", "frequency_l2"))
-        return L2(*(ours if theirs is None else theirs for ours, theirs in zip(found, given, strict=True)))
 
 
 class Trained(NamedTuple):
@@ -174,74 +135,53 @@ class _NetworkStage:
         self, job: Job, architecture: Architecture, network: CTRModel, teacher: Runner, penalty: L2, rates: list[float]
     ) -> None:
         self.job, self.architecture, self.teacher, self.penalty, self.rates = job, architecture, teacher, penalty, rates
-        self.runners = {False: Runner(network, job.checkpoint, job.seed)}
+        self.runners: dict[Form, Runner] = {"plain": Runner(network, job.checkpoint, job.seed)}
 
     def pace(self, start: Start) -> Pace:
         # Where the FM needed a strong L2, a network peaks within its first epochs, so it is validated more often.
         pace = self.job.pace(2 if self.penalty.vector * self.architecture.encoder.rows_ > 4 else 1)
-        return dataclasses.replace(pace, decay=0.9) if start.normalized else pace
+        return dataclasses.replace(pace, decay=RATE_DECAY[start.form])
 
     def search(self, fm: Outcome, scale: float | None, distillation: float | None) -> tuple[Runner, Outcome, Start]:
         """Tries each start, with the user's values in place of ours, and leaves the network at the best."""
         outcomes: dict[Start, Outcome] = {}
-        guide = None if scale == 0 else self._guide()
+        split = self.job.split
+        # A few validation rows would choose a lucky round, so the FM's predictions are blended into their labels.
+        few = length(split.validation) < _FEW_VALIDATION_ROWS
+        guide = self._blended(split.validation, 0.3) if few and split.honest and scale != 0 else None
 
-        def leader() -> Outcome | None:
-            return min(outcomes.values(), key=lambda outcome: outcome.score, default=None)
+        def gain() -> float:
+            found = 1 - min(outcome.loss for outcome in outcomes.values()) / fm.loss
+            return 0.0 if few and found < 0.01 else found  # on few rows, a small one may be luck
 
-        for ours in self._starts(lambda: 1 - min(outcome.loss for outcome in outcomes.values()) / fm.loss):
-            taught = ours.distillation if scale != 0 else 0.0  # a random start gets nothing from the FM
-            start = Start(
-                ours.scale if scale is None else scale,
-                taught if distillation is None else distillation,
-                ours.normalized,
-            )
-            if start not in outcomes:
-                runner, rows = self.begin(start), self.taught(self.job.split.train, start)
-                outcomes[start] = self.job.run(runner, start.name, rows, self.pace(start), leader(), guide)
+        for ours in self.architecture.starts(gain):
+            if (start := ours.overridden(scale, distillation)) not in outcomes:
+                runner, rows = self.begin(start), self.taught(split.train, start)
+                leader = min(outcomes.values(), key=lambda outcome: outcome.score, default=None)
+                outcomes[start] = self.job.run(runner, start.name, rows, self.pace(start), leader, guide)
+            if not split.honest:
+                break
         start = min(outcomes, key=lambda start: outcomes[start].score)
-        self.runners[start.normalized].restore(outcomes[start])
-        return self.runners[start.normalized], outcomes[start], start
-
-    def _guide(self) -> np.ndarray | None:
-        """A few validation rows would choose a lucky round, so the FM's predictions are blended into their labels."""
-        validation = self.job.split.validation
-        if length(validation) >= _FEW_VALIDATION_ROWS or not self.job.split.honest:
-            return None
-        return self._blended(validation, 0.3)
+        self.runners[start.form].restore(outcomes[start])
+        return self.runners[start.form], outcomes[start], start
 
     def _blended(self, arrays: Arrays, share: float) -> np.ndarray:
         return ((1 - share) * arrays[LABEL] + share * expit(self.teacher.logits(arrays))).astype(np.float32)
 
-    def _starts(self, gain: Callable[[], float]) -> Iterator[Start]:
-        """`gain` is the share of the FM's loss that the best network so far has taken off."""
-        yield Start(1.0, 0.3)
-        if self.job.split.honest and gain() < 0.002:  # the copy may have brought the FM's noise along
-            yield Start(0.1, 0.5)
-        if self.job.split.honest and self.architecture.can_normalize:
-            yield Start(0.03, 0.25 if gain() < 0.01 else 0.0, normalized=True)
-        elif self.job.split.honest and gain() >= 0.01:  # the FM's predictions may hold the network back
-            yield Start(1.0, 0.0)
-
     def begin(self, start: Start) -> Runner:
         """Puts the network at a start."""
-        if start.normalized not in self.runners:
+        if start.form not in self.runners:
             with seeded(self.job.seed):
-                self.runners[True] = Runner(self.architecture(self.rates, True), self.job.checkpoint, self.job.seed)
-        runner = self.runners[start.normalized]
+                network = self.architecture(self.rates, start.form)
+                self.runners[start.form] = Runner(network, self.job.checkpoint, self.job.seed)
+        runner = self.runners[start.form]
         runner.reset()
-        penalty = L2(_NORMALIZED_L2, _NORMALIZED_L2, 0) if start.normalized else self._plain_l2()
-        runner.model.regularize(self.architecture.penalty(penalty))
+        runner.model.regularize(self.architecture.network_penalty(self.penalty, start.form))
         if start.scale:
             transfer(self.teacher.model, runner.model, start.scale)
             bias = self.teacher.model.layers[-1].bias if start.scale == 1 else [logit(self.job.split.train.click_rate)]
             runner.model.layers[-1].bias.assign(bias)
         return runner
-
-    def _plain_l2(self) -> L2:
-        """A network needs a narrower prior than an FM's widest. Dropout does some of the work of L2 by frequency."""
-        least = 3 / self.architecture.encoder.rows_
-        return L2(max(self.penalty.linear, least), max(self.penalty.vector, least), 0.7 * self.penalty.frequency)
 
     def taught(self, rows: Rows, start: Start) -> Rows:
         if not start.distillation:

@@ -33,13 +33,15 @@ def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> np.ndarray:
         runner.reset()
         return Rows.of(_rehearsed(rows, runner, earlier, job.seed)) if rehearsing else rows
 
-    names, paces = ["update", "update, rehearsing"], [pace, dataclasses.replace(pace, steps=2 * pace.steps)]
-    outcomes = [job.run(runner, names[way], begin(train, way), paces[way]) for way in (False, True)]
-    best = outcomes[False].loss > (1 - _DRIFT) * outcomes[True].loss
-    runner.restore(outcomes[best])
+    alone = job.run(runner, "update", begin(train, rehearsing=False), pace)
+    doubled = dataclasses.replace(pace, steps=2 * pace.steps)
+    rehearsed = job.run(runner, "update, rehearsing", begin(train, rehearsing=True), doubled)
+    rehearsing = alone.loss > (1 - _DRIFT) * rehearsed.loss
+    best, best_pace = (rehearsed, doubled) if rehearsing else (alone, pace)
+    runner.restore(best)
 
     def train_on(rows: Rows) -> None:
-        job.repeat(runner, "update, all rows", begin(rows, best), paces[best], outcomes[best].rounds)
+        job.repeat(runner, "update, all rows", begin(rows, rehearsing), best_pace, best.rounds)
 
     return finish(job, runner, train_on)
 
