@@ -47,4 +47,4 @@ class CategoricalServer:
     def __call__(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         columns = [inputs[field.name] for field in self.fields]
         tokens = [column if column.dtype == tf.string else spell_float_tensor(column) for column in columns]
-        return tf.transpose(self.lookup(tf.stack(tokens)))
+        return tf.transpose(self.lookup(tokens))

@@ -149,7 +149,7 @@ class ListField(Field):
             weights = tf.cast(real, tf.float64) if self.weights is None else self._serve_weights(inputs, real)
             if self.pooling == "mean":
                 weights = tf.math.divide_no_nan(weights, tf.reduce_sum(tf.abs(weights), axis=1, keepdims=True))
-            ids = tf.reshape(lookup(tf.reshape(tokens, [1, -1])), tf.shape(tokens))
+            ids = tf.reshape(lookup([tf.reshape(tokens, [-1])]), tf.shape(tokens))
             empty = tf.cast(~tf.reduce_any(real, axis=1, keepdims=True), tf.float64)
             ids = tf.pad(ids, [[0, 0], [0, 1]], constant_values=self.vocabulary.missing_id)
             return Bag(ids, tf.cast(tf.concat([weights, empty], axis=1), tf.float32))

@@ -196,7 +196,7 @@ class Lookup(tf.Module):
             positions, respelled = spelling.rewritten(field.tokens, spelling.other_accents)
             free = field.find(respelled) < 0
             tokens = ["", *field.tokens.to_pylist(), *respelled.filter(free).to_pylist()]
-            keys.append(self._key(tf.constant(tokens), tf.constant(index)))
+            keys.append(self._key(self._hash(tf.constant(tokens)), index))
             rows = field.first_token_id + np.append(np.arange(len(field.tokens)), positions[free])
             ids.append(np.append(field.missing_id, rows))
         initializer = tf.lookup.KeyValueTensorInitializer(tf.concat(keys, 0), np.concatenate(ids).astype(np.int32))
@@ -206,19 +206,24 @@ class Lookup(tf.Module):
             self.edges[index, : len(field.edges)] = field.edges
 
     @staticmethod
-    def _key(tokens: tf.Tensor, field: tf.Tensor) -> tf.Tensor:
-        return tf.bitwise.bitwise_xor(tf.strings.to_hash_bucket_fast(tokens, 2**63 - 1), tf.cast(field, tf.int64))
+    def _hash(tokens: tf.Tensor) -> tf.Tensor:
+        return tf.strings.to_hash_bucket_fast(tokens, 2**63 - 1)
 
-    def __call__(self, tokens: tf.Tensor) -> tf.Tensor:
-        """Tokens `(fields, n)` give ids `(fields, n)`."""
-        ids = self.table.lookup(self._key(tokens, np.arange(len(self.edges))[:, None]))
-        return tf.cond(tf.reduce_min(ids) < 0, lambda: self._resolve_misses(tokens, ids), lambda: ids)
+    @staticmethod
+    def _key(hashes: tf.Tensor, field: Any) -> tf.Tensor:
+        return tf.bitwise.bitwise_xor(hashes, tf.cast(field, tf.int64))
+
+    def __call__(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
+        """The tokens of each field, `(n,)`, give ids `(fields, n)`."""
+        hashes = tf.stack([self._hash(tokens) for tokens in columns])  # stacking the text would copy every string
+        ids = self.table.lookup(self._key(hashes, np.arange(len(columns))[:, None]))
+        return tf.cond(tf.reduce_min(ids) < 0, lambda: self._resolve_misses(tf.stack(columns), ids), lambda: ids)
 
     def _resolve_misses(self, tokens: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
         """Regular expressions are slow, so only the tokens that were not found go through them."""
         misses = tf.where(ids < 0)
         field, tokens = misses[:, 0], spelling.respell_tensor(tf.gather_nd(tokens, misses))
-        found = self.table.lookup(self._key(tokens, field))
+        found = self.table.lookup(self._key(self._hash(tokens), field))
         numbers, edges = spelling.to_number_tensor(tokens), tf.gather(self.edges, field)
         bins = RESERVED + tf.reduce_sum(tf.cast(edges <= numbers[:, None], tf.int32), axis=1)
         fallback = tf.where(tf.math.is_finite(numbers) & tf.math.is_finite(edges[:, 0]), bins, UNKNOWN)
