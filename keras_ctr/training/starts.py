@@ -59,10 +59,10 @@ class Architecture:
         if self.make is FNN:
             activation = "relu" if form == "dropout" else "silu"
             settings |= {"hidden_units": (256, 128), "activation": activation, "learning_rate": 4e-3}
-        if form == "dropout":
-            settings |= {"dropout": 0.3}
+        if form != "plain" and "dropout" in self._open:
+            settings |= {"dropout": 0.3 if form == "dropout" else 0.2}
         if form == "normalized":
-            settings |= {"batch_norm": True, "dropout": 0.2, "learning_rate": 1e-3 * min(math.sqrt(self._size), 2)}
+            settings |= {"batch_norm": True, "learning_rate": 1e-3 * min(math.sqrt(self._size), 2)}
         return settings
 
     def starts(self, gain: Callable[[], float]) -> Iterator[Start]:
