@@ -41,8 +41,8 @@ class Architecture:
         self.make, self.params, self.encoder = make, params, encoder
         self.is_class = isinstance(make, type) and issubclass(make, CTRModel)
         takes = set(inspect.signature(make).parameters) if self.is_class else set()
-        self._open = takes - set(params)
         self._shallow = self.is_class and "hidden_units" not in takes  # as FM and its variants are
+        self._open = set() if self._shallow else takes - set(params)  # the arguments that a form may set
         self._size = max(encoder.rows_ / 100_000, 1)  # beyond that many rows, the normalized form is held back less
 
     def __call__(self, unknown_rates: list[float], form: Form = "plain") -> CTRModel:
@@ -69,7 +69,7 @@ class Architecture:
         """`gain` is the share of the FM's loss that the best network so far has surely taken off."""
         yield Start(1.0, 0.3)
         if gain() < 0.002:  # the copy may have brought the FM's noise along
-            yield Start(0.1, 0.7, "dropout" if "dropout" in self._open and not self._shallow else "plain")
+            yield Start(0.1, 0.7, "dropout" if "dropout" in self._open else "plain")
         if "batch_norm" in self._open:
             distillation = 0.25 / math.sqrt(self._size) if gain() < 0.01 else 0.0
             yield Start(min(0.03 * self._size**0.75, 1.0), distillation, "normalized")
