@@ -1,5 +1,97 @@
-"""Callbacks for `fit`."""
+"""From a trained FM into another model."""
 
-from keras_ctr.transfer import FMWeightTransfer
+from __future__ import annotations
 
-__all__ = ["FMWeightTransfer"]
+import warnings
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.fields import schema
+from keras_ctr.layers import BiasedFieldConcat, FieldEmbedding
+from keras_ctr.layers.field_embedding import embedding_of, layers_of
+from keras_ctr.models import FM, CTRModel
+
+
+class FMWeightTransfer(keras.callbacks.Callback):
+    """Before the first step of `fit`, copies whichever of an FM's `w0`, `w` and `v` the model has, times `scale`.
+
+    It copies once: a second `fit`, a recompile or a reload keeps what was learned since. The FM is left unchanged.
+
+    When to shrink the copy: the network inherits the FM's noise along with its knowledge. An exact copy pays if
+    the FM is well regularised and validates about as well as a network does, as on MovieLens. If the FM validates
+    clearly worse than a network from random weights, or no better than logistic regression, pass a `scale` of 0.03
+    to 0.1: it keeps the directions that the FM found, and lets the network outgrow them. `CTRClassifier` makes
+    this choice on validation rows.
+
+    Args:
+        fm: A trained `kc.models.FM`, with the model's vocabulary and `embedding_dim`.
+        scale: The factor for all copied numbers.
+    """
+
+    def __init__(self, fm: FM, scale: float = 1.0) -> None:
+        super().__init__()
+        if not isinstance(fm, FM):
+            raise TypeError(f"`fm` must be a kc.models.FM. Received: {type(fm).__name__}")
+        if not (np.isfinite(scale) and scale > 0):
+            raise ValueError(f"`scale` must be a positive number. Received: scale={scale!r}")
+        self.fm, self.scale = fm, scale
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        transfer(self.fm, self.model, self.scale)
+
+
+def transfer(fm: FM, model: keras.Model, scale: float) -> None:
+    source, target = embedding_of(fm), embedding_of(model)
+    copies = max(target.embedding_dim // (getattr(model, "embedding_dim", 0) or target.embedding_dim or 1), 1)
+    if isinstance(model, CTRModel):
+        _require_same_fields(fm.encoder, model.encoder)
+    _require_same_shape(source, target, copies)
+    if target.pretrained.numpy():
+        return
+    if target.trained.numpy():
+        raise ValueError(
+            f"Model {model.name!r} was already trained from random weights, and the transfer would wipe what it "
+            "learned. Make a new model, or leave the callback out."
+        )
+    if not source.trained.numpy():
+        warnings.warn("The FM has not been trained, so the transfer copies random numbers.", stacklevel=2)
+
+    fm.settle()
+    table = scale * source.table.numpy()
+    w, v = table[:, : target.field_bias], np.tile(table[:, 1:], copies)[:, : target.embedding_dim]
+    for field in np.flatnonzero(target.frozen.numpy()):  # the user's own vectors
+        rows = target.layout.span(field)
+        v[rows] = target.table.numpy()[rows, target.field_bias :]
+    target.table.assign(np.hstack([w, v]))
+    w0 = [layer.w0 for layer in layers_of(model, BiasedFieldConcat)]
+    if not w0 and target.field_bias and isinstance(model, CTRModel):
+        w0 = [model.layers[-1].bias]
+    for weight in w0:
+        weight.assign(scale * fm.layers[-1].bias.numpy())
+    target.pretrained.assign(1.0)
+
+
+def _require_same_fields(source: FieldEncoder, target: FieldEncoder) -> None:
+    names = [[field.name for field in encoder.fields_] for encoder in (source, target)]
+    if names[0] != names[1]:
+        raise ValueError(f"The FM has the fields {names[0]}, but the model has {names[1]}. Give both one encoder.")
+    for ours, theirs in zip(source.fields_, target.fields_, strict=True):
+        if not schema.same_rows(ours, theirs):
+            raise ValueError(
+                f"Field {ours.name!r} has another vocabulary in the FM ({ours.size:,} rows) than in the model "
+                f"({theirs.size:,} rows). Give both one encoder."
+            )
+
+
+def _require_same_shape(source: FieldEmbedding, target: FieldEmbedding, copies: int) -> None:
+    sizes = [{slot.name: slot.size for slot in layer.layout.slots} for layer in (source, target)]
+    if list(sizes[0].values()) != list(sizes[1].values()):
+        raise ValueError(f"The FM's fields have the sizes {sizes[0]}, but the model's have {sizes[1]}.")
+    if target.embedding_dim not in (0, copies * source.embedding_dim):
+        raise ValueError(
+            f"The FM has embedding_dim={source.embedding_dim}, but the model has embedding_dim="
+            f"{target.embedding_dim // copies}, in field {next(iter(sizes[1]))!r} and all others."
+        )
