@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import importlib
 import os
 import sys
 import tempfile
@@ -115,12 +116,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
         with _without_native_logs():
-            from keras_ctr import cli
+            from keras_ctr.cli.options import start_tensorflow
 
-            cli.start_tensorflow(arguments)
+            start_tensorflow(arguments)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
-            getattr(cli, arguments.command)(arguments)
+            importlib.import_module(f"keras_ctr.cli.{arguments.command}").run(arguments)
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

@@ -14,7 +14,7 @@ import tasks
 from results import cached
 
 import keras_ctr as kc
-from keras_ctr.training.starts import Start
+from keras_ctr.recipe.starts import Start
 
 SEEDS = (0, 1, 2)
 LARGE = ("ml-1m", "frappe")  # their starts are compared on one seed

@@ -46,11 +46,12 @@ def epoch_seconds(model, *data):
 
 def from_files(pattern):
     import keras_ctr as kc
+    from keras_ctr.data.encoding import encode
 
     files = kc.read(pattern, label="y", progress=False)
     encoder, first_pass = timed(lambda: kc.FieldEncoder(min_count=1).fit(files))
     model = kc.models.FNN(encoder, K, HIDDEN)
-    encoding = timed(lambda: files.encoded(encoder, labelled=True))[1]
+    encoding = timed(lambda: encode(encoder, files, task=model.task))[1]
     epoch = epoch_seconds(model, files)
     result = {
         "table_rows": sum(field.size for field in encoder.fields_),
@@ -60,7 +61,7 @@ def from_files(pattern):
     result |= {"epoch_s": epoch, "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9}
     if len(files) > MILLION:
         return result
-    arrays = files.encoded(encoder, labelled=True).sample(len(files))
+    arrays = encode(encoder, files, task=model.task).sample(len(files))
     labels = arrays.pop("label")
     return result | {"share_of_in_memory_speed": epoch_seconds(model, arrays, labels) / epoch}
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from keras_ctr import atomic
+from keras_ctr._system import atomic
 
 FOLDER = Path("out", "benchmarks")
 

@@ -78,4 +78,39 @@ def amazon():
     return Task(*((frame.drop(columns="label"), frame["label"]) for frame in frames))
 
 
-TASKS = {"ml-100k": ml_100k, "ml-100k-by-time": ml_100k_by_time, "ml-1m": ml_1m, "criteo": criteo, "frappe": frappe}
+def _table(name, label):
+    frame = pd.read_csv(DATA / name / f"{name}.csv.gz")
+    return frame.drop(columns=label), frame[label]
+
+
+def insteval():
+    X, ratings = _table("insteval", "rating")
+    return split(X, (ratings >= 4).astype(int))
+
+
+def bank():
+    X, deposit = _table("bank", "deposit")
+    return split(X, (deposit == "yes").astype(int))
+
+
+def census():
+    train, test = (pd.read_parquet(DATA / "census" / f"{name}.parquet") for name in ("train", "test"))
+    train, validation = train_test_split(train, test_size=0.1, random_state=0)
+    labels = ["high_income", "never_married"]
+    return Task(*((part.drop(columns=labels), part["high_income"].astype(int)) for part in (train, validation, test)))
+
+
+TASKS = {
+    "ml-100k": ml_100k,
+    "ml-100k-by-time": ml_100k_by_time,
+    "ml-1m": ml_1m,
+    "criteo": criteo,
+    "frappe": frappe,
+    "employee": lambda: split(*_table("employee", "ACTION")),
+    "bank": bank,
+    "flights": lambda: split(*_table("flights", "target")),
+    "talkingdata": lambda: split(*_table("talkingdata", "is_attributed")),
+    "insteval": insteval,
+    "reviews": lambda: split(*_table("reviews", "Recommended IND")),
+    "census": census,
+}

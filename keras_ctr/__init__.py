@@ -19,8 +19,8 @@ from keras_ctr.comparison import compare
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.estimator import CTRClassifier
 from keras_ctr.io import read
+from keras_ctr.io.one_hot import from_one_hot
 from keras_ctr.loading import load_model
-from keras_ctr.one_hot import from_one_hot
 from keras_ctr.reporting import report
 
 __version__ = "0.1.0"

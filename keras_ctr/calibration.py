@@ -1,17 +1,13 @@
-"""Makes a model's probabilities match click rates. The correction lives in its last layer, and so in its export."""
+"""Makes a model's probabilities match click rates. The correction lives in its head, and so in its export."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-import scipy.optimize
-from scipy.special import expit
 
-from keras_ctr import feed, labels
+from keras_ctr.data.encoding import encode
 from keras_ctr.models.base import CTRModel, model_of
-from keras_ctr.rows import LABEL, Arrays, weights_of
-from keras_ctr.scoring import Logits
 
 MOST_ROWS = 1_000_000
 
@@ -32,10 +28,10 @@ def calibrate(
     """
     check_sample_rate(negative_sample_rate)
     model = model_of(model)
-    rows = feed.labelled(model.encoder, X, y, sample_weight)
-    labels.require_both_classes(rows.click_rate, "Calibration")
+    rows = encode(model.encoder, X, y, sample_weight, model.task)
+    model.task.require_variety(rows.mean_label, "Calibration")
     arrays = rows.sample(MOST_ROWS)
-    slope, shift, _ = platt(Logits(model)(arrays), arrays)
+    slope, shift, _ = model.task.calibration(model.predict_logits(arrays), arrays)
     set_calibration(model, slope, shift, negative_sample_rate)
 
 
@@ -46,42 +42,5 @@ def check_sample_rate(rate: float) -> None:
 
 def set_calibration(model: CTRModel, slope: float, shift: float, negative_sample_rate: float) -> None:
     """Adding log w to the logit turns p into p / (p + (1 - p) / w) (He et al., 2014)."""
-    model.layers[-1].slope.assign(slope)
-    model.layers[-1].shift.assign(shift + np.log(negative_sample_rate))
-
-
-def platt(logits: np.ndarray, rows: Arrays) -> tuple[float, float, float]:
-    """Returns the slope and the shift with the least log loss, and that loss. Few rows leave the slope near 1."""
-    y, weights = rows[LABEL], weights_of(rows)
-    weights, centre = weights / weights.sum(), logits.mean()
-    centred, pull = logits - centre, np.array([5.0, 0.01]) / len(y)
-
-    def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
-        z = logits + change[0] * centred + change[1]
-        errors = weights * (expit(z) - y)
-        loss = weights @ (np.logaddexp(0, z) - y * z) + pull @ change**2
-        return loss, np.array([errors @ centred, errors.sum()]) + 2 * pull * change
-
-    best = scipy.optimize.minimize(objective, np.zeros(2), jac=True, bounds=[(-0.95, 3), (None, None)], tol=1e-10)
-    return 1 + best.x[0], best.x[1] - best.x[0] * centre, float(best.fun)
-
-
-def steady_shift(slope: float, logits: list[np.ndarray], parts: list[Arrays]) -> float:
-    """The shift that matches the click rate, given the training rows and then the validation rows.
-
-    A few validation rows give a noisy rate, so their own shift counts only as far as it clearly differs from that
-    of all rows.
-    """
-
-    def matching(z: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
-        return scipy.optimize.brentq(lambda shift: weights @ (expit(z + shift) - y) + 1e-9 * shift, -1e3, 1e3)
-
-    columns = [(slope * z, part[LABEL], weights_of(part)) for z, part in zip(logits, parts, strict=True)]
-    pooled, (z, y, weights) = matching(*map(np.concatenate, zip(*columns, strict=True))), columns[-1]
-    p = expit(z + pooled)
-    surprise = (weights @ (y - p)) ** 2 / (weights**2 @ (p * (1 - p)) + 1e-9)
-    return (
-        pooled
-        if surprise <= 4 or np.ptp(y[weights > 0]) == 0
-        else pooled + (1 - 4 / surprise) * (matching(z, y, weights) - pooled)
-    )
+    model.parts.head.slope.assign(slope)
+    model.parts.head.shift.assign(shift + np.log(negative_sample_rate))

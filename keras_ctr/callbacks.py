@@ -1,4 +1,4 @@
-"""From a trained FM into another model."""
+"""Callbacks for `fit`."""
 
 from __future__ import annotations
 
@@ -9,10 +9,13 @@ import keras
 import numpy as np
 
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.engine.compat import layers_of
 from keras_ctr.fields import schema
 from keras_ctr.layers import BiasedFieldConcat, FieldEmbedding
-from keras_ctr.layers.field_embedding import embedding_of, layers_of
+from keras_ctr.layers.field_embedding import embedding_of
 from keras_ctr.models import FM, CTRModel
+
+__all__ = ["FMWeightTransfer"]
 
 
 class FMWeightTransfer(keras.callbacks.Callback):
@@ -44,7 +47,7 @@ class FMWeightTransfer(keras.callbacks.Callback):
 
 
 def transfer(fm: FM, model: keras.Model, scale: float) -> None:
-    source, target = embedding_of(fm), embedding_of(model)
+    source, target = fm.parts.lookup, embedding_of(model)
     copies = max(target.embedding_dim // (getattr(model, "embedding_dim", 0) or target.embedding_dim or 1), 1)
     if isinstance(model, CTRModel):
         _require_same_fields(fm.encoder, model.encoder)
@@ -59,8 +62,7 @@ def transfer(fm: FM, model: keras.Model, scale: float) -> None:
     if not source.trained.numpy():
         warnings.warn("The FM has not been trained, so the transfer copies random numbers.", stacklevel=2)
 
-    fm.settle()
-    table = scale * source.table.numpy()
+    table = scale * fm.get_table()
     w, v = table[:, : target.field_bias], np.tile(table[:, 1:], copies)[:, : target.embedding_dim]
     for field in np.flatnonzero(target.frozen.numpy()):  # the user's own vectors
         rows = target.layout.span(field)
@@ -68,9 +70,9 @@ def transfer(fm: FM, model: keras.Model, scale: float) -> None:
     target.table.assign(np.hstack([w, v]))
     w0 = [layer.w0 for layer in layers_of(model, BiasedFieldConcat)]
     if not w0 and target.field_bias and isinstance(model, CTRModel):
-        w0 = [model.layers[-1].bias]
+        w0 = [model.parts.head.bias]
     for weight in w0:
-        weight.assign(scale * fm.layers[-1].bias.numpy())
+        weight.assign(scale * fm.parts.head.bias.numpy())
     target.pretrained.assign(1.0)
 
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr import labels
 from keras_ctr import models as zoo
+from keras_ctr.data.rows import LABEL, WEIGHT
 from keras_ctr.estimator import CTRClassifier
+from keras_ctr.recipe import holdout
+from keras_ctr.recipe.examples import training_rows, training_table
 from keras_ctr.reporting import report
-from keras_ctr.rows import LABEL, WEIGHT
-from keras_ctr.training import holdout
-from keras_ctr.training.examples import Examples
+from keras_ctr.tasks.binary import Binary, two_classes
 
 
 def compare(
@@ -56,9 +56,11 @@ def compare(
     for model in models.values():
         if isinstance(model, str):
             zoo.by_name(model)  # a mistyped name fails before any training
-    examples = Examples(X, y, sample_weight)
-    marks = holdout.held_out(examples.table, None, test_fraction, random_state, split_by_time, split_by_group)
-    train, test = examples.select(lambda positions: ~marks(positions)), examples.select(marks)
+    data = training_table(X, y, sample_weight)
+    task = Binary(tuple(two_classes(data.distinct_labels(), None, data.label_source).tolist()))
+    is_test = holdout.held_out(data, None, test_fraction, random_state, split_by_time, split_by_group)
+    marks = is_test(np.arange(len(data)))
+    train, test = data.select(~marks), data.select(marks)
     options |= {"split_by_time": split_by_time, "split_by_group": split_by_group, "random_state": random_state}
 
     probabilities, costs = {}, {}
@@ -66,17 +68,17 @@ def compare(
         start = time.perf_counter()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The FM validated better")  # the table says so
-            classifier = CTRClassifier(model, **options)._fit(train)
+            classifier = CTRClassifier(model, **options).fit(train)
         parameters = sum(int(np.prod(weight.shape)) for weight in classifier.model_.trainable_weights)
         costs[name] = {"parameters": parameters, "seconds": time.perf_counter() - start}
-        rows = test.rows(classifier.model_.encoder)
-        labels.require_both_classes(rows.click_rate, "Scoring the held-out rows")
+        rows = training_rows(classifier.model_.encoder, test, task)
+        task.require_variety(rows.mean_label, "Scoring the held-out rows")
         probabilities[name] = classifier.model_.predict(rows, verbose=0)
         # The test rows are sampled as the others are, so they are scored without the correction for that.
         kept = classifier.negative_sample_rate
         probabilities[name] /= probabilities[name] + (1 - probabilities[name]) * kept
 
-    groups = None if split_by_group is None else test.table.column(split_by_group)
+    groups = None if split_by_group is None else test.column(split_by_group)
     scores = report(rows.column(LABEL), probabilities, None, groups, rows.column(WEIGHT), random_state=random_state)
     ranked = sorted(models, key=scores.metrics["auc"].get, reverse=True)
     table = {}

@@ -16,7 +16,7 @@ import pandas as pd
 import scipy.optimize
 import scipy.special
 
-from keras_ctr import atomic
+from keras_ctr._system import atomic
 
 __all__ = ["load_movielens", "make_clicks"]
 

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.vocabulary import VocabularyField
-from keras_ctr.layers.field_embedding import embedding_of
 from keras_ctr.models.base import CTRModel, model_of
 
 __all__ = ["get", "load", "nearest"]
@@ -19,14 +18,13 @@ __all__ = ["get", "load", "nearest"]
 
 def _locate(model: CTRModel, column: Hashable) -> tuple[int, VocabularyField]:
     """The field that owns the column's rows, and its position."""
-    embedding = embedding_of(model)
+    embedding = model.parts.lookup
     index = embedding.layout.owner(model.encoder.index(column))
     field = model.encoder.fields_[index]
     if not isinstance(field, VocabularyField):
         raise ValueError(f"Field {column!r} is {type(field).__name__}, so its rows do not stand for single values.")
     if not embedding.embedding_dim:
         raise ValueError(f"Model {model.name!r} has no vectors.")
-    model.settle()
     return index, field
 
 
@@ -42,10 +40,10 @@ def get(model: CTRModel, column: Hashable) -> pd.DataFrame:
     """
     model = model_of(model)
     index, field = _locate(model, column)
-    embedding = embedding_of(model)
+    embedding = model.parts.lookup
     rows = embedding.layout.span(index)
-    vectors = embedding.table.value[rows.start + field.first_token_id : rows.stop, embedding.field_bias :]
-    return pd.DataFrame(vectors.numpy(), pd.Index(field.raw_values(), name=column))
+    vectors = model.get_table()[rows.start + field.first_token_id : rows.stop, embedding.field_bias :]
+    return pd.DataFrame(vectors.copy(), pd.Index(field.raw_values(), name=column))
 
 
 def nearest(model: CTRModel, column: Hashable, value: Any, k: int = 10) -> pd.Series:
@@ -71,7 +69,7 @@ def load(model: CTRModel, column: Hashable, vectors: pd.DataFrame | Mapping[Any,
             lacks, and unseen ones, then get the mean vector. The field's weights `w` still learn.
     """
     model = model_of(model)
-    (index, field), embedding = _locate(model, column), embedding_of(model)
+    (index, field), embedding = _locate(model, column), model.parts.lookup
     frame = vectors if isinstance(vectors, pd.DataFrame) else pd.DataFrame(list(vectors.values()), list(vectors))
     given, tokens = frame.to_numpy(np.float32), _spelled(frame.index)
     if given.shape[1] != embedding.embedding_dim:
@@ -85,12 +83,12 @@ def load(model: CTRModel, column: Hashable, vectors: pd.DataFrame | Mapping[Any,
     if not known.any():
         raise ValueError(f"None of the values, such as {list(frame.index[:3])}, has a row in field {column!r}.")
 
-    table = embedding.table.numpy()
+    table = model.get_table()
     rows = table[embedding.layout.span(index), embedding.field_bias :]
     if freeze:
         rows[:] = given[known].mean(axis=0)
     rows[ids[known]] = given[known]
-    embedding.table.assign(table)
+    model.set_table(table)
     embedding.frozen.assign(np.where(np.arange(len(model.encoder.fields_)) == index, freeze, embedding.frozen.numpy()))
     model.regularize(model.penalty)
     model.train_function = None  # what is frozen is settled when the step is traced

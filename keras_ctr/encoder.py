@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import hashlib
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
@@ -13,14 +12,15 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from keras_ctr import memory
+from keras_ctr._system import memory
 from keras_ctr.fields import schema
-from keras_ctr.fields.base import MISSING, UNKNOWN, BadValueError, Field, require_count
+from keras_ctr.fields.arrays import concatenate
+from keras_ctr.fields.base import MISSING, BadValueError, Field, require_count
 from keras_ctr.fields.infer import infer
+from keras_ctr.fields.layout import Layout
 from keras_ctr.fields.lists import ListField
-from keras_ctr.fields.vocabulary import Tally, VocabularyField
-from keras_ctr.rows import concatenate
-from keras_ctr.tables import FrameTable, Table, as_frame, as_table
+from keras_ctr.fields.tally import Tallies
+from keras_ctr.io.tables import FrameTable, Table, as_frame, as_table
 
 
 def _names(columns: Hashable | Iterable[Hashable]) -> list[str]:
@@ -69,10 +69,9 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if not len(table):
             raise ValueError(f"{table.source} has no rows to fit the encoder on.")
         fields = self._choose_fields(table)
-        tallies = count(fields, table.arranged(fields))
+        tallies = observe(fields, table.arranged(fields))
         for field in fields:
-            if isinstance(field, VocabularyField):
-                field.choose_rows(tallies.pop(field.name), len(table))
+            field.finish(tallies, len(table))
         memory.release()  # counting needs several times the memory of its result
         self.set_fields(fields, len(table))
         self.columns_ = table.columns  # all of them, for arrays, which have no names
@@ -85,12 +84,12 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def open_columns(self, table: Table) -> list[str]:
         """The columns whose kind is left to inference, and on whose kind no other field depends."""
         given = table.known_fields() | {str(name): field for name, field in (self.fields or {}).items()}
-        tied = {str(getattr(field, role, None)) for field in given.values() for role in ("weights", "shares")}
+        tied = {name for field in given.values() for name in (*field.side_columns, *field.partners)}
         return [name for name in table.columns if name not in {*given, *tied, *_names(self.ignore)}]
 
     def with_fixed_kinds(self, table: Table) -> FieldEncoder:
         """An unfitted encoder that reads from `table` the same columns as this fitted one, as the same kinds."""
-        fields = {field.name: schema.from_data(_options(field)) for field in self.fields_}
+        fields = {field.name: schema.from_data(schema.options_of(field)) for field in self.fields_}
         ignore = [name for name in table.columns if name not in columns_of(self.fields_)]
         return FieldEncoder(fields, ignore, self.min_count, self.training_only)
 
@@ -101,19 +100,17 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 raise TypeError(f"`fields` needs a kind such as kc.fields.Numeric() for {name!r}. Received: {field!r}")
         table.require([*given, *_names(self.ignore), *_names(self.training_only)])
         given = table.known_fields() | given
-        weights = [str(f.weights) for f in given.values() if isinstance(f, ListField) and f.weights is not None]
-        left_out = {*_names(self.ignore), *weights}
+        side_columns = [name for field in given.values() for name in field.side_columns]
+        left_out = {*_names(self.ignore), *side_columns}
         names = [name for name in table.columns if name not in left_out]
         if not names:
             raise ValueError(f"{table.source} has no columns to make fields of.")
-        sample = table.sample([*names, *weights])
+        sample = table.sample([*names, *side_columns])
         try:
             fields = [copy.copy(given[n]) if n in given else infer(sample[n], table.untyped) for n in names]
             for name, field in zip(names, fields, strict=True):
                 field.name = name
-                if isinstance(field, VocabularyField):
-                    field.min_count = field.min_count or self.min_count
-                    field.max_size = field.max_size or table.max_size
+                field.take_defaults(self.min_count, table.max_size)
                 field.prepare(sample)
         except BadValueError as error:
             raise ValueError(f"{table.locate(sample.index[error.row])}{error}") from None
@@ -152,7 +149,29 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def encode(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         """`transform` for one chunk of a table."""
         frame = frame.assign(**{name: None for name in columns_of(self.fields_) if name not in frame})
-        return schema.assemble(self.fields_, lambda field: field.encode(frame), np.stack)
+        return self.layout.pack([field.encode(frame) for field in self.fields_], np.stack)
+
+    @property
+    def layout(self) -> Layout:
+        """Where each field stands, in a model's inputs and in its table."""
+        self.require_fitted()
+        positions = {field.name: position for position, field in enumerate(self.fields_)}
+        withheld = set(_names(self.training_only))
+        return Layout([field.slot(positions)._replace(training_only=field.name in withheld) for field in self.fields_])
+
+    def grown(self, X: Any) -> tuple[FieldEncoder, np.ndarray]:
+        """An encoder that also knows the frequent new values of `X` and, for each of its rows, the row of ours."""
+        table, grown = self.table(X), self.copy()
+        tallies = observe(grown.fields_, table)
+        sources, offset = [], 0
+        for before, field in zip(self.fields_, grown.fields_, strict=True):
+            rows = field.grow(tallies)
+            if field.size:
+                rows[MISSING] = before.missing_id
+            sources.append(offset + rows)
+            offset += before.size
+        grown.set_fields(grown.fields_, self.rows_ + len(table))
+        return grown, np.concatenate(sources)
 
     @property
     def served_fields(self) -> list[Field]:
@@ -194,7 +213,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             "fields": schema.dumps(self.fields_),
             "rows": self.rows_,
             "columns": self.columns_,
-            "given": {str(name): _options(field) for name, field in (self.fields or {}).items()},
+            "given": {str(name): schema.options_of(field) for name, field in (self.fields or {}).items()},
             "ignore": _names(self.ignore),
             "min_count": self.min_count and int(self.min_count),
             "training_only": _names(self.training_only),
@@ -239,33 +258,23 @@ def columns_of(fields: Iterable[Field]) -> list[str]:
     return list(dict.fromkeys(name for field in fields for name in field.inputs))
 
 
-def count(fields: list[Field], table: Table) -> dict[str, Tally]:
-    """One pass over `table`: tallies the tokens of each vocabulary, and adds to the other fields' counts."""
-    tallies = {f.name: Tally(table.max_size and f.max_size) for f in fields if isinstance(f, VocabularyField)}
+def observe(fields: list[Field], table: Table) -> Tallies:
+    """Shows every row of `table` to the fields, in one pass."""
+    tallies = Tallies(bounded=table.max_size is not None)
 
     def add(frame: pd.DataFrame) -> None:
         for field in fields:
-            if isinstance(field, ListField):
-                tallies[field.vocabulary.name].add(*field.factorize(frame))
-            elif isinstance(field, VocabularyField):
-                tallies[field.name].add(*field.factorize(frame))
-            else:
-                field.counts = field.count(frame) + (0 if field.counts is None else field.counts)
+            field.observe(frame, tallies)
 
     for _ in table.map(add, columns_of(fields), "Counting"):
         pass
     return tallies
 
 
-def _options(field: Field) -> dict[str, Any]:
-    options = {"kind", "dtype", *(attribute.name for attribute in dataclasses.fields(field) if attribute.init)}
-    return {name: value for name, value in schema.to_data(field).items() if name in options}
-
-
 def _note(field: Field) -> str:
     used = np.flatnonzero(field.counts)
     if list(used) == [MISSING]:
         return "all missing"
-    if list(used) == [UNKNOWN] or (isinstance(field, VocabularyField) and not len(field.tokens) + len(field.edges)):
+    if field.is_too_sparse():
         return "no value is frequent enough to learn from, as in a row id"
     return "constant" if len(used) == 1 else field.describe()

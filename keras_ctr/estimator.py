@@ -12,18 +12,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from keras_ctr import calibration, labels, models, refresh
+from keras_ctr import calibration, models, refresh
+from keras_ctr.data.rows import LABEL, WEIGHT, Rows
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.layers.layout import Layout
+from keras_ctr.io.tables import Table, as_frame
+from keras_ctr.recipe import columns, holdout, stages, update
+from keras_ctr.recipe.checkpoint import Checkpoint
+from keras_ctr.recipe.examples import training_rows, training_table
+from keras_ctr.recipe.starts import Architecture
+from keras_ctr.recipe.trial import Outcome, seeded
 from keras_ctr.regularization import L2
 from keras_ctr.reporting import report
-from keras_ctr.rows import LABEL, WEIGHT, Rows
-from keras_ctr.tables import Table, as_frame
-from keras_ctr.training import columns, holdout, stages, update
-from keras_ctr.training.checkpoint import Checkpoint
-from keras_ctr.training.examples import Examples
-from keras_ctr.training.starts import Architecture
-from keras_ctr.training.trial import Outcome, seeded
+from keras_ctr.tasks.binary import Binary, two_classes
 
 
 class CTRClassifier(ClassifierMixin, BaseEstimator):
@@ -110,26 +110,29 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
 
         `validation_data` is `(X, y)`, `(X, y, sample_weight)` or files. It is never trained on.
         """
-        return self._fit(Examples(X, y, sample_weight), validation_data)
+        return self._fit(X, y, sample_weight, validation_data)
 
-    def _fit(self, examples: Examples, validation_data: Any = None) -> CTRClassifier:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, validation_data: Any, classes: Any = None) -> CTRClassifier:
+        table = training_table(X, y, sample_weight)
+        classes = two_classes(table.distinct_labels(), classes, table.label_source)
+        task = Binary(tuple(classes.tolist()))
         self._check_parameters()
         make = models.by_name(self.model) if isinstance(self.model, str) else self.model
-        encoder = self._fit_encoder(examples)
-        job = self._job(examples, encoder, validation_data)
-        if job.split.honest:
+        encoder = self._fit_encoder(table, task)
+        job = self._job(table, task, encoder, validation_data)
+        if job.split.has_holdout:
             columns.warn_of_leaks(
-                job.split.train.sample(holdout.MOST_VALIDATION_ROWS), job.split.validation, Layout.of(encoder)
+                job.split.train.sample(holdout.MOST_VALIDATION_ROWS), job.split.validation, encoder.layout
             )
         params = dict(self.model_params or {}) | ({"learning_rate": self.learning_rate} if self.learning_rate else {})
         penalty = None if self.l2 is None else L2(*self.l2)
         trained = stages.train(job, Architecture(make, params, encoder), penalty, self.scale, self.distillation)
 
-        self.model_, self.classes_ = trained.model, examples.classes
-        self.n_features_in_ = len(examples.table.columns)
+        self.model_, self.classes_ = trained.model, classes
+        self.n_features_in_ = len(table.columns)
         self.__dict__.pop("feature_names_in_", None)
-        if examples.has_names:
-            self.feature_names_in_ = np.array(examples.table.columns, object)
+        if all(isinstance(name, str) for name in getattr(X, "columns", [0])):
+            self.feature_names_in_ = np.array(table.columns, object)
         min_counts = {field.name: field.min_count for field in encoder.fields_ if hasattr(field, "min_count")}
         self.choices_ = trained.choices | {"min_count": min_counts}
         self._record(job, trained.validation)
@@ -140,24 +143,26 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
     ) -> CTRClassifier:
         """Grows the vocabularies by the new values of `X`, and trains further on its rows. At first, it is `fit`."""
         if not hasattr(self, "model_"):
-            return self._fit(Examples(X, y, sample_weight, classes=classes), validation_data)
+            return self._fit(X, y, sample_weight, validation_data, classes)
         self._check_parameters()
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"`classes={classes!r}` is not the same as on the first call: {self.classes_!r}.")
-        examples = Examples(self._named(X), y, sample_weight, classes=self.classes_)
+        table = training_table(self._named(X), y, sample_weight)
+        self._task.check(table)
         with seeded(self.random_state if isinstance(self.random_state, int) else os.urandom(8)):
-            model = refresh.grow(self.model_, examples.table)
+            model = refresh.grow(self.model_, table)
         if self.l2 is None and not any(name.endswith("l2") for name in self.model_params or ()):
             update.relax(model, self.model_.encoder)
-        job = self._job(examples, model.encoder, validation_data, fresh=False)
+        job = self._job(table, self._task, model.encoder, validation_data, fresh=False)
         self._record(job, update.update(job, model, self.model_.encoder))
         self.model_ = model
         return self
 
     def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None) -> CTRClassifier:
         """Calibrates `model_` anew, on rows that it was not trained on and that kept all their negatives."""
-        examples = Examples(self._named(X), y, sample_weight, classes=self.classes_)
-        calibration.calibrate(self.model_, examples.rows(self.model_.encoder))
+        table = training_table(self._named(X), y, sample_weight)
+        self._task.check(table)
+        calibration.calibrate(self.model_, training_rows(self.model_.encoder, table, self._task))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -170,6 +175,10 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         """The likelier class. Where clicks are rare that is seldom the click: rank with `predict_proba`."""
         likelier = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likelier]
+
+    @property
+    def _task(self) -> Binary:
+        return Binary(tuple(self.classes_.tolist()))
 
     def _named(self, X: Any) -> Any:
         """Gives an array the names of the table in `fit`."""
@@ -195,27 +204,31 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         if not (isinstance(self.model, str) or callable(self.model)) or isinstance(self.model, models.CTRModel):
             raise TypeError(f"`model` must be a name, or a function that makes a model. Received: {self.model!r}")
 
-    def _fit_encoder(self, examples: Examples) -> FieldEncoder:
-        encoder, table = FieldEncoder() if self.encoder is None else self.encoder, examples.table
+    def _fit_encoder(self, table: Table, task: Binary) -> FieldEncoder:
+        encoder = FieldEncoder() if self.encoder is None else self.encoder
         encoder = encoder.with_fixed_kinds(table) if hasattr(encoder, "fields_") else clone(encoder)
         encoder.min_count = self.min_count or encoder.min_count
         if open_columns := encoder.open_columns(table):
-            kinds = columns.whole_number_kinds(*examples.sample(open_columns), open_columns, table.untyped)
+            sample = table.sample([*open_columns, *table.targets])
+            clicks = task.targets(table.labels_in(sample)).astype(float)
+            kinds = columns.whole_number_kinds(sample, clicks, open_columns, table.untyped)
             encoder.fields = {**kinds, **(encoder.fields or {})}
         return encoder.fit(table)
 
-    def _job(self, examples: Examples, encoder: FieldEncoder, validation_data: Any, fresh: bool = True) -> stages.Job:
+    def _job(
+        self, table: Table, task: Binary, encoder: FieldEncoder, validation_data: Any, fresh: bool = True
+    ) -> stages.Job:
         checkpoint = Checkpoint(self.checkpoint)
         seed = checkpoint.seed(int(check_random_state(self.random_state).randint(2**31)))
-        rows = examples.rows(encoder)
+        rows = training_rows(encoder, table, task)
         if validation_data is None:
             share = holdout.default_share(len(rows)) if self.validation_fraction is None else self.validation_fraction
-            marks = holdout.held_out(examples.table, rows, share, seed, self.split_by_time, self.split_by_group)
-            split = holdout.Split.of(rows, marks, Layout.of(encoder) if fresh else None)
+            marks = holdout.held_out(table, rows, share, seed, self.split_by_time, self.split_by_group)
+            split = holdout.Split.of(rows, marks, task, encoder.layout if fresh else None)
         else:
             X, *rest = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
-            validation = Examples(X, *rest, classes=examples.classes).rows(encoder)
-            labels.require_both_classes(validation.click_rate, "Validation")
+            validation = training_rows(encoder, training_table(X, *rest), task)
+            task.require_variety(validation.mean_label, "Validation")
             split = holdout.Split(rows, validation.sample(holdout.MOST_VALIDATION_ROWS))
         if self.checkpoint is not None:
             settings = self.get_params(deep=False) | {"model": getattr(self.model, "__qualname__", self.model)}
@@ -245,7 +258,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         validation = job.split.validation
         metrics = report(validation[LABEL], probabilities, sample_weight=validation.get(WEIGHT)).metrics
         self.validation_metrics_ = {
-            name: value for name, value in metrics.items() if name != "gauc" and job.split.honest
+            name: value for name, value in metrics.items() if name != "gauc" and job.split.has_holdout
         }
 
     def __sklearn_is_fitted__(self) -> bool:

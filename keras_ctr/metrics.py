@@ -7,6 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_ctr.engine import compat
+
 __all__ = ["AUC", "CalibrationRatio", "NormalizedEntropy"]
 
 _LOGIT_RANGE = 16.0
@@ -29,7 +31,7 @@ class AUC(keras.metrics.Metric):
 
     def __init__(self, bins: int = 8192, name: str = "auc", dtype: str | None = None) -> None:
         super().__init__(name=name, dtype=dtype)
-        self._direction = "up"
+        compat.set_direction(self, "up")
         self.histogram = self.add_variable((2, bins), "zeros", dtype="float64", name="histogram")
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
@@ -72,7 +74,7 @@ class NormalizedEntropy(_Totals):
 
     def __init__(self, name: str = "normalized_entropy", dtype: str | None = None) -> None:
         super().__init__(name, dtype)
-        self._direction = "down"
+        compat.set_direction(self, "down")
 
     def result(self) -> tf.Tensor:
         weight, clicks, _, loss = tf.unstack(self.totals.value)

@@ -7,12 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.encoder import FieldEncoder, columns_of, count
+from keras_ctr.encoder import FieldEncoder, columns_of
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import MISSING
-from keras_ctr.fields.lists import ListField
-from keras_ctr.fields.vocabulary import VocabularyField
-from keras_ctr.layers.field_embedding import embedding_of
 from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.optimizers import RowAdam
 
@@ -26,33 +22,18 @@ def grow(model: CTRModel, X: Any) -> CTRModel:
     new model is compiled like the old one, and `RowAdam` keeps its state.
     """
     model = model_of(model)
-    model.settle()
-    encoder, sources = _grown(model.encoder, X)
+    encoder, sources = model.encoder.grown(X)
     grown = model.rebuilt(encoder)
-    old = embedding_of(model)
-    for before, after in zip(model.weights, grown.weights, strict=True):
+    old = model.parts.lookup
+    for before, value, after in zip(model.weights, model.get_weights(), grown.weights, strict=True):
         if before is not old.l2:
-            after.assign(before.numpy()[sources] if before is old.table else before.numpy())
+            after.assign(value[sources] if before is old.table else value)
     grown.regularize(grown.penalty)
     if model.compiled:
         grown.compile_from_config(model.get_compile_config())
         if isinstance(model.optimizer, RowAdam) and model.optimizer.built:
             grown.optimizer.take_over(model.optimizer, sources)
     return grown
-
-
-def _grown(encoder: FieldEncoder, X: Any) -> tuple[FieldEncoder, np.ndarray]:
-    """The new encoder and, for each row of its table, the row of the old table that stood for it."""
-    table, grown = encoder.table(X), encoder.copy()
-    tallies, sources, offset = count(grown.fields_, table), [], 0
-    for before, field in zip(encoder.fields_, grown.fields_, strict=True):
-        rows = field.add_rows(tallies[field.name]) if isinstance(field, VocabularyField) else np.arange(field.size)
-        if field.size:
-            rows[MISSING] = before.missing_id
-        sources.append(offset + rows)
-        offset += before.size
-    grown.set_fields(grown.fields_, encoder.rows_ + len(table))
-    return grown, np.concatenate(sources)
 
 
 def unseen(model: CTRModel | FieldEncoder, X: Any) -> pd.Series:
@@ -62,12 +43,12 @@ def unseen(model: CTRModel | FieldEncoder, X: Any) -> pd.Series:
     """
     encoder = model if isinstance(model, FieldEncoder) else model_of(model).encoder
     table = encoder.table(X)
-    fields = [field for field in encoder.served_fields if isinstance(field, VocabularyField | ListField)]
+    fields: list[Any] = [field for field in encoder.served_fields if field.vocabulary is not None]
 
     def tally(frame: pd.DataFrame) -> np.ndarray:
         counts = np.zeros((len(fields), 2))
         for index, field in enumerate(fields):
-            vocabulary = field.vocabulary if isinstance(field, ListField) else field
+            vocabulary = field.vocabulary
             codes, tokens = field.factorize(frame)
             present = ~spelling.matches(tokens, "^$")
             rowless = present & (vocabulary.lookup(tokens) < vocabulary.first_token_id)

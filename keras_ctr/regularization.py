@@ -18,12 +18,17 @@ class L2(NamedTuple):
     frequency: float
 
     @classmethod
-    def default(cls, encoder: FieldEncoder, click_rate: float = 0.5) -> L2:
+    def default(cls, encoder: FieldEncoder, variance: float = 0.25) -> L2:
         """A prior of fixed width, narrower where the table has few examples a row; and `frequency` at the level of
-        the noise in a row's gradient, so that only the pairs that stand out from it are learned."""
+        the noise in a row's gradient, so that only the pairs that stand out from it are learned. `variance` is the
+        labels'."""
         crowding = min(sum(np.count_nonzero(field.counts) for field in encoder.fields_) / encoder.rows_, 1.25)
         prior = float(max(12 * crowding, 1) / encoder.rows_)
-        return cls(prior, prior, float(0.16 * np.sqrt(crowding * click_rate * (1 - click_rate))))
+        return cls(prior, prior, float(0.16 * np.sqrt(crowding * variance)))
+
+    def overridden(self, *given: float | None) -> L2:
+        """With the strengths that are `given`, in the same order, in place of these."""
+        return L2(*(ours if theirs is None else theirs for ours, theirs in zip(self, given, strict=True)))
 
     def times(self, factors: ArrayLike) -> L2:
         return L2(*np.multiply(self, factors).tolist())
@@ -32,8 +37,10 @@ class L2(NamedTuple):
         """For `FieldEmbedding.l2`."""
         if min(self) < 0:
             raise ValueError(f"L2 strengths must not be negative. Received: {self}")
-        strengths, start = np.full((sum(field.size for field in encoder.fields_), 2), self.linear, np.float32), 0
+        strengths = np.full((sum(field.size for field in encoder.fields_), 2), self.linear, np.float32)
+        start = 0
         for field in encoder.fields_:
             shares = field.counts / max(field.counts.sum(), 1)
-            strengths[start : (start := start + field.size), 1] = self.vector + self.frequency * shares
+            strengths[start : start + field.size, 1] = self.vector + self.frequency * shares
+            start += field.size
         return strengths

@@ -4,7 +4,7 @@ import tasks
 from support import kinds, mixed_table, require
 
 import keras_ctr as kc
-from keras_ctr import row_kernels
+from keras_ctr.optimizers import kernels
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +16,7 @@ def data():
 @pytest.fixture
 def xla(monkeypatch):
     """Brief training on a small table then runs the code that long training does."""
-    monkeypatch.setattr(row_kernels, "is_small", lambda table: False)
+    monkeypatch.setattr(kernels, "is_small", lambda table: False)
 
 
 @pytest.fixture(params=["graph", "xla"])

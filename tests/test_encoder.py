@@ -9,8 +9,8 @@ from sklearn.exceptions import NotFittedError
 from support import kinds, mixed_table, new_rows
 
 import keras_ctr as kc
+from keras_ctr.fields.tally import Tally
 from keras_ctr.fields.tokens import factorize
-from keras_ctr.fields.vocabulary import Tally
 
 
 def column(values, dtype=object):

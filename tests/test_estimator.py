@@ -14,9 +14,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import ONE_START, QUICK, served, signature_of
 
 import keras_ctr as kc
-from keras_ctr.tables import as_table
-from keras_ctr.training import columns, holdout
-from keras_ctr.training.starts import Architecture
+from keras_ctr.io.tables import as_table
+from keras_ctr.recipe import columns, holdout
+from keras_ctr.recipe.starts import Architecture
 
 pytestmark = pytest.mark.filterwarnings("ignore:The FM validated better")
 

@@ -1,7 +1,9 @@
-"""The main job on a simulated click log, where the best possible score is known."""
+"""`keras-ctr demo`: the main job on a simulated click log, where the best possible score is known."""
 
 from __future__ import annotations
 
+import tempfile
+from argparse import Namespace
 from pathlib import Path
 
 import keras
@@ -15,7 +17,12 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.models import FM, FNN, CTRModel
 
 
-def run(export: Path, rows: int) -> None:
+def run(arguments: Namespace) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        _demonstrate(Path(arguments.out or scratch, "saved_model"), arguments.rows)
+
+
+def _demonstrate(export: Path, rows: int) -> None:
     if rows < 1000:
         raise ValueError(f"The demo needs at least 1,000 rows. Received: {rows}")
     keras.utils.set_random_seed(0)

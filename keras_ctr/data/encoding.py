@@ -2,81 +2,104 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+import weakref
+from collections.abc import Mapping
+from typing import Any, Protocol
 
-import keras
 import numpy as np
-import tensorflow as tf
+import pandas as pd
 
-from keras_ctr import labels
+from keras_ctr.data import labels
+from keras_ctr.data.rows import LABEL, WEIGHT, Rows
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.fields.arrays import Arrays, length
+from keras_ctr.fields.forms import FORMS
 from keras_ctr.io.files import Files
-from keras_ctr.layers.layout import Layout
-from keras_ctr.rows import LABEL, WEIGHT, Arrays, Rows, length, weights_of
+from keras_ctr.io.tables import FrameTable, Table, as_table
+
+# The latest encoding of each set of files, with what it depends on. Models that have one encoder share it.
+_ENCODED: weakref.WeakKeyDictionary[Files, tuple[Any, Rows]] = weakref.WeakKeyDictionary()
 
 
-def is_batched(x: Any) -> bool:
-    """Whether `x` yields encoded batches of its own, which go to Keras as they are."""
-    return isinstance(x, tf.data.Dataset | tf.distribute.DistributedDataset | keras.utils.PyDataset | Iterator)
+class LabelReader(Protocol):
+    """The part of a task that turns users' labels into numbers."""
+
+    def check(self, table: Table) -> None: ...
+
+    def targets(self, labels: np.ndarray) -> np.ndarray: ...
 
 
-def encode(encoder: FieldEncoder, x: Any) -> Arrays:
-    """Encodes a raw table in memory. What `transform` returned is only checked."""
-    if isinstance(x, Mapping) and all(str(key).split("_")[0] in ("ids", "numbers", "bag") for key in x):
-        if all(len(getattr(array, "shape", ())) == 2 for array in x.values()):
-            layout = Layout.of(encoder)
-            layout.check(x)
-            return {key: np.asarray(x[key], spec.dtype.name) for key, spec in layout.specs().items()}
-    return encoder.transform(x)
-
-
-def unlabelled(encoder: FieldEncoder, x: Any) -> Rows:
-    if isinstance(x, Rows):
-        return x
-    return x.encoded(encoder, labelled=False) if isinstance(x, Files) else Rows([encode(encoder, x)])
-
-
-def labelled(encoder: FieldEncoder, x: Any, y: Any = None, sample_weight: Any = None) -> Rows:
-    if isinstance(x, Rows | Files):
-        refuse_labels_beside_files(y, sample_weight)
-        return x if isinstance(x, Rows) else x.encoded(encoder, labelled=True)
+def labelled(X: Any, y: Any = None, sample_weight: Any = None) -> Table:
+    """`X` as a table that carries its labels and weights."""
+    table = as_table(X)
+    if not isinstance(table, FrameTable) or table.labels is not None:
+        _refuse_second_labels(y, sample_weight)
+        return table
     if y is None:
         raise ValueError("The labels `y` are missing.")
-    arrays = encode(encoder, x)
-    arrays[LABEL] = labels.as_clicks(y, length(arrays))
-    if (weights := labels.as_weights(sample_weight, length(arrays))) is not None:
-        arrays[WEIGHT] = weights
-    return Rows([arrays])
+    y = labels.as_column(y, len(table), "labels")
+    labels.require_present(y)
+    return FrameTable(table.frame, y, labels.as_weights(sample_weight, len(table)))
 
 
-def refuse_labels_beside_files(y: Any, sample_weight: Any) -> None:
+def encode(
+    encoder: FieldEncoder, x: Any, y: Any = None, sample_weight: Any = None, task: LabelReader | None = None
+) -> Rows:
+    """Encodes a table or files and, given a `task`, their labels. What `transform` returned is only checked."""
+    if isinstance(x, Rows):
+        _refuse_second_labels(y, sample_weight)
+        return x
+    if _is_encoded(x):
+        return Rows([_checked(encoder, x, y, sample_weight, task)])
+    table = encoder.table(x)
+    if task is not None:
+        table = labelled(table, y, sample_weight)
+    if not isinstance(x, Files):
+        return Rows(_chunks(encoder, table, task))
+    key = (encoder.fingerprint(), task)
+    if x not in _ENCODED or _ENCODED[x][0] != key:
+        _ENCODED.pop(x, None)
+        _ENCODED[x] = key, Rows.of(_chunks(encoder, table, task))
+    return _ENCODED[x][1]
+
+
+def targets_in(table: Table, chunk: pd.DataFrame, task: LabelReader) -> Arrays:
+    """The labels and weights of a chunk or a sample of `table`, as a model takes them."""
+    targets = {LABEL: task.targets(table.labels_in(chunk))}
+    weights = table.weights_in(chunk)
+    return targets if weights is None else targets | {WEIGHT: weights}
+
+
+def _chunks(encoder: FieldEncoder, table: Table, task: LabelReader | None) -> Any:
+    if task is None:
+        return table.map(encoder.encode, encoder.columns_in(table), "Encoding")
+    task.check(table)
+    columns = encoder.columns_in(table) + table.targets
+    return table.map(lambda chunk: encoder.encode(chunk) | targets_in(table, chunk, task), columns, "Encoding")
+
+
+def _is_encoded(x: Any) -> bool:
+    """Whether `x` looks like what some encoder's `transform` returned."""
+    prefixes = {form.prefix for form in FORMS.values()}
+    return (
+        isinstance(x, Mapping)
+        and all(str(key).split("_")[0] in prefixes for key in x)
+        and all(len(getattr(array, "shape", ())) == 2 for array in x.values())
+    )
+
+
+def _checked(encoder: FieldEncoder, x: Any, y: Any, sample_weight: Any, task: LabelReader | None) -> Arrays:
+    layout = encoder.layout
+    layout.check(x)
+    arrays = {key: np.asarray(x[key], spec.dtype.name) for key, spec in layout.specs().items()}
+    if task is None:
+        return arrays
+    no_columns = pd.DataFrame(index=range(length(arrays)))
+    table = labelled(no_columns, y, sample_weight)
+    task.check(table)
+    return arrays | targets_in(table, no_columns, task)
+
+
+def _refuse_second_labels(y: Any, sample_weight: Any) -> None:
     if y is not None or sample_weight is not None:
         raise ValueError("Files bring their own labels and weights: name them in kc.read(label=, weight=).")
-
-
-def with_class_weight(rows: Rows, class_weight: Mapping[Any, float] | None) -> Rows:
-    if not class_weight:
-        return rows
-    other, click = class_weight.get(0, class_weight.get(-1, 1.0)), class_weight.get(1, 1.0)
-    return rows.map(lambda a: a | {WEIGHT: (weights_of(a) * np.where(a[LABEL] > 0, click, other)).astype(np.float32)})
-
-
-def checked_labels(batches: Any) -> Any:
-    """Holds a user's dataset to the same labels as a table."""
-    if not isinstance(batches, tf.data.Dataset) or not isinstance(batches.element_spec, tuple):
-        return batches
-
-    def check(x: Any, y: tf.Tensor, *weight: tf.Tensor) -> tuple[Any, ...]:
-        y = tf.cast(y, tf.float32)
-        binary = tf.reduce_all(tf.equal(y, 0) | tf.equal(tf.abs(y), 1))
-        message = "Labels must be binary (0/1, -1/1 or False/True), but found"
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=binary, data=[message, y], summarize=10)]):
-            return (x, tf.maximum(y, 0), *weight)
-
-    return batches.map(tf.autograph.experimental.do_not_convert(check))
-
-
-def default_batch_size(rows: int) -> int:
-    """About eighty steps an epoch, as a power of two from 32 to 4,096."""
-    return int(2 ** np.clip(np.round(np.log2(max(rows, 1) / 80)), 5, 12))

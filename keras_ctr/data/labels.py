@@ -30,19 +30,6 @@ def require_present(labels: np.ndarray) -> None:
         raise ValueError(f"{missing.sum():,} labels are missing (NaN or None), the first in row {missing.argmax()}.")
 
 
-def as_clicks(y: Any, rows: int | None = None, source: str = "") -> np.ndarray:
-    """Labels 0/1, -1/1 or False/True, as float32 0/1."""
-    labels = as_column(y, rows, "labels")
-    require_present(labels)
-    found = set(pd.unique(labels).tolist())
-    if not (found <= {0, 1} or found <= {-1, 1}):
-        raise ValueError(
-            f"{source}Labels must be binary (0/1, -1/1 or False/True), but found {show(labels)}. "
-            "Turn them into clicks first, as in `ratings >= 4`."
-        )
-    return (labels == 1).astype(np.float32)
-
-
 def as_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
@@ -52,8 +39,3 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
             f"Sample weights must be finite and not negative, but row {bad.argmax()} has {weights[bad][0]}."
         )
     return weights
-
-
-def require_both_classes(click_rate: float, task: str = "Training") -> None:
-    if not 0 < click_rate < 1:
-        raise ValueError(f"{task} needs both classes, but found only one class: every label is {click_rate:.0f}.")

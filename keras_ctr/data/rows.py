@@ -5,16 +5,15 @@ from __future__ import annotations
 import hashlib
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr import scratch
-
-Arrays = dict[str, np.ndarray]
+from keras_ctr._system import scratch
+from keras_ctr.fields.arrays import Arrays, concatenate, length, shapes_of, take, widen, widest
 
 LABEL, WEIGHT = "label", "weight"
 SHARD_ROWS = 8192
@@ -22,39 +21,8 @@ _BLOCK_ROWS = 32768
 _SHUFFLE_BYTES = 64 << 20
 
 
-def length(arrays: Arrays) -> int:
-    return len(next(iter(arrays.values())))
-
-
-def take(arrays: Arrays, rows: Any) -> Arrays:
-    if isinstance(rows, slice):
-        return {key: array[rows] for key, array in arrays.items()}
-    return {key: array.take(rows, axis=0) for key, array in arrays.items()}
-
-
 def weights_of(arrays: Arrays) -> np.ndarray:
     return arrays[WEIGHT].astype(float) if WEIGHT in arrays else np.ones(length(arrays))
-
-
-def _widen(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return array if array.shape[1:] == shape else np.pad(array, [(0, 0), (0, shape[0] - array.shape[1])])
-
-
-def _widest(parts: Iterable[dict[str, tuple[int, ...]]]) -> dict[str, tuple[int, ...]]:
-    first, *others = parts
-    return {key: max([shape, *(part[key] for part in others)]) for key, shape in first.items()}
-
-
-def _shapes(arrays: Arrays) -> dict[str, tuple[int, ...]]:
-    return {key: array.shape[1:] for key, array in arrays.items()}
-
-
-def concatenate(parts: Sequence[Arrays]) -> Arrays:
-    """Joins chunks, padding their lists to one length."""
-    if len(parts) == 1:
-        return parts[0]
-    shapes = _widest(map(_shapes, parts))
-    return {key: np.concatenate([_widen(part[key], shape) for part in parts]) for key, shape in shapes.items()}
 
 
 class Rows:
@@ -68,14 +36,14 @@ class Rows:
     def __init__(self, chunks: Iterable[Arrays], on_disk: bool = False) -> None:
         self._folder = scratch.folder_for(self) if on_disk else None
         self._shards: list[Arrays | Path] = []
-        self._rows, self._clicks, self._weight = 0, 0.0, 0.0
-        self.class_counts = np.zeros(2, int)  # of the rows that have a weight
+        self._rows = 0
+        self._label_sum = self._weight = 0.0
         shapes = []
         for chunk in chunks:
             self._empty = {key: array[:0].copy() for key, array in chunk.items()}
-            shapes.append(_shapes(chunk))
+            shapes.append(shapes_of(chunk))
             self._add(chunk)
-        self._shapes = _widest(shapes)
+        self._shapes = widest(shapes)
 
     @classmethod
     def of(cls, chunks: Iterable[Arrays]) -> Rows:
@@ -91,8 +59,7 @@ class Rows:
         self._rows += length(chunk)
         if LABEL in chunk:
             weights = weights_of(chunk)
-            self._clicks += float(np.sum(chunk[LABEL] * weights, dtype=float))
-            self.class_counts += np.bincount(chunk[LABEL][weights > 0] > 0, minlength=2)
+            self._label_sum += float(np.sum(chunk[LABEL] * weights, dtype=float))
             self._weight += float(np.sum(weights, dtype=float))
         if self._folder is None:
             self._shards.append(chunk)
@@ -108,7 +75,7 @@ class Rows:
         if isinstance(shard, Path):
             with shard.open("rb") as file:
                 shard = {key: np.load(file) for key in self._empty}
-        return {key: _widen(array, self._shapes[key]) for key, array in shard.items()}
+        return {key: widen(array, self._shapes[key]) for key, array in shard.items()}
 
     def __len__(self) -> int:
         return self._rows
@@ -123,8 +90,8 @@ class Rows:
         return self._weight / len(self)
 
     @property
-    def click_rate(self) -> float:
-        return self._clicks / max(len(self), 1) / self.mean_weight
+    def mean_label(self) -> float:
+        return self._label_sum / max(len(self), 1) / self.mean_weight
 
     def column(self, key: str) -> np.ndarray | None:
         """All labels or all weights, in memory."""
@@ -138,9 +105,9 @@ class Rows:
         return concatenate([take(s, np.flatnonzero(rng.random(length(s)) < most / len(self))) for s in self])
 
     def digest(self) -> str:
-        """Tells apart different rows, from their number, their clicks and the first of them."""
+        """Tells apart different rows, from their number, their labels' sum and the first of them."""
         first = b"".join(array[:SHARD_ROWS].tobytes() for array in next(iter(self)).values())
-        return f"{len(self)} {self._clicks} {hashlib.sha256(first).hexdigest()}"
+        return f"{len(self)} {self._label_sum} {hashlib.sha256(first).hexdigest()}"
 
     def map(self, function: Callable[[Arrays], Arrays]) -> Rows:
         return Rows(map(function, self), on_disk=self._folder is not None)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr.rows import Rows
+from keras_ctr.data.rows import Rows
 
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:

@@ -5,29 +5,28 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr.layers.field_embedding import embedding_of, unchecked_call
-from keras_ctr.models.base import CTRModel
-from keras_ctr.models.trainer import SCORING_BATCH
-from keras_ctr.quiet import quietly
-from keras_ctr.rows import Arrays, length
+from keras_ctr._system.quiet import quietly
+from keras_ctr.engine.parts import Parts
+from keras_ctr.fields.arrays import Arrays, length, take
+from keras_ctr.fields.forms import Inputs
+
+SCORING_BATCH = 4096
 
 
 class Logits:
     """Called with encoded rows, gives their logits, `(rows,)`: as trained, or `calibrated` as in `predict`."""
 
-    def __init__(self, model: CTRModel, calibrated: bool = False) -> None:
-        self.model, self.specs, last = model, embedding_of(model).layout.specs(), model.layers[-1]
+    def __init__(self, parts: Parts) -> None:
+        self.specs = parts.lookup.layout.specs()
 
-        def logits(inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-            with last.giving_logits():
-                raw = unchecked_call(model, inputs)[:, 0]
-            return last.slope * raw + last.shift if calibrated else raw
+        def logits(inputs: Inputs) -> dict[bool, tf.Tensor]:
+            output = parts.logit(parts.lookup.look_up(inputs))
+            return {calibrated: parts.head.logit(output, calibrated)[:, 0] for calibrated in (False, True)}
 
         self.function = tf.function(logits, [self.specs], autograph=False)
 
-    def __call__(self, arrays: Arrays) -> np.ndarray:
-        self.model.settle()
-        starts = range(0, length(arrays), SCORING_BATCH)
+    def __call__(self, arrays: Arrays, calibrated: bool) -> np.ndarray:
+        inputs = {key: arrays[key] for key in self.specs}
+        batches = [take(inputs, slice(at, at + SCORING_BATCH)) for at in range(0, length(inputs), SCORING_BATCH)]
         with quietly():
-            batches = [self.function({k: arrays[k][s : s + SCORING_BATCH] for k in self.specs}) for s in starts]
-        return np.concatenate([np.empty(0), *batches])
+            return np.concatenate([np.empty(0), *(self.function(batch)[calibrated] for batch in batches)])

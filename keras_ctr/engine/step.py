@@ -9,15 +9,16 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_ctr import row_kernels
-from keras_ctr.layers.field_embedding import FieldEmbedding
+from keras_ctr.engine import compat
+from keras_ctr.fields.forms import Inputs
+from keras_ctr.optimizers import kernels
 
 BRIEF_STEPS = 500
 
 
 def is_brief(count: float, table: keras.Variable) -> bool:
     """Whether `count` steps take less time than compiling them."""
-    return count < BRIEF_STEPS and row_kernels.is_small(table)
+    return count < BRIEF_STEPS and kernels.is_small(table)
 
 
 class SparseStep:
@@ -27,11 +28,12 @@ class SparseStep:
     the optimizer one gradient for each row.
     """
 
-    def __init__(self, model: keras.Model, embedding: FieldEmbedding, use_xla: bool) -> None:
-        self.model, self.embedding, self.table = model, embedding, embedding.table
+    def __init__(self, model: Any, use_xla: bool) -> None:
+        self.model, self.lookup = model, model.parts.lookup
+        self.table = self.lookup.table
         # Replicas cannot synchronise from within an XLA program.
-        self.use_xla = use_xla and not (model.run_eagerly or model._distribute_strategy)
-        if any(type(layer) is keras.layers.Dropout for layer in model._flatten_layers()):
+        self.use_xla = use_xla and not (model.run_eagerly or model.distributed)
+        if any(type(layer) is keras.layers.Dropout for layer in compat.layers_of(model, keras.layers.Dropout)):
             self.use_xla = False  # its random numbers would cost more than XLA saves
         self.step = self._step
         if self.use_xla:
@@ -40,42 +42,54 @@ class SparseStep:
 
     def __call__(self, data: Any) -> dict[str, tf.Tensor]:
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
-        return self.step(self.embedding.layout.checked(x), y, sample_weight)  # XLA would drop the check
+        return self.step(self.lookup.layout.checked(x), y, sample_weight)  # XLA would drop the check
 
-    def _step(self, x: Any, y: tf.Tensor, sample_weight: tf.Tensor | None) -> dict[str, tf.Tensor]:
-        model, optimizer = self.model, self.model.optimizer
+    def _step(self, x: Inputs, y: tf.Tensor, sample_weight: tf.Tensor | None) -> dict[str, tf.Tensor]:
+        model, optimizer, parts = self.model, self.model.optimizer, self.model.parts
         others = [weight for weight in model.trainable_weights if weight is not self.table]
 
-        x = self.embedding.prepare(x, training=True)
+        x = self.lookup.prepare(x, training=True)
         touched, count, places = self._find_rows(x)
-        values = row_kernels.materialized(tf.gather(optimizer.current(self.table, touched, count), places))
-        with tf.GradientTape() as tape, self.embedding.reading(values, x):
+        current = optimizer.current(self.table, touched, count)
+        values = [compat.materialized(tf.gather(current, form_places)) for form_places in places]
+        with tf.GradientTape() as tape:
             tape.watch(values)
-            y_pred = model(x, training=True)
+            looked_up = self.lookup.pool(values, x, training=True)
+            y_pred = parts.head(parts.logit(looked_up, training=True), training=True)
             loss = model.compute_loss(x, y, y_pred, sample_weight, training=True)
             scaled = optimizer.scale_loss(loss)
-        gradient, *gradients = tape.gradient(scaled, [values, *(w.value for w in others)], unconnected_gradients="zero")
+        sources = [values, [weight.value for weight in others]]
+        value_gradients, gradients = tape.gradient(scaled, sources, unconnected_gradients="zero")
 
-        summed = row_kernels.summed(tf.convert_to_tensor(gradient), places, tf.size(touched))
+        by_read = tf.concat([tf.reshape(gradient, [-1, self.table.shape[1]]) for gradient in value_gradients], axis=0)
+        by_row = kernels.summed(by_read, _flat(places), tf.size(touched))
         if tf.distribute.has_strategy():
-            gradient = tf.IndexedSlices(summed[:count], touched[:count], tf.constant(list(self.table.shape)))
+            table_gradient = tf.IndexedSlices(by_row[:count], touched[:count], tf.constant(list(self.table.shape)))
         else:
-            gradient = row_kernels.DistinctRows(summed, touched, count)
-        optimizer.apply([gradient, *gradients], [self.table, *others])
+            table_gradient = kernels.DistinctRows(by_row, touched, count)
+        optimizer.apply([table_gradient, *gradients], [self.table, *others])
 
         replicas = tf.distribute.get_strategy().num_replicas_in_sync
-        model._loss_tracker.update_state(loss * replicas, sample_weight=tf.shape(y_pred)[0])
+        mean_loss = next(metric for metric in model.metrics if metric.name == "loss")
+        mean_loss.update_state(loss * replicas, sample_weight=tf.shape(y_pred)[0])
         return model.compute_metrics(x, y, y_pred, sample_weight)
 
-    def _find_rows(self, x: Any) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        rows = self.embedding.rows(x)
+    def _find_rows(self, x: Inputs) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
+        """The different rows that `x` reads, padded; their count; and the place among them of each form's reads."""
+        rows = self.lookup.rows(x)
         if self.use_xla:
-            most = self.embedding.layout.most_rows(x)
-            touched, count, places = row_kernels.unique(tf.reshape(rows, [-1]), most, self.scratch)
+            most = sum(form.most_rows(x) for form in self.lookup.layout.forms)
+            touched, count, places = kernels.unique(_flat(rows), most, self.scratch)
         else:
-            touched, places = tf.unique(tf.reshape(rows, [-1]))
-            touched, count = row_kernels.padded(touched), tf.size(touched)
-        return touched, count, tf.reshape(places, tf.shape(rows))
+            touched, places = tf.unique(_flat(rows))
+            count = tf.size(touched)
+            touched = kernels.padded(touched)
+        pieces = tf.split(places, tf.stack([tf.size(block) for block in rows]), num=len(rows))
+        return touched, count, [tf.reshape(piece, tf.shape(block)) for piece, block in zip(pieces, rows, strict=True)]
+
+
+def _flat(tensors: list[tf.Tensor]) -> tf.Tensor:
+    return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0)
 
 
 def fetching(step: Callable[[Any], Any], keras_function: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+
+from keras_ctr.fields.forms import Form, Ids, Slot
+from keras_ctr.fields.tally import Tallies
 
 # The first two rows of every field.
 UNKNOWN, MISSING = 0, 1
 RESERVED = 2
 
 
-class Bag(NamedTuple):
-    """Several rows of one field for each example, both `(B, L)`. A weight of 0 marks padding."""
-
-    ids: Any
-    weights: Any
-
-
 Server = Callable[[Mapping[str, tf.Tensor]], Any]
+
+KINDS: dict[str, type[Field]] = {}  # by the name that a saved model gives them
 
 
 class BadValueError(ValueError):
@@ -45,21 +43,39 @@ def require_count(name: str, value: int | None) -> None:
         raise ValueError(f"`{name}` must be a whole number of at least 1. Received: {name}={value!r}")
 
 
-def fitted(default: Any = None) -> Any:
-    """Declares an attribute that fitting sets."""
-    return dataclasses.field(default=default, init=False, repr=False)
+def fitted(default: Any = None, load: Callable[[Any], Any] | None = None, saved: bool = True) -> Any:
+    """Declares an attribute that fitting sets. It is saved as JSON, and `load` turns that back into an array."""
+    return dataclasses.field(default=default, init=False, repr=False, metadata={"load": load, "saved": saved})
+
+
+def floats(values: Any) -> np.ndarray:
+    return np.array(values, np.float64)
+
+
+def integers(values: Any) -> np.ndarray:
+    return np.array(values, np.int64)
 
 
 @dataclasses.dataclass(eq=False)
 class Field:
-    """A kind of column. The user gives its options, and `FieldEncoder` fits a copy."""
+    """A kind of column. The user gives its options, and `FieldEncoder` fits a copy.
 
-    # What `encode` returns: ids `(B,)`, positions between ids `(B,)`, or a `Bag`.
-    form: ClassVar[str] = "id"
+    A kind is a dataclass that defines `count`, `encode`, `server` and `describe`. Defining it registers it for
+    loading. Its first two rows are `UNKNOWN` and `MISSING`. An attribute that is added after a release needs a
+    default on the class that reads columns as that release did, since older files and pickles lack it.
+    """
+
+    kind: ClassVar[str]
+    form: ClassVar[type[Form]] = Ids  # of what `encode` returns
 
     name: str = fitted("")
     dtype: str = fitted("string")  # of the export's input
-    counts: np.ndarray = fitted()  # how often training uses each row
+    counts: np.ndarray = fitted(load=integers)  # how often training uses each row
+
+    def __init_subclass__(cls) -> None:
+        package = cls.__module__.split(".")[0]
+        cls.kind = cls.__name__ if package == "keras_ctr" else f"{package}>{cls.__name__}"
+        KINDS[cls.kind] = cls
 
     @property
     def size(self) -> int:
@@ -71,24 +87,87 @@ class Field:
         return MISSING if self.counts[MISSING] else UNKNOWN
 
     @property
+    def vocabulary(self) -> Any:
+        """The `VocabularyField` in which it looks values up, if there is one."""
+        return None
+
+    @property
     def inputs(self) -> dict[str, tf.TensorSpec]:
         """The columns that the field reads, as the export takes them."""
         return {self.name: tf.TensorSpec([None], self.dtype)}
 
+    @property
+    def side_columns(self) -> list[str]:
+        """Other columns that only serve this field, and so become no fields."""
+        return []
+
+    @property
+    def partners(self) -> list[str]:
+        """Other fields on whose kind this one depends."""
+        return []
+
+    # Fitting, in the order of the calls.
+
+    def take_defaults(self, min_count: int | None, max_size: int | None) -> None:
+        """Takes the encoder's options where the user gave the field none."""
+
     def prepare(self, sample: pd.DataFrame) -> None:
         """Learns what it can from a sample of the rows, before they are counted."""
+
+    def link(self, fields: Mapping[str, Field]) -> None:
+        """Finds its partners among all fields, by name."""
+
+    def observe(self, frame: pd.DataFrame, tallies: Tallies) -> None:
+        """Takes in one chunk of the rows."""
+        self.counts = self.count(frame) + (0 if self.counts is None else self.counts)
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
         """How often `frame` uses each row, for the kinds whose rows `prepare` has fixed."""
         raise NotImplementedError
 
+    def finish(self, tallies: Tallies, rows: int) -> None:
+        """Settles its rows, once it has observed a table of `rows` rows."""
+
+    def grow(self, tallies: Tallies) -> np.ndarray:
+        """In place of `finish`, after further rows. Returns, for every row, the row that stood for it so far."""
+        return np.arange(self.size)
+
+    # Use.
+
+    def slot(self, positions: Mapping[str, int]) -> Slot:
+        """What the table needs to know. `positions` are those of all fields, by name."""
+        return Slot(self.name, self.size, self.form.name)
+
+    def meaning(self) -> list[Any]:
+        """Arrays that are equal for two fields of a kind and size if each row stands for the same values in both."""
+        return []
+
     def encode(self, frame: pd.DataFrame) -> Any:
+        """The column in the field's `form`."""
         raise NotImplementedError
 
     def server(self, lookups: list[tf.Module]) -> Server:
         """Returns `encode` in TensorFlow, and adds the tables that it reads to `lookups`."""
         raise NotImplementedError
 
+    @classmethod
+    def joint_server(cls, fields: Sequence[Any], lookups: list[tf.Module]) -> Server:
+        """Like `server`, for all fields of this kind. Its function returns a list."""
+        servers = [field.server(lookups) for field in fields]
+        return lambda inputs: [serve(inputs) for serve in servers]
+
+    def example(self) -> dict[str, Any]:
+        """A typical value for each of its columns, for the export's sample request."""
+        return {self.name: "" if self.dtype == "string" else 0.0}
+
+    def client_facts(self) -> dict[str, Any]:
+        """What a client that encodes by itself needs beside the saved attributes."""
+        return {"missing_id": (self.vocabulary or self).missing_id}
+
     def describe(self) -> str:
         """A few words on the rows, for the encoder's summary."""
         raise NotImplementedError
+
+    def is_too_sparse(self) -> bool:
+        """Whether no value is frequent enough to learn from."""
+        return np.flatnonzero(self.counts).tolist() == [UNKNOWN]

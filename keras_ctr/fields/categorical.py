@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,19 +33,20 @@ class Categorical(VocabularyField):
         return self.lookup(tokens)[codes]
 
     def server(self, lookups: list[tf.Module]) -> Server:
-        together = CategoricalServer([self], lookups)
-        return lambda inputs: together(inputs)[:, 0]
+        together = Categorical.joint_server([self], lookups)
+        return lambda inputs: together(inputs)[0]
 
+    @classmethod
+    def joint_server(cls, fields: Sequence[Any], lookups: list[tf.Module]) -> Server:
+        """One lookup serves all fields: for a small request, the number of operations is the cost."""
+        if cls.server is not Categorical.server:  # a subclass that serves itself
+            return super().joint_server(fields, lookups)
+        lookup = Lookup(fields)
+        lookups.append(lookup)
 
-class CategoricalServer:
-    """Serves many fields with one lookup, giving `(B, fields)`: for a small request, the number of ops is the cost."""
+        def serve(inputs: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
+            columns = [inputs[field.name] for field in fields]
+            tokens = [column if column.dtype == tf.string else spell_float_tensor(column) for column in columns]
+            return tf.unstack(lookup(tokens), len(fields))
 
-    def __init__(self, fields: Sequence[Categorical], lookups: list[tf.Module]) -> None:
-        self.fields = fields
-        self.lookup = Lookup(fields)
-        lookups.append(self.lookup)
-
-    def __call__(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        columns = [inputs[field.name] for field in self.fields]
-        tokens = [column if column.dtype == tf.string else spell_float_tensor(column) for column in columns]
-        return tf.transpose(self.lookup(tokens))
+        return serve

@@ -14,8 +14,11 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import BadValueError, Bag, Field, Server, fitted, refuse, require_count
+from keras_ctr.fields.base import BadValueError, Field, Server, fitted, refuse, require_count
+from keras_ctr.fields.categorical import Categorical
+from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.numeric import read_numbers
+from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
 
 MAX_LIST_LENGTH = 100_000
@@ -65,7 +68,7 @@ def _check_lengths(column: pd.Series, lengths: np.ndarray) -> None:
 class ListField(Field):
     """Reads lists, drops their missing items, cuts them, and pools what is left. An empty list is a missing value."""
 
-    form: ClassVar[str] = "bag"
+    form: ClassVar[type[Form]] = Bags
     keeps_last: ClassVar[bool] = False
 
     separator: str | None = None
@@ -94,6 +97,18 @@ class ListField(Field):
         if self.weights is not None:
             inputs[str(self.weights)] = tf.TensorSpec(shape, tf.string if self.from_text else tf.float64)
         return inputs
+
+    @property
+    def side_columns(self) -> list[str]:
+        return [] if self.weights is None else [str(self.weights)]
+
+    def observe(self, frame: pd.DataFrame, tallies: Tallies) -> None:
+        tallies.of(self.vocabulary).add(*self.factorize(frame))
+
+    def example(self) -> dict[str, Any]:
+        value = self.vocabulary.commonest()
+        cells = [value, "1" if value else ""] if self.from_text else [[value], [1.0]]
+        return dict(zip(self.inputs, cells, strict=False))
 
     def prepare(self, sample: pd.DataFrame) -> None:
         self.from_text = self.separator is not None and not holds_lists(sample[self.name])
@@ -192,6 +207,9 @@ class MultiValued(ListField, VocabularyField):
     def vocabulary(self) -> VocabularyField:
         return self
 
+    def slot(self, positions: Mapping[str, int]) -> Slot:
+        return super().slot(positions)._replace(interact=self.interact)
+
     def prepare(self, sample: pd.DataFrame) -> None:
         super().prepare(sample)
         self.from_numbers = spelling.holds_numbers(flatten(sample[self.name].head(1000), self.separator)[0])
@@ -218,7 +236,7 @@ class Sequence(ListField):
     shares: Hashable  # type: ignore[misc]  # the attributes before it are no positional arguments
     max_length: int = dataclasses.field(default=50, kw_only=True)
 
-    shared: Any = fitted()
+    shared: Any = fitted(saved=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -227,6 +245,18 @@ class Sequence(ListField):
     @property
     def vocabulary(self) -> VocabularyField:
         return self.shared
+
+    @property
+    def partners(self) -> list[str]:
+        return [str(self.shares)]
+
+    def link(self, fields: Mapping[str, Field]) -> None:
+        self.shared = fields.get(str(self.shares))
+        if not isinstance(self.shared, Categorical):
+            raise ValueError(f"The sequence {self.name!r} shares {self.shares!r}, which is no Categorical field.")
+
+    def slot(self, positions: Mapping[str, int]) -> Slot:
+        return super().slot(positions)._replace(shares=positions[str(self.shares)])
 
     def prepare(self, sample: pd.DataFrame) -> None:
         super().prepare(sample)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Server, fitted, refuse, require_count
+from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Server, fitted, floats, refuse, require_count
+from keras_ctr.fields.forms import Form, Positions
 
 NO_NUMBER = r"^(|NA|N/A|#N/A|n/a|NaN|nan|NULL|null|None|<NA>)$"
 INFINITY = r"^[-+]?(?i:inf|infinity)$"
@@ -45,13 +46,13 @@ class Numeric(Field):
         knots: The most quantiles that get a row. By default from 5 to 17, growing with the table.
     """
 
-    form: ClassVar[str] = "number"
+    form: ClassVar[type[Form]] = Positions
 
     knots: int | None = None
 
     dtype: str = fitted("float64")
-    grid: np.ndarray = fitted()
-    positions: np.ndarray = fitted()  # of the grid's values, counted in rows
+    grid: np.ndarray = fitted(load=floats)
+    positions: np.ndarray = fitted(load=floats)  # of the grid's values, counted in rows
 
     def __post_init__(self) -> None:
         require_count("knots", self.knots)
@@ -111,6 +112,13 @@ class Numeric(Field):
             return tf.where(absent, no_number, tf.cast(position + slope * (numbers - start), tf.float32))
 
         return serve
+
+    def meaning(self) -> list[Any]:
+        return [self.grid]
+
+    def example(self) -> dict[str, Any]:
+        median = float(np.median(self.grid))
+        return {self.name: repr(median) if self.dtype == "string" else median}
 
     def describe(self) -> str:
         return f"from {self.grid[0]:g} to {self.grid[-1]:g}"

@@ -1,45 +1,45 @@
-"""Fitted fields as plain data: the saved format, and the arrays that a model is fed."""
+"""Fitted fields as plain data: the saved format."""
 
 from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from keras_ctr import fields as kinds
-from keras_ctr.fields.base import Field
-from keras_ctr.fields.tokens import TEXT, compact
+from keras_ctr.fields.base import KINDS, Field
 
 FORMAT_VERSION = 1
 
-_ARRAYS: dict[str, Callable[[list[Any]], Any]] = {
-    "tokens": lambda values: compact(pa.array(values, TEXT)),
-    "counts": lambda values: np.array(values, np.int64),
-    **dict.fromkeys(["edges", "grid", "positions"], lambda values: np.array(values, np.float64)),
-}
-
 
 def to_data(field: Field) -> dict[str, Any]:
-    data = {"kind": type(field).__name__}
+    data = {"kind": field.kind}
     for attribute in dataclasses.fields(field):
-        if attribute.name != "shared":
+        if attribute.metadata.get("saved", True):
             value = getattr(field, attribute.name)
             data[attribute.name] = value.tolist() if hasattr(value, "tolist") else value
     return data
 
 
+def options_of(field: Field) -> dict[str, Any]:
+    """As much of `to_data` as makes an unfitted field of the same kind."""
+    options = {"kind", "dtype", *(attribute.name for attribute in dataclasses.fields(field) if attribute.init)}
+    return {name: value for name, value in to_data(field).items() if name in options}
+
+
 def from_data(data: dict[str, Any]) -> Field:
-    if data["kind"] not in kinds.__all__:
-        raise ValueError(f"The model file has a field of the unknown kind {data['kind']!r}.")
-    field = object.__new__(getattr(kinds, data["kind"]))
+    if data["kind"] not in KINDS:
+        raise ValueError(
+            f"The model file has a field of the unknown kind {data['kind']!r}. If it is yours, import it first."
+        )
+    field = object.__new__(KINDS[data["kind"]])
     for attribute in dataclasses.fields(field):
         if attribute.name in data:
-            value = data[attribute.name]
-            setattr(field, attribute.name, _ARRAYS[attribute.name](value) if attribute.name in _ARRAYS else value)
+            value, load = data[attribute.name], attribute.metadata.get("load")
+            setattr(field, attribute.name, value if load is None or value is None else load(value))
     return field
 
 
@@ -61,38 +61,18 @@ def check_version(version: int, source: str = "This model") -> None:
 
 
 def link(fields: list[Field]) -> list[Field]:
-    """Points each `Sequence` at the field whose rows it shares."""
+    """Lets each field find the others that it depends on."""
     by_name = {field.name: field for field in fields}
     for field in fields:
-        if isinstance(field, kinds.Sequence):
-            field.shared = by_name.get(str(field.shares))
-            if not isinstance(field.shared, kinds.Categorical):
-                raise ValueError(f"The sequence {field.name!r} shares {field.shares!r}, which is no Categorical field.")
+        field.link(by_name)
     return fields
-
-
-def bag_keys(index: int) -> tuple[str, str]:
-    return f"bag_{index}_ids", f"bag_{index}_weights"
-
-
-def assemble(fields: Sequence[Field], encode: Callable[[Field], Any], stack: Callable[..., Any]) -> dict[str, Any]:
-    """Lays out what `encode` gives for each field as a model's inputs."""
-    inputs = {}
-    for key, form in (("ids", "id"), ("numbers", "number")):
-        if columns := [encode(field) for field in fields if field.form == form]:
-            inputs[key] = stack(columns, axis=1)
-    for index, field in enumerate(fields):
-        if field.form == "bag":
-            inputs.update(zip(bag_keys(index), encode(field), strict=True))
-    return inputs
 
 
 def same_rows(first: Field, second: Field) -> bool:
     """Whether each row stands for the same values in both fields."""
-    return (type(first), first.size) == (type(second), second.size) and all(
-        first_array.equals(getattr(second, name))
-        if name == "tokens"
-        else np.array_equal(first_array, getattr(second, name))
-        for name in ("tokens", "edges", "grid")
-        if (first_array := getattr(first, name, None)) is not None
+    if (type(first), first.size) != (type(second), second.size):
+        return False
+    return all(
+        ours.equals(theirs) if isinstance(ours, pa.Array) else np.array_equal(ours, theirs)
+        for ours, theirs in zip(first.meaning(), second.meaning(), strict=True)
     )

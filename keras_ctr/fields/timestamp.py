@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import MISSING, RESERVED, Bag, Field, Server, refuse
+from keras_ctr.fields.base import MISSING, RESERVED, Field, Server, refuse
+from keras_ctr.fields.forms import Bag, Bags, Form
 
 ISO = r"^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::\d\d(?:\.\d+)?)?(?:Z|([-+])(\d\d)(?::?(\d\d))?)?)?$"
 _NO_ZONE = r"[T ][\d:.]+$"
@@ -35,7 +36,7 @@ def read_times(column: pd.Series) -> pd.DatetimeIndex:
 class Timestamp(Field):
     """A date or a moment, as the sum of two rows: its hour and its weekday, in UTC. Text must be ISO 8601."""
 
-    form: ClassVar[str] = "bag"
+    form: ClassVar[type[Form]] = Bags
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
         return np.bincount(self._ids(frame, MISSING).ravel(), minlength=_SIZE)
@@ -68,6 +69,9 @@ class Timestamp(Field):
             return Bag(tf.where(missing[:, None], self.missing_id, ids), tf.ones_like(ids, tf.float32))
 
         return serve
+
+    def example(self) -> dict[str, Any]:
+        return {self.name: "2024-01-31T09:30:00Z"}
 
     def describe(self) -> str:
         return "hour and weekday, in UTC"

@@ -14,42 +14,11 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, fitted, require_count
+from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, fitted, floats, require_count
+from keras_ctr.fields.tally import Tallies
 
 _MOST_BINS = 16
 _ROWS_PER_BIN = 50
-
-
-class Tally:
-    """Counts tokens chunk by chunk. Past twice `capacity` distinct ones, it forgets the rarest."""
-
-    def __init__(self, capacity: int | None = None) -> None:
-        self.capacity = capacity
-        self.total = 0
-        self._parts = [pa.table({"token": pa.array([], spelling.TEXT), "count": pa.array([], pa.int64())})]
-
-    def add(self, codes: np.ndarray, tokens: pa.Array) -> None:
-        self.total += len(codes)
-        self._parts.append(pa.table({"token": tokens, "count": np.bincount(codes, minlength=len(tokens))}))
-        if sum(map(len, self._parts[1:])) > max(len(self._parts[0]), 50_000):
-            self._merge()
-
-    def _merge(self) -> None:
-        sums = pa.concat_tables(self._parts).group_by("token", use_threads=False).aggregate([("count", "sum")])
-        self._parts = [pa.table({"token": sums["token"], "count": sums["count_sum"]})]
-        if self.capacity and len(sums) > 2 * self.capacity:
-            self._parts = [self._ranked()[: self.capacity + 1].combine_chunks()]
-
-    def _ranked(self) -> pa.Table:
-        return self._parts[0].sort_by([("count", "descending"), ("token", "ascending")])
-
-    def result(self) -> tuple[pa.Array, np.ndarray, int]:
-        """The tokens, most frequent first; their counts; and the count of missing values."""
-        self._merge()
-        ranked = self._ranked()
-        tokens, counts = ranked["token"].combine_chunks(), ranked["count"].to_numpy()
-        missing = pc.equal(tokens, "").to_numpy(zero_copy_only=False)
-        return tokens.filter(~missing), counts[~missing], int(counts[missing].sum())
 
 
 def default_min_count(rows: int, whole_numbers: bool) -> int:
@@ -76,8 +45,8 @@ class VocabularyField(Field):
     min_count: int | None = None
     max_size: int | None = None
 
-    tokens: pa.Array = fitted()
-    edges: np.ndarray = fitted()
+    tokens: pa.Array = fitted(load=lambda values: spelling.compact(pa.array(values, spelling.TEXT)))
+    edges: np.ndarray = fitted(load=floats)
     whole_numbers: bool = fitted(False)
     from_numbers: bool = fitted(False)  # whether it was fitted on numbers, and not on text that spells them
 
@@ -88,6 +57,14 @@ class VocabularyField(Field):
     @property
     def first_token_id(self) -> int:
         return RESERVED + (len(self.edges) + 1 if len(self.edges) else 0)
+
+    @property
+    def vocabulary(self) -> VocabularyField:
+        return self
+
+    def take_defaults(self, min_count: int | None, max_size: int | None) -> None:
+        self.min_count = self.min_count or min_count
+        self.max_size = self.max_size or max_size
 
     def prepare(self, sample: pd.DataFrame) -> None:
         self.from_numbers = spelling.holds_numbers(sample[self.name])
@@ -101,8 +78,12 @@ class VocabularyField(Field):
         """Every value that the field has in `frame`, as `(codes, tokens)`."""
         return spelling.factorize(frame[self.name])
 
-    def choose_rows(self, tally: Tally, rows: int) -> None:
-        """Gives a row to each frequent token of `tally`, which has counted a table of `rows` rows."""
+    def observe(self, frame: pd.DataFrame, tallies: Tallies) -> None:
+        tallies.of(self).add(*self.factorize(frame))
+
+    def finish(self, tallies: Tallies, rows: int) -> None:
+        """Gives a row to each frequent token."""
+        tally = tallies.pop(self)
         tokens, counts, missing = tally.result()
         whole = spelling.matches(tokens, spelling.WHOLE)
         self.whole_numbers = bool(counts[whole].sum() > 0.9 * counts.sum())
@@ -123,9 +104,9 @@ class VocabularyField(Field):
         if tally.total < 2**31:
             self.counts = self.counts.astype(np.int32)
 
-    def add_rows(self, tally: Tally) -> np.ndarray:
-        """Appends the frequent new tokens of `tally`. Returns, for every row, the row that stood for it so far."""
-        tokens, counts, missing = tally.result()
+    def grow(self, tallies: Tallies) -> np.ndarray:
+        """Appends the frequent new tokens."""
+        tokens, counts, missing = tallies.pop(self).result()
         ids = self.lookup(tokens)
         room = None if self.max_size is None else self.max_size - len(self.tokens)
         unseen_counts = np.where(ids < self.first_token_id, counts, 0)
@@ -177,6 +158,21 @@ class VocabularyField(Field):
             return np.full(len(tokens), UNKNOWN)
         numbers = spelling.to_numbers(tokens)
         return np.where(np.isfinite(numbers), RESERVED + np.searchsorted(self.edges, numbers, side="right"), UNKNOWN)
+
+    def meaning(self) -> list[Any]:
+        return [self.tokens, self.edges]
+
+    def commonest(self) -> str:
+        return self.tokens[0].as_py() if len(self.tokens) else ""
+
+    def example(self) -> dict[str, Any]:
+        return {self.name: self.commonest() if self.dtype == "string" else float(self.commonest() or 0)}
+
+    def client_facts(self) -> dict[str, Any]:
+        return super().client_facts() | {"first_token_id": self.first_token_id}
+
+    def is_too_sparse(self) -> bool:
+        return super().is_too_sparse() or not len(self.tokens) + len(self.edges)
 
     def describe(self) -> str:
         bins = f", rare ones in {len(self.edges) + 1} bins by size" if len(self.edges) else ""

@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from keras_ctr.fields.tokens import NUMBER
 from keras_ctr.io.files import MAX_LINE_BYTES, Files, Parsed
-from keras_ctr.tables import check_columns
+from keras_ctr.io.tables import check_columns
 
 _DELIMITERS = ",\t;|"
 _OPENING_RECORDS = 30

@@ -1,8 +1,7 @@
-"""What all file formats share: chunks, labels, and the encoded rows that training streams."""
+"""What all file formats share: chunks, labels and weights."""
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,13 +12,11 @@ import pyarrow as pa
 import pyarrow.feather
 from tqdm import tqdm
 
-from keras_ctr import labels, scratch
-from keras_ctr.encoder import FieldEncoder
+from keras_ctr._system import scratch
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import BadValueError, Field, refuse
 from keras_ctr.fields.numeric import read_numbers
-from keras_ctr.rows import LABEL, WEIGHT, Arrays, Rows
-from keras_ctr.tables import Table
+from keras_ctr.io.tables import Table
 
 MAX_LINE_BYTES = 4 << 20
 CHUNK_BYTES = 24 << 20
@@ -67,8 +64,6 @@ class Files(Table):
         self.label, self.weight = (None if name is None else str(name) for name in (label, weight))
         self.source = str(paths[0]) + (f" (and {len(paths) - 1:,} more)" if len(paths) > 1 else "")
         self.header: list[str] = []
-        self._click: Any = None
-        self._encoded: dict[tuple[Any, ...], Rows] = {}
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         raise NotImplementedError
@@ -103,7 +98,11 @@ class Files(Table):
     def head(self, rows: int = 5) -> pd.DataFrame:
         return next(self.map(lambda chunk: chunk.head(rows), self.header))
 
-    def classes(self) -> np.ndarray:
+    @property
+    def label_source(self) -> str:
+        return f"Column {self.label!r} of {self.source}: "
+
+    def distinct_labels(self) -> np.ndarray:
         """The different labels, sorted: as booleans or numbers if they all are, and otherwise as text."""
         if self.label is None:
             raise ValueError(f"{self.source} was opened without labels: name their column (`label=`, --label).")
@@ -119,49 +118,31 @@ class Files(Table):
                 break
         return np.unique(_typed(sorted(found)))
 
-    def with_click(self, label: Any) -> Files:
-        """The same files, where `label` means a click."""
-        twin = copy.copy(self)
-        twin._click = label
-        return twin
-
-    def encoded(self, encoder: FieldEncoder, labelled: bool) -> Rows:
-        """The rows as `encoder` encodes them. The latest result is kept, so models with one encoder share it."""
-        key = (encoder.fingerprint(), labelled, self._click if labelled else None)
-        if key not in self._encoded:
-            if labelled and self._click is None:
-                labels.as_clicks(self.classes(), source=f"Column {self.label!r} of {self.source}: ")
-            table = encoder.table(self)
-
-            def encode(chunk: pd.DataFrame) -> Arrays:
-                return encoder.encode(chunk) | (self.targets_of(chunk) if labelled else {})
-
-            self._encoded.clear()
-            columns = encoder.columns_in(table) + (self.targets if labelled else [])
-            self._encoded[key] = Rows.of(table.map(encode, columns, "Encoding"))
-        return self._encoded[key]
-
-    def targets_of(self, chunk: pd.DataFrame) -> Arrays:
+    def labels_in(self, chunk: pd.DataFrame) -> np.ndarray:
         codes, tokens = spelling.factorize(chunk[str(self.label)])
-        found = _typed(tokens[:-1].to_pylist())
-        targets = {LABEL: (found == (1 if self._click is None else self._click))[codes].astype(np.float32)}
-        if self.weight is not None:
-            weights = read_numbers(chunk[self.weight])[0]
-            refuse(chunk[self.weight], ~((weights >= 0) & (weights < 1e38)), "but a weight is a number from 0 up")
-            targets[WEIGHT] = weights.astype(np.float32)
-        return targets
+        return _typed(tokens[:-1].to_pylist())[codes]
+
+    def weights_in(self, chunk: pd.DataFrame) -> np.ndarray | None:
+        if self.weight is None:
+            return None
+        weights = read_numbers(chunk[self.weight])[0]
+        refuse(chunk[self.weight], ~((weights >= 0) & (weights < 1e38)), "but a weight is a number from 0 up")
+        return weights.astype(np.float32)
+
+    def select(self, marks: np.ndarray) -> Table:
+        return Selection(self, marks)
 
     def __repr__(self) -> str:
         return f"Files({self.source}, label={self.label!r})"
 
 
 class Selection(Files):
-    """The rows of `files` whose positions `wanted` marks."""
+    """The rows of `files` that `marks` is true for."""
 
-    def __init__(self, files: Files, wanted: Callable[[np.ndarray], np.ndarray]) -> None:
+    def __init__(self, files: Files, marks: np.ndarray) -> None:
         super().__init__(files.paths, files.label, files.weight, files.progress)
-        self.files, self.marks = files, wanted(np.arange(len(files)))
-        self.header, self.untyped, self._click = files.header, files.untyped, files._click
+        self.files, self.marks = files, marks
+        self.header, self.untyped = files.header, files.untyped
 
     def __len__(self) -> int:
         return int(self.marks.sum())

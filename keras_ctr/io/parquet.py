@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from keras_ctr.io.files import Files, regrouped
-from keras_ctr.tables import check_columns
+from keras_ctr.io.tables import check_columns
 
 _BATCH_CELLS = 500_000
 

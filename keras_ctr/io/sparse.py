@@ -18,7 +18,7 @@ from keras_ctr.fields.base import Field
 from keras_ctr.fields.lists import MAX_LIST_LENGTH, ListField
 from keras_ctr.fields.tokens import NUMBER, matches
 from keras_ctr.io.files import MAX_LINE_BYTES, Files, Parsed
-from keras_ctr.tables import MAX_COLUMNS, Table, check_columns
+from keras_ctr.io.tables import MAX_COLUMNS, Table, check_columns
 
 ALL, WEIGHTS = "features", "_weights"
 _LINES_BYTES = 2 << 20

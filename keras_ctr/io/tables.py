@@ -31,7 +31,7 @@ def sample_positions(rows: int) -> np.ndarray:
 
 
 class Table:
-    """Rows of raw values, read in chunks. Columns go by `str(name)`."""
+    """Rows of raw values, read in chunks, with their labels and weights if they have any. Columns go by `str(name)`."""
 
     source = "The table"
     untyped = False  # whether all values are text, whatever they mean
@@ -46,6 +46,31 @@ class Table:
 
     def map(self, function: Callable[[pd.DataFrame], T], columns: Sequence[str], task: str = "") -> Iterator[T]:
         """Applies `function` to each chunk of `columns`, in order. There is always at least one chunk."""
+        raise NotImplementedError
+
+    @property
+    def targets(self) -> list[str]:
+        """The columns that a chunk must hold for `labels_in` and `weights_in`."""
+        return []
+
+    @property
+    def label_source(self) -> str:
+        """Where the labels stand, as the start of a message."""
+        return ""
+
+    def distinct_labels(self) -> np.ndarray:
+        """The different labels, or at least a hundred of them."""
+        raise NotImplementedError
+
+    def labels_in(self, chunk: pd.DataFrame) -> np.ndarray:
+        """The labels of a chunk or a sample, as the user gave them."""
+        raise NotImplementedError
+
+    def weights_in(self, chunk: pd.DataFrame) -> np.ndarray | None:
+        raise NotImplementedError
+
+    def select(self, marks: np.ndarray) -> Table:
+        """The rows that `marks` is true for."""
         raise NotImplementedError
 
     def known_fields(self) -> dict[str, Field]:
@@ -84,8 +109,12 @@ class Table:
 
 
 class FrameTable(Table):
-    def __init__(self, frame: pd.DataFrame) -> None:
+    """A table in memory. Its labels and weights pair with the rows by position."""
+
+    def __init__(self, frame: pd.DataFrame, labels: Any = None, weights: np.ndarray | None = None) -> None:
         self.frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
+        self.frame.index = pd.RangeIndex(len(frame))
+        self.labels, self.weights = labels, weights
         check_columns(self.columns, self.source)
 
     @property
@@ -98,6 +127,18 @@ class FrameTable(Table):
     def map(self, function: Callable[[pd.DataFrame], T], columns: Sequence[str], task: str = "") -> Iterator[T]:
         self.require(columns)
         yield function(self.frame[list(columns)])
+
+    def distinct_labels(self) -> np.ndarray:
+        return pd.Series(pd.unique(self.labels)).infer_objects().to_numpy()
+
+    def labels_in(self, chunk: pd.DataFrame) -> np.ndarray:
+        return self.labels[chunk.index]
+
+    def weights_in(self, chunk: pd.DataFrame) -> np.ndarray | None:
+        return None if self.weights is None else self.weights[chunk.index]
+
+    def select(self, marks: np.ndarray) -> Table:
+        return FrameTable(self.frame[marks], self.labels[marks], None if self.weights is None else self.weights[marks])
 
 
 def as_frame(data: Any) -> pd.DataFrame:

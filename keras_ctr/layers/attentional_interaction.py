@@ -2,7 +2,7 @@ from typing import Any
 
 from keras import KerasTensor, ops
 
-from keras_ctr.layers.shapes import FieldLayer, Shape, pairs, pick, register, softmax
+from keras_ctr.layers.shapes import FieldLayer, Shape, no_pairs, pairs, pick, register, softmax
 
 
 @register
@@ -25,6 +25,8 @@ class AttentionalInteraction(FieldLayer):
         self.h = self.add_weight((self.attention_dim, 1), name="h")
 
     def call(self, v: KerasTensor) -> KerasTensor:
+        if v.shape[1] == 1:
+            return no_pairs(v, v.shape[2])
         first, second = pairs(v.shape[1])
         products = pick(v, first) * pick(v, second)
         scores = ops.matmul(ops.relu(ops.matmul(products, self.kernel) + self.bias), self.h)

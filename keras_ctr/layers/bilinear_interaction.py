@@ -3,7 +3,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, ops
 
-from keras_ctr.layers.shapes import FieldLayer, Shape, pairs, pick, register
+from keras_ctr.layers.shapes import FieldLayer, Shape, no_pairs, pairs, pick, register
 
 
 @register
@@ -25,6 +25,8 @@ class BilinearInteraction(FieldLayer):
         self.kernels = self.add_weight((count, shape[2], shape[2]), initializer, name="kernels")
 
     def call(self, v: KerasTensor) -> KerasTensor:
+        if v.shape[1] == 1:
+            return no_pairs(v, 0, v.shape[2])
         first, second = pairs(v.shape[1])
         if self.per == "all":
             left = pick(ops.matmul(v, self.kernels[0]), first)

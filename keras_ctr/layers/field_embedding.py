@@ -1,29 +1,19 @@
 from __future__ import annotations
 
-import contextlib
-import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_ctr._system.quiet import quietly
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.engine import compat
+from keras_ctr.fields.forms import Bags, Form, Inputs, Slot
+from keras_ctr.fields.layout import Layout
 from keras_ctr.layers.dropout import uniform
-from keras_ctr.layers.layout import Layout
-from keras_ctr.quiet import quietly
-from keras_ctr.row_kernels import RowL2
-
-Inputs = dict[str, Any]
-L = TypeVar("L")
-
-
-@dataclasses.dataclass
-class _Read:
-    """Rows that were read from the table ahead of the call."""
-
-    inputs: Inputs | None = None
-    values: tf.Tensor | None = None
+from keras_ctr.optimizers.kernels import RowL2
 
 
 @keras.saving.register_keras_serializable("keras_ctr")
@@ -67,13 +57,12 @@ class FieldEmbedding(keras.layers.Layer):
         super().__init__(autocast=False, **kwargs)
         if not isinstance(embedding_dim, int | np.integer) or embedding_dim + field_bias < 1 or embedding_dim < 0:
             raise ValueError(f"`embedding_dim` must be a positive integer. Received: embedding_dim={embedding_dim!r}")
-        self.layout = Layout.of(fields)
+        self.layout = _layout_of(fields)
         self.embedding_dim, self.field_bias = int(embedding_dim), int(field_bias)
         self.unknown_rate = np.asarray(unknown_rate, np.float32)
         self.stddev, self.return_histories = stddev, return_histories
         self.supports_jit = False  # XLA would drop the check of ids, and make the gradient dense
         self.seed_generator = keras.random.SeedGenerator()
-        self._read = _Read()
 
         shape = (self.layout.rows, field_bias + self.embedding_dim)
         self.table = self.add_weight(shape, self._initial_table, name="table", autocast=False)
@@ -95,19 +84,14 @@ class FieldEmbedding(keras.layers.Layer):
             return tf.function(lambda seed: tf.random.stateless_normal(shape, seed) * scales, autograph=False)(seed)
 
     def call(self, inputs: Any, training: bool = False) -> tuple[Any, ...]:
-        if self._read.inputs is not None:
-            return self._pool(self._read.values, self._read.inputs, training)
-        inputs = self.prepare(self.layout.checked(inputs if isinstance(inputs, Mapping) else {"ids": inputs}), training)
-        return self._pool(tf.gather(self.table.value, self.rows(inputs)), inputs, training)
+        checked = self.layout.checked(inputs if isinstance(inputs, Mapping) else {"ids": inputs})
+        return self.look_up(checked, training)
 
-    @contextlib.contextmanager
-    def reading(self, values: tf.Tensor, inputs: Inputs) -> Iterator[None]:
-        """Within this, a call pools `values`, the table's rows for prepared `inputs`, and leaves the table alone."""
-        self._read.values, self._read.inputs = values, inputs
-        try:
-            yield
-        finally:
-            self._read.values = self._read.inputs = None
+    def look_up(self, inputs: Inputs, training: bool = False) -> tuple[Any, ...]:
+        """`call` without the check of ids, in its three steps. The training step puts its own read between them."""
+        inputs = self.prepare(inputs, training)
+        values = [tf.gather(self.table.value, rows) for rows in self.rows(inputs)]
+        return self.pool(values, inputs, training)
 
     def prepare(self, inputs: Inputs, training: bool) -> Inputs:
         """Makes unknown the values that this call must not see."""
@@ -118,59 +102,39 @@ class FieldEmbedding(keras.layers.Layer):
             # One draw for an example, shifted for each field, costs far less than a draw for each value.
             draw = uniform([tf.shape(next(iter(inputs.values())))[0], 1], self.seed_generator)
             shifted = draw + np.arange(len(slots), dtype=np.float32) / len(slots)
-            return self.layout.hidden(inputs, shifted - tf.floor(shifted) < self.unknown_rate)
+            return self.layout.hide(inputs, shifted - tf.floor(shifted) < self.unknown_rate)
         if not training and any(slot.training_only for slot in slots):
-            return self.layout.hidden(inputs, tf.constant([[slot.training_only for slot in slots]]))
+            return self.layout.hide(inputs, tf.constant([[slot.training_only for slot in slots]]))
         return inputs
 
-    def rows(self, inputs: Inputs) -> tf.Tensor:
-        """The table rows that prepared inputs read, `(B, S)`: ids, the rows below and above numbers, then lists."""
-        blocks = []
-        for key, fields in self.layout.keys.items():
-            ids = [tf.floor(inputs[key]), tf.math.ceil(inputs[key])] if key == "numbers" else [inputs[key]]
-            blocks += [tf.cast(block, tf.int32) + self.layout.offsets[fields] for block in ids]
-        return tf.concat(blocks, axis=1)
+    def rows(self, inputs: Inputs) -> list[tf.Tensor]:
+        """The table rows that prepared inputs read, form by form."""
+        return [form.rows(inputs) for form in self.layout.forms]
 
-    def _pool(self, values: tf.Tensor, inputs: Inputs, training: bool) -> tuple[Any, ...]:
-        width, start = self.table.shape[1], 0
-        pooled, histories = {}, []
-        for key, fields in self.layout.keys.items():
-            length = inputs[key].shape[1] or tf.shape(inputs[key])[1]
-            stop = start + (2 * length if key == "numbers" else length)
-            block, start = values[:, start:stop], stop
-            if key == "numbers":
-                share = (inputs[key] - tf.floor(inputs[key]))[..., None]
-                block = (1 - share) * block[:, :length] + share * block[:, length:]
-            if training:
-                block = self._hold_frozen(block, fields)
-            if key not in ("ids", "numbers"):
-                slot, weights = self.layout.slots[fields[0]], inputs[self.layout.weights_key(key)]
-                if slot.shares is not None:
-                    histories.append((block[..., self.field_bias :], weights))
-                block = self._sum(block * weights[..., None], slot.interact)
-            pooled[key] = block
-        runs = [pooled[key][:, first:last] for key, first, last in self.layout.runs]
-        joined = tf.ensure_shape(tf.concat(runs, axis=1), [None, len(self.layout.slots), width])
+    def pool(self, values: Sequence[tf.Tensor], inputs: Inputs, training: bool) -> tuple[Any, ...]:
+        """From the table's `values` at `rows` to the layer's outputs."""
+        blocks = dict(zip(self.layout.forms, values, strict=True))
+        if training:
+            blocks = {form: self._hold_frozen(form, block) for form, block in blocks.items()}
+        pooled = [form.pool(block, inputs, bool(self.field_bias)) for form, block in blocks.items()]
+        joined = tf.ensure_shape(self.layout.join(pooled), [None, len(self.layout.slots), self.table.shape[1]])
         joined = tf.cast(joined, self.compute_dtype)
         w = joined[..., :1] if self.field_bias else tf.zeros_like(joined[..., :1])
         v = joined[..., self.field_bias :]
-        return (w, v, histories) if self.return_histories else (w, v)
+        if not self.return_histories:
+            return w, v
+        return w, v, [(blocks[form][..., self.field_bias :], inputs[form.weights_key]) for form in self._histories()]
 
-    def _hold_frozen(self, block: tf.Tensor, fields: np.ndarray) -> tf.Tensor:
+    def _histories(self) -> list[Bags]:
+        return [form for form in self.layout.forms if isinstance(form, Bags) and form.slots[0].shares is not None]
+
+    def _hold_frozen(self, form: Form, block: tf.Tensor) -> tf.Tensor:
         with tf.init_scope():  # read when tracing, so that a model with no frozen field pays nothing
-            frozen = self.frozen.numpy()[[self.layout.owner(field) for field in fields]] > 0
+            frozen = self.frozen.numpy()[[self.layout.owner(field) for field in form.fields]] > 0
         if not frozen.any():
             return block
         vectors = np.arange(block.shape[-1]) >= self.field_bias
-        return tf.where(frozen[:, None] & vectors, tf.stop_gradient(block), block)
-
-    def _sum(self, weighted: tf.Tensor, interact: bool) -> tf.Tensor:
-        total = tf.reduce_sum(weighted, axis=1, keepdims=True)
-        if not (interact and self.field_bias):
-            return total
-        # The pairs within a list are lost by pooling, so their FM term joins the field's weight.
-        squares = tf.square(total[..., 1:]) - tf.reduce_sum(tf.square(weighted[..., 1:]), axis=1, keepdims=True)
-        return tf.concat([total[..., :1] + 0.5 * tf.reduce_sum(squares, axis=2, keepdims=True), total[..., 1:]], 2)
+        return tf.where(form.by_read(frozen)[:, None] & vectors, tf.stop_gradient(block), block)
 
     def compute_output_spec(self, inputs: Any, training: bool = False) -> tuple[Any, ...]:
         batch, fields = keras.tree.flatten(inputs)[0].shape[0], len(self.layout.slots)
@@ -179,7 +143,7 @@ class FieldEmbedding(keras.layers.Layer):
             return keras.KerasTensor((batch, *shape), self.compute_dtype)
 
         w, v = tensor(fields, 1), tensor(fields, self.embedding_dim)
-        histories = [(tensor(None, self.embedding_dim), tensor(None)) for _ in self.layout.histories]
+        histories = [(tensor(None, self.embedding_dim), tensor(None)) for _ in self._histories()]
         return (w, v, histories) if self.return_histories else (w, v)
 
     def get_config(self) -> dict[str, Any]:
@@ -193,21 +157,20 @@ class FieldEmbedding(keras.layers.Layer):
         }
 
 
-def layers_of(model: keras.Layer, kind: type[L]) -> list[L]:
-    """The layers of one kind in `model`, at any depth."""
-    return [layer for layer in model._flatten_layers() if isinstance(layer, kind)]
-
-
-def unchecked_call(model: keras.Model, inputs: Inputs) -> tf.Tensor:
-    """`model(inputs)` for an export, without the check of ids."""
-    embedding = embedding_of(model)
-    prepared = embedding.prepare(inputs, training=False)
-    with embedding.reading(tf.gather(embedding.table.value, embedding.rows(prepared)), prepared):
-        return model(inputs, training=False)
+def _layout_of(fields: Any) -> Layout:
+    """From a fitted encoder, a list of sizes, or saved slots."""
+    if isinstance(fields, FieldEncoder):
+        return fields.layout
+    if len(fields) and all(isinstance(slot, Mapping) for slot in fields):
+        return Layout([Slot(**slot) for slot in fields])
+    if not len(fields) or not all(isinstance(size, int | np.integer) and size > 0 for size in fields):
+        raise ValueError(f"`fields` must be a fitted FieldEncoder or a list of field sizes. Received: {fields!r}")
+    return Layout([Slot(str(index), int(size)) for index, size in enumerate(fields)])
 
 
 def embedding_of(model: keras.Layer) -> FieldEmbedding:
-    found = layers_of(model, FieldEmbedding)
+    """The lookup of any Keras model, such as one of the user's own."""
+    found = compat.layers_of(model, FieldEmbedding)
     if len(found) != 1:
         raise ValueError(f"Expected a model with one FieldEmbedding, but {model.name!r} has {len(found)}.")
     return found[0]

@@ -5,6 +5,7 @@ import keras
 from keras import KerasTensor
 
 from keras_ctr.layers.batch_normalization import BatchNormalization
+from keras_ctr.layers.dense import dense
 from keras_ctr.layers.dice import Dice
 from keras_ctr.layers.dropout import Dropout
 
@@ -30,7 +31,7 @@ def mlp(
     if len(x.shape) > 2:
         x = keras.layers.Flatten()(x)
     for units in hidden_units:
-        x = regularized(keras.layers.Dense(units, use_bias=not batch_norm)(x), batch_norm=batch_norm)
+        x = regularized(dense(x, units, use_bias=not batch_norm), batch_norm=batch_norm)
         x = regularized(activation_layer(activation)(x), dropout)
     return x
 
@@ -43,4 +44,4 @@ def regularized(x: KerasTensor, dropout: float = 0.0, batch_norm: bool = False) 
 
 def to_logit(x: KerasTensor) -> KerasTensor:
     """A linear map from `(B, n)` to `(B, 1)`. The bias is the model's."""
-    return keras.layers.Dense(1, use_bias=False)(x)
+    return dense(x, 1, use_bias=False)

@@ -27,6 +27,11 @@ def pairs(fields: int) -> tuple[np.ndarray, np.ndarray]:
     return first, second
 
 
+def no_pairs(v: keras.KerasTensor, *shape: int) -> keras.KerasTensor:
+    """Zeros `(B, *shape)`, for a table of one field. Some CPU kernels abort on a product of empty tensors."""
+    return ops.zeros((ops.shape(v)[0], *shape), v.dtype)
+
+
 def pick(x: keras.KerasTensor, fields: np.ndarray) -> keras.KerasTensor:
     """`x[:, fields]` for `(B, F, K)`, as a product: on a CPU its gradient is far cheaper than a gather's."""
     return ops.einsum("bfk,pf->bpk", x, ops.cast(np.eye(x.shape[1])[fields], x.dtype))
@@ -40,6 +45,8 @@ def softmax(scores: keras.KerasTensor, axis: int) -> keras.KerasTensor:
 def inner_products(left: keras.KerasTensor, right: keras.KerasTensor) -> keras.KerasTensor:
     """`<left_i, right_j>` for all pairs, `(B, F(F - 1) / 2)`."""
     fields = left.shape[1]
+    if fields == 1:
+        return no_pairs(left, 0)
     first, second = pairs(fields)
     products = ops.reshape(ops.einsum("bik,bjk->bij", left, right), (-1, fields * fields))
     return ops.take(products, first * fields + second, axis=1)

@@ -2,30 +2,37 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import numpy as np
-import scipy.special
+import tensorflow as tf
 
-from keras_ctr import atomic, distribute, labels, memory, onnx_export, serving
+from keras_ctr._system import atomic, memory
+from keras_ctr._system.quiet import quietly
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.layers.click_probability import ClickProbability
+from keras_ctr.engine import distribute
+from keras_ctr.engine.parts import Parts
+from keras_ctr.engine.trainer import Trainer, settled
 from keras_ctr.layers.dropout import Dropout
-from keras_ctr.layers.field_embedding import FieldEmbedding, embedding_of
-from keras_ctr.layers.layout import Layout
-from keras_ctr.models.trainer import Trainer
-from keras_ctr.quiet import quietly
+from keras_ctr.layers.field_embedding import FieldEmbedding
+from keras_ctr.models.arguments import Arguments
 from keras_ctr.regularization import L2
+from keras_ctr.serving import onnx, saved_model
+from keras_ctr.tasks import Binary
+
+_L2_NAMES = ("linear_l2", "l2", "frequency_l2")  # in the order of `L2`
+# Outside training a `training_only` field is always unknown, so that row needs more examples than other fields'.
+_WITHHELD_UNKNOWN_RATE = 0.1
 
 
 class CTRModel(Trainer):
     """A compiled functional model that carries its encoder, so that it takes raw tables and exports itself.
 
-    An architecture subclasses it, and passes the function that turns `(w, v)` into a logit. The arguments of the
+    A model is a lookup, a network on the lookup's output, and the task's head: `model.parts` has them by those names.
+    An architecture subclasses it, and passes the network as a function from `(w, v)` to a logit. The arguments of the
     subclass are recorded, so it saves and loads with no more code.
 
     Args:
@@ -44,19 +51,15 @@ class CTRModel(Trainer):
         stddev: As in `FieldEmbedding`.
     """
 
+    _arguments: Arguments
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         keras.saving.register_keras_serializable(cls.__module__.split(".")[0])(cls)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         model = super().__new__(cls)
-        # Defaults are recorded too: a saved model must not change when a later release tunes them.
-        call = inspect.signature(cls.__init__).bind_partial(model, *args, **kwargs)
-        call.apply_defaults()
-        arguments = dict(list(call.arguments.items())[2:]) | kwargs
-        for name in ("kwargs", "encoder"):
-            arguments.pop(name, None)
-        object.__setattr__(model, "_arguments", arguments)
+        object.__setattr__(model, "_arguments", Arguments.of_call(cls, args, kwargs))
         return model
 
     def __init__(
@@ -81,59 +84,68 @@ class CTRModel(Trainer):
         if not isinstance(encoder, FieldEncoder):
             raise TypeError(f"`encoder` must be a fitted kc.FieldEncoder. Received: {type(encoder).__name__}")
         encoder = encoder.copy()
-        inputs = Layout.of(encoder).inputs()
-        vectors = len(encoder.fields_) if field_aware else 1
-        # Outside training such a field is always unknown, so that row needs more examples than other fields'.
-        withheld = np.array([field not in encoder.served_fields for field in encoder.fields_])
+        layout = encoder.layout
+        withheld = np.array([slot.training_only for slot in layout.slots])
         if withheld.any():
-            unknown_rate = np.maximum(unknown_rate, 0.1 * withheld).tolist()
-        embedding = FieldEmbedding(encoder, vectors * embedding_dim, field_bias, unknown_rate, stddev, return_histories)
-        w, v, *histories = embedding(inputs)
-        if embedding_dropout:
-            v = Dropout(embedding_dropout)(v)
-        probability = ClickProbability()(logit(w, v, *histories))
-        super().__init__(inputs, probability, name=name or type(self).__name__.lower())
+            unknown_rate = np.maximum(unknown_rate, _WITHHELD_UNKNOWN_RATE * withheld).tolist()
+        settings = dict(zip(_L2_NAMES, (linear_l2, l2, frequency_l2), strict=True))
+        settings |= {"unknown_rate": np.float32(unknown_rate).tolist(), "embedding_dropout": embedding_dropout}
+        settings = self._arguments.settings = settings | self._arguments.settings  # a saved model brings its own
+
+        task = Binary()
+        width = embedding_dim * (len(layout.slots) if field_aware else 1)
+        lookup = FieldEmbedding(encoder, width, field_bias, settings["unknown_rate"], stddev, return_histories)
+        inputs = layout.inputs()
+        looked_up = lookup(inputs)
+        network = _network(logit, looked_up, settings["embedding_dropout"])
+        head = task.head()
+        # The network's layers become the model's own, so that `summary` and weight files have one flat list.
+        inlined = keras.Function(network.inputs, network.outputs[0]).call(keras.tree.flatten(looked_up))
+        super().__init__(inputs, head(inlined), name=name or type(self).__name__.lower())
         if not trainable:
             self.trainable = False
 
         self.encoder, self.embedding_dim = encoder, embedding_dim
-        given = {"linear": linear_l2, "vector": l2, "frequency": frequency_l2}
-        self.regularize(L2.default(encoder)._replace(**{key: v for key, v in given.items() if v is not None}))
-        self._follows_click_rate = frequency_l2 is None
-        self._arguments.update(unknown_rate=embedding.unknown_rate.tolist(), embedding_dropout=embedding_dropout)
+        self.task, self.parts = task, Parts(lookup, network, head)
+        self.distributed = tf.distribute.has_strategy()
+        given = [settings[name] for name in _L2_NAMES]
+        self.regularize(L2.default(encoder).overridden(*given))
+        self._follows_labels = given[-1] is None
         self.default_learning_rate = learning_rate or self.default_learning_rate
         self.compile()
         memory.release()
 
+    @settled
     def regularize(self, penalty: L2) -> None:
         """Sets the table's L2, for all but its frozen vectors."""
-        embedding, strengths = embedding_of(self), penalty.strengths(self.encoder)
-        for field in np.flatnonzero(embedding.frozen.numpy()):
-            strengths[embedding.layout.span(field), 1] = 0
-        self.settle()
-        embedding.l2.assign(strengths)
-        self._follows_click_rate = False
-        self._arguments.update(zip(("linear_l2", "l2", "frequency_l2"), map(float, penalty), strict=True))
+        lookup = self.parts.lookup
+        strengths = penalty.strengths(self.encoder)
+        for field in np.flatnonzero(lookup.frozen.numpy()):
+            strengths[lookup.layout.span(field), 1] = 0
+        lookup.l2.assign(strengths)
+        self._follows_labels = False
+        self._arguments.settings.update(zip(_L2_NAMES, map(float, penalty), strict=True))
 
     @property
     def penalty(self) -> L2:
-        return L2(*(self._arguments[name] for name in ("linear_l2", "l2", "frequency_l2")))
+        return L2(*(self._arguments.settings[name] for name in _L2_NAMES))
 
     def rebuilt(self, encoder: FieldEncoder) -> CTRModel:
         """An untrained model of the same architecture, for `encoder`."""
         return self._from_architecture(encoder, self._architecture())
 
-    def _start_at(self, click_rate: float) -> None:
-        """Suits a new model's L2 to the click rate, and starts its bias there, which steps would be slow to find."""
-        embedding = embedding_of(self)
-        if embedding.trained.numpy():
+    def _start_at(self, mean_label: float) -> None:
+        """Suits a new model's L2 to its labels, and starts its bias at their mean, which steps are slow to find."""
+        lookup = self.parts.lookup
+        if lookup.trained.numpy():
             return
-        click_rate = distribute.gather(self.distribute_strategy, [click_rate]).mean()
-        labels.require_both_classes(click_rate)
-        if self._follows_click_rate:
-            self.regularize(self.penalty._replace(frequency=L2.default(self.encoder, click_rate).frequency))
-        if not embedding.pretrained.numpy():
-            self.layers[-1].bias.assign([scipy.special.logit(click_rate)])
+        mean_label = distribute.gather(self.distribute_strategy, [mean_label]).mean()
+        self.task.require_variety(mean_label)
+        if self._follows_labels:
+            suited = L2.default(self.encoder, self.task.variance(mean_label))
+            self.regularize(self.penalty._replace(frequency=suited.frequency))
+        if not lookup.pretrained.numpy():
+            self.parts.head.bias.assign([self.task.link(mean_label)])
 
     def save(self, filepath: Any, overwrite: bool = True, **kwargs: Any) -> None:
         """As in Keras, but an earlier local file stays intact unless the new one is written whole."""
@@ -142,10 +154,10 @@ class CTRModel(Trainer):
         with atomic.replacing(filepath) as draft:
             return super().save(draft, **kwargs)
 
+    @settled
     def export(self, filepath: Any, format: str = "tf_saved_model", verbose: Any = None) -> None:
         """Writes a SavedModel that takes raw values or, with `format="onnx"`, an ONNX model that takes ids."""
-        self.settle()
-        exporters = {"tf_saved_model": serving.export, "onnx": onnx_export.export}
+        exporters = {"tf_saved_model": saved_model.export, "onnx": onnx.export}
         if format not in exporters:
             raise ValueError(f"`format` must be 'tf_saved_model' or 'onnx'. Received: format={format!r}")
         with quietly():
@@ -153,12 +165,15 @@ class CTRModel(Trainer):
 
     def _architecture(self) -> dict[str, Any]:
         frozen = [index for index, layer in enumerate(self.layers) if not layer.trainable]
-        return {"arguments": keras.saving.serialize_keras_object(self._arguments), "name": self.name, "frozen": frozen}
+        return self._arguments.get_config() | {"name": self.name, "frozen": frozen}
 
     @classmethod
     def _from_architecture(cls, encoder: FieldEncoder, config: dict[str, Any]) -> CTRModel:
-        arguments = {name: keras.saving.deserialize_keras_object(v) for name, v in config["arguments"].items()}
-        model = cls(encoder, **arguments | {"name": config["name"]})
+        saved = Arguments.from_config(cls, config)
+        model = cls.__new__(cls, encoder, *saved.positional, **saved.named)
+        model._arguments.settings = saved.settings
+        cls.__init__(model, encoder, *saved.positional, **saved.named)
+        model.name = config["name"]
         for index in config["frozen"]:
             model.layers[index].trainable = False
         return model
@@ -171,6 +186,16 @@ class CTRModel(Trainer):
         model = cls._from_architecture(FieldEncoder.from_config(config["encoder"]), config)
         model.optimizer, model.compiled = None, False  # Keras compiles it as it was saved, unless told not to
         return model
+
+
+def _network(logit: Callable[..., keras.KerasTensor], looked_up: Any, embedding_dropout: float) -> keras.Model:
+    """The function `logit` as a model that takes the lookup's outputs."""
+    w, v, *histories = inputs = keras.tree.map_structure(
+        lambda output: keras.Input(batch_shape=output.shape, dtype=output.dtype), looked_up
+    )
+    if embedding_dropout:
+        v = Dropout(embedding_dropout)(v)
+    return keras.Model(keras.tree.flatten(inputs), logit(w, v, *histories), name="network")
 
 
 def model_of(source: Any) -> CTRModel:

@@ -9,19 +9,11 @@ from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
-from tensorflow.compiler.tf2xla.python import xla
+
+from keras_ctr.engine.compat import in_xla
 
 INITIAL_SQUARE = 1e-8
 _CHUNK = 2048
-
-
-def in_xla() -> bool:
-    return tf.__internal__.get_enclosing_xla_context() is not None
-
-
-def materialized(tensor: tf.Tensor) -> tf.Tensor:
-    """Makes XLA compute `tensor` in a pass of its own, where fusing it with its consumer is slower."""
-    return xla.optimization_barrier(tensor)[0] if in_xla() else tensor
 
 
 def is_small(table: Any) -> bool:
@@ -54,11 +46,6 @@ class RowL2:
 
 def _spread(strengths: Any, split: int, width: int) -> tf.Tensor:
     return tf.concat([tf.tile(strengths[:, :1], [1, split]), tf.tile(strengths[:, 1:], [1, width - split])], axis=1)
-
-
-def local(variable: tf.Variable) -> tf.Variable:
-    """The copy of a mirrored variable that belongs to the replica at work."""
-    return variable._get_on_device_or_primary() if isinstance(variable, tf.distribute.DistributedValues) else variable
 
 
 def padded(tensor: tf.Tensor) -> tf.Tensor:

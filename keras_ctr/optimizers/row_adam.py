@@ -1,7 +1,6 @@
-"""An optimizer whose step costs what the batch touches."""
-
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,14 +8,21 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr import row_kernels
-from keras_ctr.row_kernels import DistinctRows, TableState
+from keras_ctr.engine import compat
+from keras_ctr.optimizers import kernels
+from keras_ctr.optimizers.kernels import DistinctRows, TableState
 
-__all__ = ["RowAdam"]
+
+@dataclasses.dataclass
+class _Trained:
+    """A variable and the optimizer's state for it."""
+
+    variable: keras.Variable
+    slots: list[keras.Variable]
 
 
 @keras.saving.register_keras_serializable("keras_ctr")
-class RowAdam(keras.optimizers.Optimizer):
+class RowAdam(compat.Optimizer):
     """Adam that updates only the rows of a `FieldEmbedding` that a batch touches, yet keeps L2 on all of them.
 
     Ordinary weights get ordinary Adam. A row has two parts, its weight and its vector. Each part `x` has an L2
@@ -57,6 +63,7 @@ class RowAdam(keras.optimizers.Optimizer):
     ) -> None:
         super().__init__(learning_rate=learning_rate, name=name, **kwargs)
         self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
+        self._strategy = tf.distribute.get_strategy()
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         if self.built:
@@ -67,55 +74,56 @@ class RowAdam(keras.optimizers.Optimizer):
             self.add_variable((), dtype="float64", aggregation="only_first_replica", name=name)
             for name in ("clock", "settled_at")
         )
-        self._slots = [self._add_slots(variable) for variable in variables]
+        self._trained = [_Trained(variable, self._add_slots(variable)) for variable in variables]
 
     def _add_slots(self, variable: keras.Variable) -> list[keras.Variable]:
         if not hasattr(variable, "row_l2"):
             return [self.add_variable_from_reference(variable, name) for name in ("mean", "square")]
-        row = [row_kernels.INITIAL_SQUARE] * 2 + [0.0, 0.0]
+        row = [kernels.INITIAL_SQUARE] * 2 + [0.0, 0.0]
         return [self.add_variable((variable.shape[0], len(row)), lambda shape, dtype: tf.broadcast_to(row, shape))]
 
     def _state_of(self, table: keras.Variable) -> TableState:
-        (state,) = self._slots[self._get_variable_index(table)]
-        values, state, strengths = (row_kernels.local(each.value) for each in (table, state, table.row_l2.strengths))
+        (state,) = self._trained[self.index_of(table)].slots
+        values, state, strengths = (compat.local(each.value) for each in (table, state, table.row_l2.strengths))
         scalars = [tf.cast(scalar, tf.float32) for scalar in (self._clock.value, self._settled_at.value, self.epsilon)]
         return TableState(values, state, strengths, table.row_l2.split, *scalars)
 
     def current(self, table: keras.Variable, rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         """The values that the first `count` of `rows` have once they have caught up. Nothing is written."""
-        return row_kernels.read(self._state_of(table), rows, count)
+        return kernels.read(self._state_of(table), rows, count)
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        index = self._get_variable_index(variable)
-        variable, slots = self._trainable_variables[index], [slot.value for slot in self._slots[index]]
-        step, rate = tf.cast(self.iterations + 1, tf.float32), tf.cast(learning_rate, tf.float32)
+        trained = self._trained[self.index_of(variable)]
+        variable = trained.variable
+        step = tf.cast(self.iterations + 1, tf.float32)
+        rate = tf.cast(learning_rate, tf.float32)
         if hasattr(variable, "row_l2"):
             rows, log_beta = DistinctRows.of(gradient), float(np.log(self.beta_2))
-            row_kernels.update(self._state_of(variable), rows.indices, rows.count, rows.values, rate, step, log_beta)
-        else:
+            kernels.update(self._state_of(variable), rows.indices, rows.count, rows.values, rate, step, log_beta)
+        elif 0 not in variable.shape:
+            mean, square = trained.slots
             scalars = {"beta1_power": self.beta_1**step, "beta2_power": self.beta_2**step, "lr": rate}
             scalars |= {"beta1": self.beta_1, "beta2": self.beta_2, "epsilon": self.epsilon}
             tf.raw_ops.ResourceApplyAdam(
                 var=variable.value.handle,
-                m=slots[0].handle,
-                v=slots[1].handle,
+                m=mean.value.handle,
+                v=square.value.handle,
                 grad=tf.convert_to_tensor(gradient),
                 **{name: tf.cast(value, variable.dtype) for name, value in scalars.items()},
             )
 
-    def _backend_update_step(self, grads: Any, trainable_variables: Any, learning_rate: Any) -> None:
-        if tf.distribute.has_strategy():
-            super()._backend_update_step(grads, trainable_variables, learning_rate)
-        else:
-            for gradient, variable in zip(grads, trainable_variables, strict=True):
-                self.update_step(gradient, variable, learning_rate)
-        self._clock.assign_add(tf.cast(learning_rate, tf.float64))
+    def apply(self, grads: Any, trainable_variables: Any = None) -> None:
+        rate = tf.cast(self.learning_rate, tf.float64)
+        steps_before = tf.identity(self.iterations)
+        super().apply(grads, trainable_variables)
+        if self.built:
+            self._clock.assign_add(rate * tf.cast(self.iterations - steps_before, tf.float64))
 
-    def _clip_gradients(self, grads: Sequence[Any]) -> Sequence[Any]:
+    def clip(self, grads: Sequence[Any]) -> Sequence[Any]:
         if not (self.clipnorm or self.global_clipnorm or self.clipvalue):
             return grads
         grads = [DistinctRows.of(g) if isinstance(g, tf.IndexedSlices) else g for g in grads]
-        clipped = super()._clip_gradients([g.values if isinstance(g, DistinctRows) else g for g in grads])
+        clipped = super().clip([g.values if isinstance(g, DistinctRows) else g for g in grads])
         return [
             DistinctRows(values, g.indices, g.count) if isinstance(g, DistinctRows) else values
             for g, values in zip(grads, clipped, strict=True)
@@ -125,10 +133,10 @@ class RowAdam(keras.optimizers.Optimizer):
         """Makes every row catch up with its decay. It changes nothing in the course of training."""
         if not self.built or self._clock.numpy() == self._settled_at.numpy():
             return
-        for table in self._trainable_variables:
+        for table in (trained.variable for trained in self._trained):
             if hasattr(table, "row_l2") and table.trainable:
-                self._distribution_strategy.extended.update(
-                    table.value, lambda _, table=table: row_kernels.settle(self._state_of(table)), group=False
+                self._strategy.extended.update(
+                    table.value, lambda _, table=table: kernels.settle(self._state_of(table)), group=False
                 )
         self._settled_at.assign(self._clock)
 

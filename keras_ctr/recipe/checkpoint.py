@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr import atomic, distribute
+from keras_ctr._system import atomic
+from keras_ctr.engine import distribute
 
 Weights = dict[str, list[np.ndarray]]
 

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from keras_ctr.data.rows import LABEL
 from keras_ctr.fields import Categorical, Numeric
 from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import BadValueError, Field
 from keras_ctr.fields.infer import infer
-from keras_ctr.layers.layout import Layout
-from keras_ctr.rows import LABEL, Arrays
+from keras_ctr.fields.layout import Layout
 
 _BINS = 12
 _MOST_DENSE_VALUES = 150

@@ -9,13 +9,15 @@ from collections.abc import Callable, Hashable
 import numpy as np
 import pandas as pd
 
+from keras_ctr.data.rows import LABEL, Rows
+from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import MISSING, UNKNOWN
+from keras_ctr.fields.layout import Layout
 from keras_ctr.fields.numeric import read_numbers
 from keras_ctr.fields.timestamp import read_times
-from keras_ctr.layers.layout import Layout
+from keras_ctr.io.tables import Table
 from keras_ctr.reporting.report import group_numbers
-from keras_ctr.rows import LABEL, Arrays, Rows
-from keras_ctr.tables import Table
+from keras_ctr.tasks import Task
 
 Marks = Callable[[np.ndarray], np.ndarray]
 
@@ -69,37 +71,38 @@ class Split:
 
     Attributes:
         everything: Both parts, if the validation rows were held out and may be trained on in the end.
-        honest: Whether the validation rows are other than the training rows.
-        stand_ins: For each table row, itself or, if training never uses it, its field's unknown row.
+        has_holdout: Whether the validation rows are other than the training rows.
+        fallback_rows: For each table row, itself or, if training never uses it, its field's unknown row.
     """
 
     train: Rows
     validation: Arrays
     everything: Rows | None = None
-    honest: bool = True
-    stand_ins: np.ndarray | None = None
+    has_holdout: bool = True
+    fallback_rows: np.ndarray | None = None
 
     @classmethod
-    def of(cls, rows: Rows, marks: Marks, layout: Layout | None) -> Split:
+    def of(cls, rows: Rows, marks: Marks, task: Task, layout: Layout | None) -> Split:
         """`layout` is that of an untrained table, and `None` for a model that has learned before."""
         train, validation = rows.select(lambda at: ~marks(at)), rows.select(marks)
-        if min(rows.class_counts) < _FEWEST_OF_A_CLASS or not min(*train.class_counts, *validation.class_counts):
-            return cls(rows, rows.sample(MOST_VALIDATION_ROWS), honest=False)
+        if task.fewest_examples(rows) < _FEWEST_OF_A_CLASS or not min(map(task.fewest_examples, (train, validation))):
+            return cls(rows, rows.sample(MOST_VALIDATION_ROWS), has_holdout=False)
         if layout is None:
             return cls(train, validation.sample(MOST_VALIDATION_ROWS), rows)
         # The vocabulary is that of all rows. A value that only held-out rows have must validate as an unseen one.
         used, arrays = np.zeros(layout.rows, bool), dict(validation.sample(MOST_VALIDATION_ROWS))
         lookups = {key: layout.offsets[fields] for key, fields in layout.keys.items() if key != "numbers"}
-        for field in layout.keys.get("numbers", ()):
-            used[layout.span(field)] = True
+        for form in layout.forms:
+            for field in () if form.key in lookups else form.fields:
+                used[layout.span(field)] = True
         for shard in train:
             for key, offsets in lookups.items():
                 used[shard[key] + offsets] = True
         for key, offsets in lookups.items():
             arrays[key] = np.where(used[arrays[key] + offsets], arrays[key], UNKNOWN).astype(np.int32)
         sizes = [slot.size for slot in layout.slots]
-        stand_ins = np.where(used, np.arange(layout.rows), np.repeat(layout.offsets, sizes) + UNKNOWN)
-        return cls(train, arrays, rows, stand_ins=stand_ins)
+        fallback_rows = np.where(used, np.arange(layout.rows), np.repeat(layout.offsets, sizes) + UNKNOWN)
+        return cls(train, arrays, rows, fallback_rows=fallback_rows)
 
     def unknown_rates(self, layout: Layout) -> list[float]:
         """A field whose values are often new at validation gets more training for its unknown row."""

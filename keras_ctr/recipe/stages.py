@@ -12,17 +12,18 @@ import numpy as np
 import scipy.optimize
 from scipy.special import expit, logit
 
-from keras_ctr import calibration, feed
-from keras_ctr.layers.field_embedding import embedding_of
-from keras_ctr.layers.layout import Layout
+from keras_ctr import calibration
+from keras_ctr.callbacks import transfer
+from keras_ctr.data.rows import LABEL, Rows
+from keras_ctr.engine.batches import default_batch_size
+from keras_ctr.fields.arrays import Arrays, length
 from keras_ctr.models import FM, CTRModel
+from keras_ctr.recipe.checkpoint import Checkpoint
+from keras_ctr.recipe.holdout import MOST_VALIDATION_ROWS, Split
+from keras_ctr.recipe.starts import RATE_DECAY, Architecture, Form, Start
+from keras_ctr.recipe.trial import SOFT_LABEL, Outcome, Runner, Schedule, seeded
 from keras_ctr.regularization import L2
-from keras_ctr.rows import LABEL, Arrays, Rows, length
-from keras_ctr.training.checkpoint import Checkpoint
-from keras_ctr.training.holdout import MOST_VALIDATION_ROWS, Split
-from keras_ctr.training.starts import RATE_DECAY, Architecture, Form, Start
-from keras_ctr.training.trial import GUIDE, Outcome, Pace, Runner, seeded
-from keras_ctr.transfer import transfer
+from keras_ctr.tasks.platt import platt, steady_shift
 
 _FEW_VALIDATION_ROWS = 5000
 
@@ -41,27 +42,33 @@ class Job:
     log: Callable[[Outcome], None]
     outcomes: list[Outcome] = dataclasses.field(default_factory=list)
 
-    def pace(self, rounds_an_epoch: float = 1, patience: int = 3) -> Pace:
+    def schedule(self, rounds_an_epoch: float = 1, patience: int = 3) -> Schedule:
         """A round is about an epoch: longer in a small table, and shorter in a large one."""
-        batch_size = self.batch_size or feed.default_batch_size(len(self.split.train))
+        batch_size = self.batch_size or default_batch_size(len(self.split.train))
         epoch = math.ceil(len(self.split.train) / batch_size)
         steps = max(min(epoch, max(200, epoch / 8)) / rounds_an_epoch, 20)
-        return Pace(batch_size, round(steps), math.ceil(self.max_epochs * max(epoch, 20) / round(steps)), patience)
+        return Schedule(batch_size, round(steps), math.ceil(self.max_epochs * max(epoch, 20) / round(steps)), patience)
 
     def run(
-        self, runner: Runner, name: str, rows: Rows, pace: Pace, leader: Outcome | None = None, guide: Any = None
+        self,
+        runner: Runner,
+        name: str,
+        rows: Rows,
+        schedule: Schedule,
+        leader: Outcome | None = None,
+        soft_labels: Any = None,
     ) -> Outcome:
-        validation = self.split.validation | ({} if guide is None else {GUIDE: guide})
-        outcome = runner.run(name, rows, pace, validation, leader.score if leader else math.inf)
+        validation = self.split.validation | ({} if soft_labels is None else {SOFT_LABEL: soft_labels})
+        outcome = runner.run(name, rows, schedule, validation, leader.score if leader else math.inf)
         self.outcomes.append(dataclasses.replace(outcome, weights=[]))
         self.log(outcome)
         return outcome
 
-    def repeat(self, runner: Runner, name: str, rows: Rows, pace: Pace, rounds: int) -> None:
+    def repeat(self, runner: Runner, name: str, rows: Rows, schedule: Schedule, rounds: int) -> None:
         """Trains on `rows`, which include the validation rows, for as many passes as `rounds` made without them."""
         assert self.split.everything is not None
-        steps = round(pace.steps * len(self.split.everything) / len(self.split.train))
-        self.log(runner.run(name, rows, dataclasses.replace(pace, steps=steps, rounds=rounds), None))
+        steps = round(schedule.steps * len(self.split.everything) / len(self.split.train))
+        self.log(runner.run(name, rows, dataclasses.replace(schedule, steps=steps, rounds=rounds), None))
 
 
 class Trained(NamedTuple):
@@ -75,22 +82,22 @@ def train(
 ) -> Trained:
     """Finds the FM's L2, then the network's start; calibrates; and trains again on all rows if some were held out."""
     split, encoder = job.split, architecture.encoder
-    unknown_rates = split.unknown_rates(Layout.of(encoder))
+    unknown_rates = split.unknown_rates(encoder.layout)
     with seeded(job.seed):
         network = architecture(unknown_rates)
         only_fm = type(network) is FM
         fm = network if only_fm else FM(encoder, network.embedding_dim or 16, unknown_rate=unknown_rates)
     teacher = Runner(fm, job.checkpoint, job.seed)
     fm_outcome, penalty = _search_l2(job, teacher, l2, architecture.penalty if only_fm else lambda found: found)
-    pace = job.pace(patience=4)
-    choices = {"batch_size": pace.batch_size, "l2": penalty, "unknown_rate": unknown_rates}
+    schedule = job.schedule(patience=4)
+    choices = {"batch_size": schedule.batch_size, "l2": penalty, "unknown_rate": unknown_rates}
     if only_fm:
         runner, outcome, start = teacher, fm_outcome, None
     else:
         stage = _NetworkStage(job, architecture, network, teacher, penalty, unknown_rates)
         runner, outcome, start = stage.search(fm_outcome, scale, distillation)
         choices |= start._asdict()
-        if split.honest and outcome.loss > fm_outcome.loss and not outcome.auc > fm_outcome.auc:
+        if split.has_holdout and outcome.loss > fm_outcome.loss and not outcome.auc > fm_outcome.auc:
             warnings.warn(
                 f"The FM validated better than {runner.model.name}: log loss {fm_outcome.loss:.4f} against "
                 f"{outcome.loss:.4f}, AUC {fm_outcome.auc:.4f} against {outcome.auc:.4f}. Consider model='fm'.",
@@ -99,10 +106,10 @@ def train(
     choices |= {"learning_rate": runner.model.default_learning_rate, "steps": outcome.rounds * outcome.steps}
 
     def train_on(rows: Rows) -> None:
-        job.repeat(teacher, "FM, all rows", rows, pace, max(fm_outcome.rounds // 4, 1))
+        job.repeat(teacher, "FM, all rows", rows, schedule, max(fm_outcome.rounds // 4, 1))
         if start:
             stage.begin(start)
-            job.repeat(runner, "network, all rows", stage.taught(rows, start), stage.pace(start), outcome.rounds)
+            job.repeat(runner, "network, all rows", stage.distilled(rows, start), stage.schedule(start), outcome.rounds)
 
     return Trained(runner.model, choices, finish(job, runner, train_on))
 
@@ -114,10 +121,12 @@ def _search_l2(job: Job, runner: Runner, given: L2 | None, constrain: Callable[[
         runner.reset()
         runner.model.regularize(penalty)
         name = f"FM, L2 {penalty.linear:.2g} {penalty.vector:.2g} {penalty.frequency:.2g}"
-        return job.run(runner, name, job.split.train, job.pace(patience=4), leader), penalty
+        return job.run(runner, name, job.split.train, job.schedule(patience=4), leader), penalty
 
-    first = best = attempt(constrain(given or L2.default(runner.model.encoder, job.split.train.click_rate)))
-    for factors in [(3, 3, 2), (1 / 2, 1 / 2, 1 / 2)] if given is None and job.split.honest else []:
+    first = best = attempt(
+        constrain(given or L2.default(runner.model.encoder, runner.model.task.variance(job.split.train.mean_label)))
+    )
+    for factors in [(3, 3, 2), (1 / 2, 1 / 2, 1 / 2)] if given is None and job.split.has_holdout else []:
         for _ in range(3):
             penalty = constrain(best[1].times(factors))
             if penalty == best[1] or (trial := attempt(penalty, best[0]))[0].loss >= best[0].loss:
@@ -137,10 +146,10 @@ class _NetworkStage:
         self.job, self.architecture, self.teacher, self.penalty, self.rates = job, architecture, teacher, penalty, rates
         self.runners: dict[Form, Runner] = {"plain": Runner(network, job.checkpoint, job.seed)}
 
-    def pace(self, start: Start) -> Pace:
+    def schedule(self, start: Start) -> Schedule:
         # Where the FM needed a strong L2, a network peaks within its first epochs, so it is validated more often.
-        pace = self.job.pace(2 if self.penalty.vector * self.architecture.encoder.rows_ > 4 else 1)
-        return dataclasses.replace(pace, decay=RATE_DECAY[start.form])
+        schedule = self.job.schedule(2 if self.penalty.vector * self.architecture.encoder.rows_ > 4 else 1)
+        return dataclasses.replace(schedule, decay=RATE_DECAY[start.form])
 
     def search(self, fm: Outcome, scale: float | None, distillation: float | None) -> tuple[Runner, Outcome, Start]:
         """Tries each start, with the user's values in place of ours, and leaves the network at the best."""
@@ -148,7 +157,7 @@ class _NetworkStage:
         split = self.job.split
         # A few validation rows would choose a lucky round, so the FM's predictions are blended into their labels.
         few = length(split.validation) < _FEW_VALIDATION_ROWS
-        guide = self._blended(split.validation, 0.3) if few and split.honest and scale != 0 else None
+        soft_labels = self._blended(split.validation, 0.3) if few and split.has_holdout and scale != 0 else None
 
         def gain() -> float:
             found = 1 - min(outcome.loss for outcome in outcomes.values()) / fm.loss
@@ -156,10 +165,10 @@ class _NetworkStage:
 
         for ours in self.architecture.starts(gain):
             if (start := ours.overridden(scale, distillation)) not in outcomes:
-                runner, rows = self.begin(start), self.taught(split.train, start)
+                runner, rows = self.begin(start), self.distilled(split.train, start)
                 leader = min(outcomes.values(), key=lambda outcome: outcome.score, default=None)
-                outcomes[start] = self.job.run(runner, start.name, rows, self.pace(start), leader, guide)
-            if not split.honest:
+                outcomes[start] = self.job.run(runner, start.name, rows, self.schedule(start), leader, soft_labels)
+            if not split.has_holdout:
                 break
         start = min(outcomes, key=lambda start: outcomes[start].score)
         self.runners[start.form].restore(outcomes[start])
@@ -179,11 +188,11 @@ class _NetworkStage:
         runner.model.regularize(self.architecture.network_penalty(self.penalty, start.form))
         if start.scale:
             transfer(self.teacher.model, runner.model, start.scale)
-            bias = self.teacher.model.layers[-1].bias if start.scale == 1 else [logit(self.job.split.train.click_rate)]
-            runner.model.layers[-1].bias.assign(bias)
+            bias = self.teacher.model.parts.head.bias if start.scale == 1 else [logit(self.job.split.train.mean_label)]
+            runner.model.parts.head.bias.assign(bias)
         return runner
 
-    def taught(self, rows: Rows, start: Start) -> Rows:
+    def distilled(self, rows: Rows, start: Start) -> Rows:
         if not start.distillation:
             return rows
         return rows.map(lambda arrays: arrays | {LABEL: self._blended(arrays, start.distillation)})
@@ -192,18 +201,17 @@ class _NetworkStage:
 def finish(job: Job, runner: Runner, train_on: Callable[[Rows], None], keep_calibration: bool = False) -> np.ndarray:
     """Calibrates the model, after handing it the held-out rows. Returns what `Trained.validation` holds."""
     split, logits, slope, shift = job.split, runner.logits(job.split.validation), 1.0, 0.0
-    if split.honest:
-        slope, train = calibration.platt(logits, split.validation)[0], split.train.sample(MOST_VALIDATION_ROWS)
-        shift = calibration.steady_shift(slope, [runner.logits(train), logits], [train, split.validation])
+    if split.has_holdout:
+        slope, train = platt(logits, split.validation)[0], split.train.sample(MOST_VALIDATION_ROWS)
+        shift = steady_shift(slope, [runner.logits(train), logits], [train, split.validation])
     probabilities = expit(slope * logits + shift)
     if split.everything is not None and job.refit:
         train_on(split.everything)
-        # No honest rows are left, so the new model keeps the slope, and the mean prediction, of the one before.
+        # No held-out rows are left, so the new model keeps the slope, and the mean prediction, of the one before.
         logits = slope * runner.logits(split.validation)
         shift = scipy.optimize.brentq(lambda shift: np.mean(expit(logits + shift) - probabilities), -1e3, 1e3)
-    elif split.stand_ins is not None:
-        table = embedding_of(runner.model).table
-        table.assign(table.numpy()[split.stand_ins])
+    elif split.fallback_rows is not None:
+        runner.model.set_table(runner.model.get_table()[split.fallback_rows])
     if not keep_calibration:
         calibration.set_calibration(runner.model, slope, shift, job.negative_sample_rate)
     return probabilities

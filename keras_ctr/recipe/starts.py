@@ -87,5 +87,4 @@ class Architecture:
         return self.penalty(L2(max(fm.linear, least), max(fm.vector, least), 0.7 * fm.frequency))
 
     def penalty(self, found: L2) -> L2:
-        given = (self.params.get(name) for name in ("linear_l2", "l2", "frequency_l2"))
-        return L2(*(ours if theirs is None else theirs for ours, theirs in zip(found, given, strict=True)))
+        return found.overridden(*(self.params.get(name) for name in ("linear_l2", "l2", "frequency_l2")))

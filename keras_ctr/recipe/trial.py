@@ -14,15 +14,14 @@ import keras
 import numpy as np
 from scipy.special import expit
 
-from keras_ctr import calibration
-from keras_ctr.layers.field_embedding import embedding_of
+from keras_ctr.data.rows import LABEL, Rows, weights_of
+from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models import CTRModel
+from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.reporting.scores import Scorer
-from keras_ctr.rows import LABEL, Arrays, Rows, weights_of
-from keras_ctr.scoring import Logits
-from keras_ctr.training.checkpoint import Checkpoint
+from keras_ctr.tasks.platt import platt
 
-GUIDE = "guide"  # in validation rows: soft labels that judge a round in place of the true ones
+SOFT_LABEL = "soft_label"  # in validation rows: soft labels that judge a round in place of the true ones
 
 _AVERAGE_DECAY = 0.7  # from one round to the next
 _LEAST_GAIN = 3e-4  # as a share of the loss; less counts as no progress
@@ -41,7 +40,7 @@ def seeded(seed: Any) -> Iterator[None]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Pace:
+class Schedule:
     batch_size: int
     steps: int  # of a round
     rounds: int  # at most
@@ -53,7 +52,7 @@ class Pace:
 class Outcome:
     """A trial's validation log loss (once calibrated) and AUC after each round, and its best weights.
 
-    The best round is the one with the lowest score, which is the loss against the `GUIDE` if there is one.
+    The best round is the one with the lowest score, which is the loss against the `SOFT_LABEL` if there is one.
     """
 
     name: str
@@ -93,23 +92,18 @@ class Runner:
     """Runs trials on one model, which is then compiled only once."""
 
     def __init__(self, model: CTRModel, checkpoint: Checkpoint, seed: int) -> None:
-        self.model, self.checkpoint, self.seed, self.logits = model, checkpoint, seed, Logits(model)
+        self.model, self.checkpoint, self.seed, self.logits = model, checkpoint, seed, model.predict_logits
         model.build_optimizer()
-        self.learned = [weight for weight in model.weights if weight is not embedding_of(model).l2]
-        self._variables = self.learned + model.optimizer.variables
-        self._start = [variable.numpy() for variable in self._variables]
+        self.learned = [weight for weight in model.weights if weight is not model.parts.lookup.l2]
+        self._state = self.learned + model.optimizer.variables
+        self._start = [variable.numpy() for variable in self._state]
 
     def reset(self) -> None:
         """Back to the weights and the optimizer that the model came with."""
-        self._assign(self._variables, self._start)
+        self.model.write_variables(self._state, self._start)
 
     def restore(self, outcome: Outcome) -> None:
-        self._assign(self.learned, outcome.weights)
-
-    def _assign(self, variables: list[keras.Variable], values: list[np.ndarray]) -> None:
-        self.model.settle()
-        for variable, value in zip(variables, values, strict=True):
-            variable.assign(value)
+        self.model.write_variables(self.learned, outcome.weights)
 
     def validate(self, rows: Arrays) -> tuple[float, float, float]:
         """The loss, the AUC and the score."""
@@ -119,56 +113,57 @@ class Runner:
                 "Training diverged. Lower the learning rate, or scale very large weights in lists."
             )
         auc = Scorer(rows[LABEL], expit(logits), weights, None).auc(weights)
-        loss = calibration.platt(logits, rows)[2]
-        return loss, auc, calibration.platt(logits, rows | {LABEL: rows[GUIDE]})[2] if GUIDE in rows else loss
+        loss = platt(logits, rows)[2]
+        return loss, auc, platt(logits, rows | {LABEL: rows[SOFT_LABEL]})[2] if SOFT_LABEL in rows else loss
 
-    def run(self, name: str, rows: Rows, pace: Pace, validation: Arrays | None, leader: float = math.inf) -> Outcome:
+    def run(
+        self, name: str, rows: Rows, schedule: Schedule, validation: Arrays | None, leader: float = math.inf
+    ) -> Outcome:
         """Trains from the model's present weights, and leaves it with the best ones.
 
         Without `validation` it runs all rounds, and the last is the best. It gives up early if it is not on course
         to pass the score `leader`.
         """
-        outcome, average = Outcome(name, pace.steps), list[np.ndarray]()
+        outcome, average = Outcome(name, schedule.steps), list[np.ndarray]()
         if found := self.checkpoint.load(name):
             facts, saved = found
             outcome = Outcome(**facts, weights=saved["best"])
             if not outcome.done:
                 average = saved["average"]
-                self._assign(self._variables, saved["state"])
+                self.model.write_variables(self._state, saved["state"])
         started = time.perf_counter() - outcome.seconds
 
         def end_round(index: int, logs: Any) -> None:
-            self.model.settle()
-            current = [weight.numpy() for weight in self.learned]
+            current = self.model.read_variables(self.learned)
             share = 1 - min(_AVERAGE_DECAY, index / (index + 2))
             average[:] = [old + share * (new - old) for old, new in zip(average or current, current, strict=True)]
             loss, auc, score = math.nan, math.nan, float(-index)
             if validation is not None:
-                self._assign(self.learned, average)
+                self.model.write_variables(self.learned, average)
                 loss, auc, score = self.validate(validation)
-                self._assign(self.learned, current)
+                self.model.write_variables(self.learned, current)
             if score < min(outcome.scores, default=math.inf):
                 outcome.weights = list(average)
             outcome.losses.append(loss)
             outcome.aucs.append(auc)
             outcome.scores.append(score)
             outcome.seconds = time.perf_counter() - started
-            outcome.done = index + 1 >= pace.rounds or (
-                validation is not None and outcome.has_stalled(pace.patience, leader)
+            outcome.done = index + 1 >= schedule.rounds or (
+                validation is not None and outcome.has_stalled(schedule.patience, leader)
             )
             self.model.stop_training = outcome.done
-            if pace.decay != 1:
-                self.model.optimizer.learning_rate.assign(pace.decay * self.model.optimizer.learning_rate)
+            if schedule.decay != 1:
+                self.model.optimizer.learning_rate.assign(schedule.decay * self.model.optimizer.learning_rate)
             self._save(outcome, average)
 
         if not outcome.done:
             with seeded((self.seed, len(outcome.losses))):
                 self.model.fit(
                     rows,
-                    batch_size=pace.batch_size,
-                    steps_per_epoch=pace.steps,
+                    batch_size=schedule.batch_size,
+                    steps_per_epoch=schedule.steps,
                     initial_epoch=len(outcome.losses),
-                    epochs=pace.rounds,
+                    epochs=schedule.rounds,
                     callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=end_round)],
                     verbose=0,
                 )
@@ -180,5 +175,5 @@ class Runner:
             facts, weights = vars(outcome).copy(), {"best": outcome.weights}
             del facts["weights"]
             if not outcome.done:
-                weights |= {"average": average, "state": [variable.numpy() for variable in self._variables]}
+                weights |= {"average": average, "state": [variable.numpy() for variable in self._state]}
             self.checkpoint.save(outcome.name, facts, weights)

@@ -9,23 +9,23 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
+from keras_ctr.data.rows import LABEL, WEIGHT, Rows
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.fields.arrays import Arrays, length, take
 from keras_ctr.fields.base import UNKNOWN
-from keras_ctr.layers.layout import Layout
 from keras_ctr.models import CTRModel
+from keras_ctr.recipe.stages import Job, finish
+from keras_ctr.recipe.trial import Runner
 from keras_ctr.regularization import L2
-from keras_ctr.rows import LABEL, WEIGHT, Arrays, Rows, length, take
-from keras_ctr.training.stages import Job, finish
-from keras_ctr.training.trial import Runner
 
 _DRIFT = 0.005  # the share of the loss by which the new rows alone must win, for the past to be dropped
 
 
 def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> np.ndarray:
     """Trains a model that was grown from one of the `earlier` encoder. Returns what `Trained.validation` holds."""
-    runner, pace, train = Runner(model, job.checkpoint, job.seed), job.pace(2), job.split.train
-    if not job.split.honest:
-        once = dataclasses.replace(pace, steps=math.ceil(len(train) / pace.batch_size), rounds=1)
+    runner, schedule, train = Runner(model, job.checkpoint, job.seed), job.schedule(2), job.split.train
+    if not job.split.has_holdout:
+        once = dataclasses.replace(schedule, steps=math.ceil(len(train) / schedule.batch_size), rounds=1)
         job.run(runner, "update", train, once)
         return finish(job, runner, lambda rows: None, keep_calibration=True)
 
@@ -33,15 +33,15 @@ def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> np.ndarray:
         runner.reset()
         return Rows.of(_rehearsed(rows, runner, earlier, job.seed)) if rehearsing else rows
 
-    alone = job.run(runner, "update", begin(train, rehearsing=False), pace)
-    doubled = dataclasses.replace(pace, steps=2 * pace.steps)
+    alone = job.run(runner, "update", begin(train, rehearsing=False), schedule)
+    doubled = dataclasses.replace(schedule, steps=2 * schedule.steps)
     rehearsed = job.run(runner, "update, rehearsing", begin(train, rehearsing=True), doubled)
     rehearsing = alone.loss > (1 - _DRIFT) * rehearsed.loss
-    best, best_pace = (rehearsed, doubled) if rehearsing else (alone, pace)
+    best, best_schedule = (rehearsed, doubled) if rehearsing else (alone, schedule)
     runner.restore(best)
 
     def train_on(rows: Rows) -> None:
-        job.repeat(runner, "update, all rows", begin(rows, rehearsing), best_pace, best.rounds)
+        job.repeat(runner, "update, all rows", begin(rows, rehearsing), best_schedule, best.rounds)
 
     return finish(job, runner, train_on)
 
@@ -57,7 +57,7 @@ def _rehearsed(rows: Rows, runner: Runner, earlier: FieldEncoder, seed: int) -> 
 
     Their ids are drawn by their earlier frequencies. Their numbers and lists are those of the new rows.
     """
-    rng, layout = np.random.default_rng(seed), Layout.of(earlier)
+    rng, layout = np.random.default_rng(seed), earlier.layout
     shares = [
         earlier.fields_[field].counts / earlier.fields_[field].counts.sum() for field in layout.keys.get("ids", ())
     ]

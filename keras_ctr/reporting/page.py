@@ -39,7 +39,7 @@ def segments(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _image(plot: Callable[[], Any]) -> str:
     try:
-        from keras_ctr import plots
+        from keras_ctr.reporting import plots
     except ImportError as error:
         return f"<p>{html.escape(str(error))}</p>"
     source = "data:image/svg+xml;base64," + base64.b64encode(plots.to_svg(plot())).decode()

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr import atomic, labels
+from keras_ctr._system import atomic
+from keras_ctr.data import labels
 from keras_ctr.fields import tokens as spelling
+from keras_ctr.io.tables import Table, as_table
 from keras_ctr.reporting import page
 from keras_ctr.reporting.scores import METRICS, Scorer
-from keras_ctr.tables import Table, as_table
+from keras_ctr.tasks.binary import as_clicks
 
 _MOST_SEGMENTS = 20
 
@@ -47,7 +49,7 @@ def report(
         >>> round(report([0, 1, 0, 1], [0.1, 0.4, 0.5, 0.8]).metrics["auc"], 2)
         0.75
     """
-    clicks = labels.as_clicks(y).astype(float)
+    clicks = as_clicks(y).astype(float)
     if not len(clicks) or resamples < 2:
         raise ValueError(f"A report needs rows and at least 2 resamples. Received: {len(clicks)} and {resamples}.")
     table = None if X is None else as_table(X)
@@ -178,7 +180,7 @@ class Report:
 
     def plot(self) -> Any:
         """A matplotlib figure: ROC, precision and recall, calibration, and lift. It needs the extra `plot`."""
-        from keras_ctr import plots
+        from keras_ctr.reporting import plots
 
         return plots.curves(self._y, self._models, self._weights)
 

@@ -5,36 +5,31 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
-from keras_ctr import atomic
+from keras_ctr._system import atomic
+from keras_ctr.engine.trainer import Trainer
 from keras_ctr.fields import schema
-from keras_ctr.fields.vocabulary import VocabularyField
-from keras_ctr.layers.field_embedding import embedding_of, unchecked_call
-from keras_ctr.serving import OUTPUT
-
-if TYPE_CHECKING:
-    from keras_ctr.models import CTRModel
 
 _OPSET = 17
 _LARGEST_TABLE = 2_000_000_000  # bytes; an ONNX file is one protocol buffer
 
 
-def export(model: CTRModel, path: str | os.PathLike[str]) -> None:
+def export(model: Trainer, path: str | os.PathLike[str]) -> None:
     try:
         import tf2onnx
     except ImportError as error:
         raise ImportError("Exporting to ONNX needs the extra `onnx` of keras_ctr.") from error
-    embedding = embedding_of(model)
+    embedding = model.parts.lookup
     if (size := 4 * embedding.table.value.shape.num_elements()) > _LARGEST_TABLE:
         raise ValueError(f"The table takes {size:,} bytes; the limit for ONNX is {_LARGEST_TABLE:,}.")
     specs = embedding.layout.specs()
 
     @tf.function(input_signature=list(specs.values()), autograph=False)
     def probability(*arrays: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {OUTPUT: unchecked_call(model, dict(zip(specs, arrays, strict=True)))}
+        return {model.task.output: model.parts.predict(dict(zip(specs, arrays, strict=True)))}
 
     converted, _ = tf2onnx.convert.from_function(probability, list(specs.values()), _OPSET)
     if foreign := {node.op_type for node in converted.graph.node} - _standard_operators():
@@ -50,16 +45,13 @@ def _standard_operators() -> set[str]:
     return {operator.name for operator in onnx.defs.get_all_schemas()}
 
 
-def _describe(model: CTRModel) -> dict[str, Any]:
-    layout, fields = embedding_of(model).layout, []
-    for key, indices in layout.keys.items():
-        for column, index in enumerate(indices):
+def _describe(model: Trainer) -> dict[str, Any]:
+    layout, fields = model.parts.lookup.layout, []
+    for form in layout.forms:
+        for index in form.fields.tolist():
             field = model.encoder.fields_[index]
-            data = schema.to_data(field) | {"input": key, "training_only": layout.slots[index].training_only}
+            data = schema.to_data(field) | form.place_of(index) | field.client_facts()
+            data["training_only"] = layout.slots[index].training_only
             del data["counts"]
-            data |= {"weights_input": layout.weights_key(key)} if field.form == "bag" else {"column": column}
-            data["missing_id"] = getattr(field, "vocabulary", field).missing_id
-            if isinstance(field, VocabularyField):
-                data["first_token_id"] = field.first_token_id
             fields.append(data)
-    return {"format_version": schema.FORMAT_VERSION, "output": OUTPUT, "fields": fields}
+    return {"format_version": schema.FORMAT_VERSION, "output": model.task.output, "fields": fields}

@@ -1,78 +1,117 @@
-"""A table with labels of any two classes, whether it is in memory or in files."""
+"""A label of two classes, such as a click."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, cast
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
+import keras
 import numpy as np
 import pandas as pd
+import scipy.special
+import tensorflow as tf
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import column_or_1d
 
-from keras_ctr import feed, labels
-from keras_ctr.encoder import FieldEncoder
-from keras_ctr.io.files import Files, Selection
-from keras_ctr.rows import LABEL, WEIGHT, Rows
-from keras_ctr.tables import FrameTable, as_table
+from keras_ctr import metrics
+from keras_ctr.data import labels
+from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
+from keras_ctr.fields.arrays import Arrays
+from keras_ctr.io.tables import Table
+from keras_ctr.layers.click_probability import ClickProbability
+from keras_ctr.tasks.base import Task
+from keras_ctr.tasks.platt import platt
 
-
-class Examples:
-    """Checks the labels against `classes`, or finds the two classes."""
-
-    def __init__(self, X: Any, y: Any = None, sample_weight: Any = None, *, classes: Any = None) -> None:
-        self.table = as_table(X)
-        self.has_names = isinstance(X, Files) or all(isinstance(name, str) for name in getattr(X, "columns", [0]))
-        if not len(self.table):
-            raise ValueError(f"{self.table.source} has no rows.")
-        if not self.table.columns:  # in scikit-learn's words
-            raise ValueError(f"Found 0 feature(s) (shape=({len(self.table)}, 0)) while a minimum of 1 is required.")
-        if isinstance(X, Files):
-            feed.refuse_labels_beside_files(y, sample_weight)
-            self.classes = _two_classes(X.classes(), classes, f"Column {X.label!r} of {X.source}: ")
-            self.table = X.with_click(self.classes[1])
-            return
-        if y is None:
-            raise ValueError("CTRClassifier requires y to be passed, but the target y is None.")
-        y = np.asarray(y)
-        y = labels.as_column(column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y, len(self.table), "labels")
-        labels.require_present(y)
-        self.classes = _two_classes(pd.Series(pd.unique(y)).infer_objects().to_numpy(), classes)
-        self.clicks, self.weights = y == self.classes[1], labels.as_weights(sample_weight, len(y))
-
-    def select(self, wanted: Callable[[np.ndarray], np.ndarray]) -> Examples:
-        """The rows whose positions `wanted` marks."""
-        if isinstance(self.table, Files):
-            return Examples(Selection(self.table, wanted), classes=self.classes)
-        marks = wanted(np.arange(len(self.table)))
-        weights = None if self.weights is None else self.weights[marks]
-        return Examples(
-            cast(FrameTable, self.table).frame[marks],
-            self.classes[1 * self.clicks[marks]],
-            weights,
-            classes=self.classes,
-        )
-
-    def sample(self, columns: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
-        """Some rows of `columns`, and their clicks."""
-        if isinstance(self.table, Files):
-            sample = self.table.sample([*columns, *self.table.targets])
-            return sample, self.table.targets_of(sample)[LABEL]
-        sample = self.table.sample(columns)
-        return sample, self.clicks[sample.index].astype(float)
-
-    def rows(self, encoder: FieldEncoder) -> Rows:
-        """The encoded rows. Weights get a mean of 1, so that their unit does not change the regularisation."""
-        rows = feed.labelled(
-            encoder, self.table, *([] if isinstance(self.table, Files) else [self.clicks, self.weights])
-        )
-        mean = np.float32(rows.mean_weight)
-        return rows if mean == 1 else rows.map(lambda arrays: arrays | {WEIGHT: arrays[WEIGHT] / mean})
+_RULE = "Labels must be binary (0/1, -1/1 or False/True), but found"
 
 
-def _two_classes(found: np.ndarray, known: Any, source: str = "") -> np.ndarray:
+@dataclasses.dataclass(frozen=True)
+class Binary(Task):
+    """Predicts the probability of a click.
+
+    Args:
+        classes: The label of no click, then that of a click. By default they are 0/1, -1/1 or False/True.
+    """
+
+    output = "probability"
+    loss = "binary_crossentropy"
+
+    classes: tuple[Any, ...] | None = None
+
+    def check(self, table: Table) -> None:
+        if self.classes is None:
+            _require_zeros_and_ones(table.distinct_labels(), table.label_source)
+        else:
+            two_classes(table.distinct_labels(), np.array(self.classes), table.label_source)
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        click = 1 if self.classes is None else self.classes[1]
+        return (labels == click).astype(np.float32)
+
+    def checked_targets(self, labels: tf.Tensor) -> tf.Tensor:
+        labels = tf.cast(labels, tf.float32)
+        binary = tf.reduce_all(tf.equal(labels, 0) | tf.equal(tf.abs(labels), 1))
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=binary, data=[_RULE, labels], summarize=10)]):
+            return tf.maximum(labels, 0)
+
+    def require_variety(self, mean: float, purpose: str = "Training") -> None:
+        if not 0 < mean < 1:
+            raise ValueError(f"{purpose} needs both classes, but found only one class: every label is {mean:.0f}.")
+
+    def fewest_examples(self, rows: Rows) -> int:
+        counts = [np.bincount(shard[LABEL][weights_of(shard) > 0] > 0, minlength=2) for shard in rows]
+        return int(np.sum(counts, axis=0).min())
+
+    def weigh_classes(self, rows: Rows, class_weight: Mapping[Any, float]) -> Rows:
+        click = class_weight.get(1, 1.0)
+        other = class_weight.get(0, class_weight.get(-1, 1.0))
+
+        def weigh(arrays: Arrays) -> Arrays:
+            weights = weights_of(arrays) * np.where(arrays[LABEL] > 0, click, other)
+            return arrays | {WEIGHT: weights.astype(np.float32)}
+
+        return rows.map(weigh)
+
+    def head(self) -> keras.Layer:
+        return ClickProbability()
+
+    def metrics(self) -> list[keras.Metric]:
+        return [metrics.AUC()]
+
+    def link(self, mean: Any) -> Any:
+        return scipy.special.logit(mean)
+
+    def predictions(self, logits: np.ndarray) -> np.ndarray:
+        return scipy.special.expit(logits)
+
+    def variance(self, mean: float) -> float:
+        return mean * (1 - mean)
+
+    def losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return np.logaddexp(0, logits) - targets * logits
+
+    def calibration(self, logits: np.ndarray, rows: Arrays) -> tuple[float, float, float]:
+        return platt(logits, rows)
+
+
+def as_clicks(y: Any) -> np.ndarray:
+    """Labels 0/1, -1/1 or False/True, as float32 0/1."""
+    y = labels.as_column(y, None, "labels")
+    labels.require_present(y)
+    _require_zeros_and_ones(pd.unique(y))
+    return Binary().targets(y)
+
+
+def _require_zeros_and_ones(distinct: np.ndarray, source: str = "") -> None:
+    found = set(distinct.tolist())
+    if not (found <= {0, 1} or found <= {-1, 1}):
+        raise ValueError(f"{source}{_RULE} {labels.show(distinct)}. Turn them into clicks first, as in `ratings >= 4`.")
+
+
+def two_classes(found: np.ndarray, known: Any, source: str = "") -> np.ndarray:
+    """Checks the labels `found` against the `known` classes or, if there are none, takes them as the classes."""
     if known is not None:
-        known = _two_classes(np.asarray(known), None)
+        known = two_classes(np.asarray(known), None)
         # 0/1, -1/1 and False/True are one way of saying it.
         allowed = {*known.tolist(), *((-1, 0) if set(known.tolist()) in ({0, 1}, {-1, 1}) else ())}
         if not set(found.tolist()) <= allowed or len(found) > 2:

@@ -8,7 +8,7 @@ from support import ROOT, predict, served
 
 import keras_ctr as kc
 
-WORKER = ROOT / "tests" / "worker.py"
+WORKER = ROOT / "tests" / "engine" / "worker.py"
 
 
 def test_two_workers_and_two_devices_train_as_one_process_does(tmp_path):

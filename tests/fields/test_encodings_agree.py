@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import tensors
 
 import keras_ctr as kc
-from keras_ctr.serving import EncoderServer
+from keras_ctr.serving.saved_model import EncoderServer
 
 text = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=3) | st.sampled_from(
     ["1", "1.0", " 1", "01", "-0", "1e2", "true", "NA", "a\nb", " ", "9007199254740993", "é", "e\u0301", "ée\u0301"]

@@ -12,8 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from support import predict, table_of
 
 import keras_ctr as kc
-from keras_ctr import feed
-from keras_ctr.rows import Rows, concatenate
+from keras_ctr.data import encoding
+from keras_ctr.data.rows import Rows
+from keras_ctr.fields.arrays import concatenate
+from keras_ctr.tasks import Binary
 
 TABLE = pd.DataFrame(
     {
@@ -34,7 +36,7 @@ def write(path, content):
 
 def encoded(X, y=None):
     encoder = kc.FieldEncoder().fit(X)
-    return [field.counts for field in encoder.fields_], concatenate(list(feed.labelled(encoder, X, y)))
+    return [field.counts for field in encoder.fields_], concatenate(list(encoding.encode(encoder, X, y, task=Binary())))
 
 
 def assert_reads_as_the_table(files):
@@ -156,8 +158,8 @@ def test_parquet_types(tmp_path):
 def small_chunks(monkeypatch):
     monkeypatch.setattr("keras_ctr.io.delimited.MAX_LINE_BYTES", 4096)
     monkeypatch.setattr("keras_ctr.io.files.CHUNK_BYTES", 8192)
-    monkeypatch.setattr("keras_ctr.rows._SHUFFLE_BYTES", 8192)
-    monkeypatch.setattr("keras_ctr.rows.SHARD_ROWS", 256)
+    monkeypatch.setattr("keras_ctr.data.rows._SHUFFLE_BYTES", 8192)
+    monkeypatch.setattr("keras_ctr.data.rows.SHARD_ROWS", 256)
 
 
 def test_a_column_whose_look_changes_late_is_read_alike_in_every_chunk(tmp_path, small_chunks):

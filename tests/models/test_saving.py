@@ -8,10 +8,9 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_equal
-from support import ROOT, mixed_table, new_rows, predict, python, request, served, signature_of
+from support import new_rows, predict, python, request, served, signature_of
 
 import keras_ctr as kc
-from keras_ctr.fields.schema import FORMAT_VERSION
 
 
 @pytest.fixture(scope="module")
@@ -135,13 +134,3 @@ def test_bad_model_files_say_which_kind_they_are(saved, tmp_path):
             kc.load_model(tmp_path / f"{name}.keras")
     with pytest.raises((ValueError, TypeError), match="version 99"):
         keras.saving.load_model(tmp_path / "newer.keras")
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_model_of_each_format_version_opens_whole(version):
-    folder = ROOT / "tests" / "saved" / f"format_{version}"
-    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
-    model = kc.load_model(folder / "model.keras")
-    assert_allclose(predict(model, expected["rows"]), expected["probabilities"], atol=1e-6)
-    assert model.optimizer.iterations.numpy() == expected["steps"]
-    assert np.isfinite(model.fit(*mixed_table(128), batch_size=128, verbose=0).history["loss"]).all()

@@ -1,6 +1,7 @@
 """The contract of every model in `kc.models`. A new model is picked up by its name there."""
 
 import inspect
+import re
 
 import keras
 import numpy as np
@@ -47,6 +48,9 @@ def test_it_takes_the_smallest_tables(name, columns):
     X = X.assign(other=np.random.rand(64))[columns]
     model = build(name, kc.FieldEncoder().fit(X))
     assert np.isfinite(model.fit(X, y, batch_size=64, epochs=2, verbose=0).history["loss"]).all()
+    graph = tf.function(lambda: gradients(model, X, y), autograph=False).get_concrete_function().graph
+    products = [op for op in graph.get_operations() if re.search("MatMul|Einsum|Softmax", op.type)]
+    assert not [op.name for op in products for tensor in (*op.inputs, *op.outputs) if 0 in tensor.shape]
 
 
 @every_model

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from support import ONE_START, QUICK, ROOT
 
 import keras_ctr as kc
-from keras_ctr.training.checkpoint import Checkpoint
+from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr_cli import main
 
 

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from support import require
 
 import keras_ctr as kc
-from keras_ctr import plots
+from keras_ctr.reporting import plots
 
 ODD = "<b>$x$</b>"
 rows = st.tuples(

@@ -1,0 +1,75 @@
+"""What several commands make of their arguments."""
+
+from __future__ import annotations
+
+import json
+import os
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from keras_ctr import fields
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.fields.base import Field
+from keras_ctr.io import read
+from keras_ctr.io.files import Files
+from keras_ctr.loading import load_model
+from keras_ctr.models import CTRModel
+from keras_ctr_cli import KINDS
+
+
+def start_tensorflow(arguments: Namespace) -> None:
+    """Makes TensorFlow say now what it says on first use. A cluster must be joined before that."""
+    clustered = arguments.command == "train" and os.environ.get("TF_CONFIG")
+    try:
+        arguments.strategy = tf.distribute.MultiWorkerMirroredStrategy() if clustered else tf.distribute.get_strategy()
+    except ValueError as error:
+        raise ValueError(f"TF_CONFIG does not describe a cluster: {error}") from None
+    tf.get_logger().setLevel("ERROR")
+    tf.function(lambda: tf.zeros(()) + 1, jit_compile=True, autograph=False)()
+
+
+def read_data(arguments: Namespace, paths: list[str]) -> Files:
+    label, weight = (getattr(arguments, name, None) for name in ("label", "weight"))
+    return read(paths, label, weight, arguments.names, arguments.format, arguments.field_map, arguments.encoding)
+
+
+def open_model(path: str) -> tuple[CTRModel, dict[str, Any]]:
+    """The model that `train` wrote, and its metrics.json if there is one."""
+    if not Path(path).is_dir():
+        return load_model(path), {}
+    facts = Path(path, "metrics.json")
+    try:
+        return load_model(Path(path, "model.keras")), json.loads(facts.read_bytes()) if facts.exists() else {}
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{facts} is not JSON: {error}") from None
+
+
+def training_options(arguments: Namespace) -> dict[str, Any]:
+    """What `train` and `compare` both pass to `CTRClassifier`."""
+    encoder = FieldEncoder(dict(map(_field, arguments.field)), arguments.ignore, training_only=arguments.training_only)
+    names = ("split_by_time", "split_by_group", "negative_sample_rate", "max_epochs")
+    options = {"encoder": encoder, "random_state": arguments.seed} | {name: getattr(arguments, name) for name in names}
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _field(text: str) -> tuple[str, Field]:
+    column, _, description = text.partition("=")
+    kind, _, option = description.partition(":")
+    match kind.lower().replace("_", "").replace("-", ""), option:
+        case "categorical", "":
+            return column, fields.Categorical()
+        case "numeric", "":
+            return column, fields.Numeric()
+        case "timestamp", "":
+            return column, fields.Timestamp()
+        case "hashed", buckets if buckets.isdecimal() or not buckets:
+            return column, fields.Hashed(buckets=int(buckets)) if buckets else fields.Hashed()
+        case "multivalued", separator:
+            return column, fields.MultiValued(separator=separator or "|")
+        case "sequence", shared if shared:
+            shared, _, separator = shared.partition(":")
+            return column, fields.Sequence(shares=shared, separator=separator or "|")
+    raise ValueError(f"--field takes COL=KIND, where KIND is {KINDS}. Received: {text!r}")

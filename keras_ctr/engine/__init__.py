@@ -1,0 +1,1 @@
+"""What trains and scores a model: the trainer, its step, its batches, and their distribution."""

@@ -1,0 +1,68 @@
+"""Batches for Keras's loops."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_ctr.data.rows import Rows
+from keras_ctr.engine import distribute
+from keras_ctr.engine.scoring import SCORING_BATCH
+from keras_ctr.tasks import Task
+
+_PREFETCHED = 16
+
+
+def is_batched(x: Any) -> bool:
+    """Whether `x` yields encoded batches of its own, which go to Keras as they are."""
+    return isinstance(x, tf.data.Dataset | tf.distribute.DistributedDataset | keras.utils.PyDataset | Iterator)
+
+
+def with_checked_labels(batches: Any, task: Task) -> Any:
+    """Holds a user's dataset to the same labels as a table."""
+    if not isinstance(batches, tf.data.Dataset) or not isinstance(batches.element_spec, tuple):
+        return batches
+
+    def check(x: Any, y: tf.Tensor, *weight: tf.Tensor) -> tuple[Any, ...]:
+        return (x, task.checked_targets(y), *weight)
+
+    return batches.map(tf.autograph.experimental.do_not_convert(check))
+
+
+def default_batch_size(rows: int) -> int:
+    """About eighty steps an epoch, as a power of two from 32 to 4,096."""
+    return int(2 ** np.clip(np.round(np.log2(max(rows, 1) / 80)), 5, 12))
+
+
+def for_training(model: Any, rows: Rows, size: int | None, shuffle: bool, steps: int | None) -> tuple[Any, int | None]:
+    """The batches, and the steps of an epoch."""
+    strategy = model.distribute_strategy
+    chiefs_rows = int(distribute.gather(strategy, [len(rows)])[0, 0])
+    size = size or default_batch_size(chiefs_rows)
+    seed = random.getrandbits(32) if shuffle else None  # `keras.utils.set_random_seed` governs it
+    if model.distributed:
+        if not distribute.agree(strategy, model.encoder.fingerprint()):
+            raise ValueError("The workers have different vocabularies. Fit the encoder on the same rows in each.")
+        batches, epoch = distribute.training_batches(strategy, rows, size, seed)
+        return batches, steps or epoch
+    if steps:
+        return rows.dataset(size, seed, endless=True).prefetch(_PREFETCHED), steps
+    batches = rows.dataset(size, seed)
+    if model.steps_per_execution == 1:
+        # One endless stream is shuffled ahead, and spares each epoch the making of a new iterator.
+        return batches.repeat().prefetch(_PREFETCHED), len(batches)
+    return batches.prefetch(_PREFETCHED), None
+
+
+def for_evaluation(model: Any, rows: Rows, size: int | None) -> tuple[Any, int | None]:
+    """The batches, and their number if they do not end by themselves."""
+    if not len(rows):
+        raise ValueError("There are no rows to evaluate on.")
+    if model.distributed:
+        return distribute.scoring_batches(model.distribute_strategy, rows, size or SCORING_BATCH)
+    return rows.dataset(size or SCORING_BATCH), None

@@ -1,0 +1,34 @@
+"""The three parts of every model: inputs → lookup → network → head → prediction."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_ctr.fields.forms import Inputs
+from keras_ctr.layers.field_embedding import FieldEmbedding
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    """A model's layers by their roles. They are the model's own, not copies.
+
+    Attributes:
+        lookup: From encoded inputs to each field's weight and vector.
+        network: From the lookup's outputs, as a flat list, to one logit a row.
+        head: The task's last layer, with the bias and the calibration.
+    """
+
+    lookup: FieldEmbedding
+    network: keras.Model
+    head: keras.Layer
+
+    def logit(self, looked_up: Any, training: bool = False) -> tf.Tensor:
+        return self.network(keras.tree.flatten(looked_up), training=training)
+
+    def predict(self, inputs: Inputs) -> tf.Tensor:
+        """The whole model, for inputs whose ids need no check."""
+        return self.head(self.logit(self.lookup.look_up(inputs)), training=False)

@@ -1,0 +1,19 @@
+"""Numbered versions, as TensorFlow Serving reads them."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from keras_ctr.engine.trainer import Trainer
+
+
+def publish(model: Trainer, folder: str | os.PathLike[str]) -> Path:
+    """Exports `model` as the next numbered version in `folder`, where TensorFlow Serving looks for it.
+
+    The version appears whole or not at all. Returns its path.
+    """
+    versions = [int(path.name) for path in Path(folder).glob("*") if path.name.isdecimal()]
+    path = Path(folder, str(max(versions, default=0) + 1))
+    model.export(path)
+    return path

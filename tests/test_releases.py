@@ -1,0 +1,69 @@
+"""What a release saved opens whole, and scores as it did. `saved/write.py` wrote the files, at that release."""
+
+import io
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from saved.write import FLAT_COLUMNS, small
+from support import ROOT, mixed_table, new_rows, predict, served
+
+import keras_ctr as kc
+from keras_ctr.fields.schema import FORMAT_VERSION
+from keras_ctr_cli import main
+
+SAVED = ROOT / "tests" / "saved"
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1), ids="format {}".format)
+def folder(request):
+    return SAVED / f"format_{request.param}"
+
+
+def expected(folder, name):
+    return json.loads((folder / "predictions.json").read_text())[name]
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/zoo/*.keras")), ids=lambda p: f"{p.parts[-3]} {p.stem}")
+def test_every_model(path):
+    model = kc.load_model(path)
+    assert_allclose(model(model.encoder.transform(new_rows())), expected(path.parents[1], path.stem), atol=1e-5)
+    assert type(model).__name__ == path.stem and model.optimizer.iterations.numpy() == 4
+
+
+def test_a_model_goes_on_training_and_exports(tmp_path):
+    facts = json.loads((SAVED / "format_1" / "expected.json").read_text(encoding="utf-8"))
+    model = kc.load_model(SAVED / "format_1" / "model.keras")
+    assert_allclose(predict(model, facts["rows"]), facts["probabilities"], atol=1e-6)
+    assert model.optimizer.iterations.numpy() == facts["steps"]
+    assert np.isfinite(model.fit(*mixed_table(128), batch_size=128, verbose=0).history["loss"]).all()
+    model.export(tmp_path / "export")
+    assert_allclose(served(tmp_path / "export", new_rows()), predict(model, new_rows()), atol=1e-5)
+
+
+def test_a_pickled_encoder_and_a_weights_file(folder):
+    model = small("FNN", pickle.loads((folder / "encoder.pickle").read_bytes()))
+    model.load_weights(folder / "FNN.weights.h5")
+    assert_allclose(predict(model, new_rows()), expected(folder, "FNN"), atol=1e-5)
+
+
+def test_a_pickled_classifier(folder):
+    classifier = pickle.loads((folder / "classifier.pickle").read_bytes())
+    X = new_rows().assign(count=range(0, 2400, 100))
+    assert_allclose(classifier.predict_proba(X)[:, 1:], expected(folder, "classifier"), atol=1e-5)
+    assert list(classifier.classes_) == ["no", "yes"] and classifier.get_params()["max_epochs"] == 2
+    X, y = mixed_table(seed=3)
+    assert set(classifier.partial_fit(X.assign(count=7), np.where(y, "yes", "no")).predict(X.assign(count=7))) <= {
+        "no",
+        "yes",
+    }
+
+
+def test_the_folder_of_the_command(folder, tmp_path, capsys):
+    new_rows()[FLAT_COLUMNS].to_csv(tmp_path / "rows.csv")
+    assert main(["predict", str(folder / "trained"), str(tmp_path / "rows.csv")]) == 0
+    assert_allclose(pd.read_csv(io.StringIO(capsys.readouterr().out)), expected(folder, "trained"), atol=1e-5)
+    assert_allclose(served(folder / "trained" / "saved_model", new_rows()), expected(folder, "trained"), atol=1e-5)
