@@ -21,8 +21,8 @@ def prepared(X, all_quantities):
     columns = {}
     for name, column in X.items():
         if name in TIMES:
-            times = pd.to_datetime(column)
-            days = (times - pd.Timestamp(0)).dt.days
+            times = pd.to_datetime(column, utc=True)
+            days = (times - pd.Timestamp(0, tz="UTC")).dt.days
             columns |= {f"{name} day": days, f"{name} hour": times.dt.hour, f"{name} weekday": times.dt.day_of_week}
         elif column.dtype.kind == "f" or (column.dtype.kind == "i" and (all_quantities or name in QUANTITIES)):
             columns[name] = column

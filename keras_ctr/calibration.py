@@ -42,5 +42,6 @@ def check_sample_rate(rate: float) -> None:
 
 def set_calibration(model: CTRModel, slope: float, shift: float, negative_sample_rate: float) -> None:
     """Adding log w to the logit turns p into p / (p + (1 - p) / w) (He et al., 2014)."""
+    model.negative_sample_rate = model.negative_sample_rate or float(negative_sample_rate)
     model.parts.head.slope.assign(slope)
     model.parts.head.shift.assign(shift + np.log(negative_sample_rate))

@@ -31,7 +31,7 @@ class FMWeightTransfer(keras.callbacks.Callback):
 
     Args:
         fm: A trained `kc.models.FM`, with the model's vocabulary and `embedding_dim`.
-        scale: The factor for all copied numbers.
+        scale: The factor for all copied numbers. The model's base rate is not scaled.
     """
 
     def __init__(self, fm: FM, scale: float = 1.0) -> None:
@@ -68,12 +68,20 @@ def transfer(fm: FM, model: keras.Model, scale: float) -> None:
         rows = target.layout.span(field)
         v[rows] = target.table.numpy()[rows, target.field_bias :]
     target.table.assign(np.hstack([w, v]))
-    w0 = [layer.w0 for layer in layers_of(model, BiasedFieldConcat)]
-    if not w0 and target.field_bias and isinstance(model, CTRModel):
-        w0 = [model.parts.head.bias]
-    for weight in w0:
-        weight.assign(scale * fm.parts.head.bias.numpy())
+    _transfer_bias(fm.parts.head.bias.numpy(), model, scale)
     target.pretrained.assign(1.0)
+
+
+def _transfer_bias(w0: np.ndarray, model: keras.Model, scale: float) -> None:
+    """The head's bias carries the base rate, so a shrunken copy moves it from there and not from zero."""
+    concats = layers_of(model, BiasedFieldConcat)
+    for concat in concats:
+        concat.w0.assign(scale * w0)
+    if isinstance(model, CTRModel):
+        bias = model.parts.head.bias
+        base = bias.numpy() if bias.numpy().any() else w0  # `fit` sets none for a `tf.data.Dataset`
+        share = min(scale, 1) if model.parts.lookup.field_bias and not concats else 0
+        bias.assign(share * w0 + (1 - share) * base)
 
 
 def _require_same_fields(source: FieldEncoder, target: FieldEncoder) -> None:
@@ -81,7 +89,7 @@ def _require_same_fields(source: FieldEncoder, target: FieldEncoder) -> None:
     if names[0] != names[1]:
         raise ValueError(f"The FM has the fields {names[0]}, but the model has {names[1]}. Give both one encoder.")
     for ours, theirs in zip(source.fields_, target.fields_, strict=True):
-        if not schema.same_rows(ours, theirs):
+        if schema.digest(ours) != schema.digest(theirs):
             raise ValueError(
                 f"Field {ours.name!r} has another vocabulary in the FM ({ours.size:,} rows) than in the model "
                 f"({theirs.size:,} rows). Give both one encoder."

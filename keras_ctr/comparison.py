@@ -34,8 +34,9 @@ def compare(
     """Trains each model with `CTRClassifier` on the same rows, and scores it on the same other rows.
 
     Returns a table, best AUC first: `auc` with its 95% interval (`auc_low`, `auc_high`); `behind`, the best AUC minus
-    the model's, with its paired interval (`behind_low`, `behind_high`); `log_loss`; `parameters`; and the `seconds`
-    of `fit`. A model whose `behind_low` is 0 or less cannot be told from the best on these rows.
+    the model's, with a paired interval that allows for picking the best of several (`behind_low`, `behind_high`);
+    `log_loss`; `parameters`; and the `seconds` of `fit`.
+    A model whose `behind_low` is 0 or less cannot be told from the best on these rows.
 
     Args:
         X: A table, or what `kc.read` returns.
@@ -79,12 +80,13 @@ def compare(
         probabilities[name] /= probabilities[name] + (1 - probabilities[name]) * kept
 
     groups = None if split_by_group is None else test.column(split_by_group)
-    scores = report(rows.column(LABEL), probabilities, None, groups, rows.column(WEIGHT), random_state=random_state)
+    scores = report(
+        rows.column(LABEL), probabilities, None, groups, rows.column(WEIGHT), resamples=500, random_state=random_state
+    )
     ranked = sorted(models, key=scores.metrics["auc"].get, reverse=True)
-    table = {}
+    table, intervals, behind = {}, scores.intervals, scores.behind_best()
     for name in ranked:
-        behind = (0.0,) * 3 if name == ranked[0] else scores.differences.loc[(ranked[0], name, "auc")]
-        table[name] = dict(zip(("auc", "auc_low", "auc_high"), scores.intervals.loc[(name, "auc")], strict=True))
-        table[name] |= dict(zip(("behind", "behind_low", "behind_high"), behind, strict=True))
+        table[name] = dict(zip(("auc", "auc_low", "auc_high"), intervals.loc[(name, "auc")], strict=True))
+        table[name] |= behind.loc[name].to_dict()
         table[name] |= {"log_loss": scores.metrics["log_loss"][name]} | costs[name]
     return pd.DataFrame.from_dict(table, orient="index").rename_axis("model")

@@ -90,6 +90,6 @@ def load(model: CTRModel, column: Hashable, vectors: pd.DataFrame | Mapping[Any,
     rows[ids[known]] = given[known]
     model.set_table(table)
     embedding.frozen.assign(np.where(np.arange(len(model.encoder.fields_)) == index, freeze, embedding.frozen.numpy()))
-    model.regularize(model.penalty)
+    model.regularize(model.penalty, chosen=False)
     model.train_function = None  # what is frozen is settled when the step is traced
     return int(known.sum())

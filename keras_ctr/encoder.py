@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 
 from keras_ctr._system import memory
@@ -50,6 +50,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         {'user': {'kind': 'Categorical', 'size': 4}, 'price': {'kind': 'Numeric', 'size': 4}}
     """
 
+    _earlier_kinds: list[dict[str, Any]] | None = None
+
     def __init__(
         self,
         fields: Mapping[Any, Field] | None = None,
@@ -87,11 +89,24 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         tied = {name for field in given.values() for name in (*field.side_columns, *field.partners)}
         return [name for name in table.columns if name not in {*given, *tied, *_names(self.ignore)}]
 
-    def with_fixed_kinds(self, table: Table) -> FieldEncoder:
-        """An unfitted encoder that reads from `table` the same columns as this fitted one, as the same kinds."""
-        fields = {field.name: schema.from_data(schema.options_of(field)) for field in self.fields_}
-        ignore = [name for name in table.columns if name not in columns_of(self.fields_)]
-        return FieldEncoder(fields, ignore, self.min_count, self.training_only)
+    def for_retraining(self, table: Table) -> FieldEncoder:
+        """An unfitted encoder for `table`. If this one, or the one it is a clone of, was fitted, the kinds stay."""
+        twin = clone(self)
+        if twin._earlier_kinds is not None:
+            twin.fields = {options["name"]: schema.from_data(options) for options in twin._earlier_kinds}
+            read = columns_of(twin.fields.values())
+            twin.ignore = [name for name in table.columns if name not in read]
+        return twin
+
+    def __sklearn_clone__(self) -> FieldEncoder:
+        twin = super().__sklearn_clone__()
+        twin._earlier_kinds = self._kinds() if hasattr(self, "fields_") else self._earlier_kinds
+        return twin
+
+    def _kinds(self) -> list[dict[str, Any]]:
+        """The options of each fitted field. A `min_count` that the user did not give the field is left open."""
+        given = {str(name): getattr(field, "min_count", None) for name, field in (self.fields or {}).items()}
+        return [schema.options_of(f) | {"name": f.name, "min_count": given.get(f.name)} for f in self.fields_]
 
     def _choose_fields(self, table: Table) -> list[Field]:
         given = {str(name): field for name, field in (self.fields or {}).items()}
@@ -197,6 +212,10 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 digest.update(schema.dumps([field])[0].encode())
             self._fingerprint = digest.hexdigest()
         return self._fingerprint
+
+    def digests(self) -> np.ndarray:
+        """For each field, a number that tells whether a table of weights was trained for it."""
+        return np.array([schema.digest(field) for field in self.fields_], np.int64)
 
     def copy(self) -> FieldEncoder:
         """An independent encoder. Fitted arrays are never changed in place, so the two can share them."""

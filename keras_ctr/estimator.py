@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -129,6 +129,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         trained = stages.train(job, Architecture(make, params, encoder), penalty, self.scale, self.distillation)
 
         self.model_, self.classes_ = trained.model, classes
+        self.model_.classes = classes.tolist()
         self.n_features_in_ = len(table.columns)
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in getattr(X, "columns", [0])):
@@ -206,7 +207,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
 
     def _fit_encoder(self, table: Table, task: Binary) -> FieldEncoder:
         encoder = FieldEncoder() if self.encoder is None else self.encoder
-        encoder = encoder.with_fixed_kinds(table) if hasattr(encoder, "fields_") else clone(encoder)
+        encoder = encoder.for_retraining(table)
         encoder.min_count = self.min_count or encoder.min_count
         if open_columns := encoder.open_columns(table):
             sample = table.sample([*open_columns, *table.targets])

@@ -28,7 +28,7 @@ def grow(model: CTRModel, X: Any) -> CTRModel:
     for before, value, after in zip(model.weights, model.get_weights(), grown.weights, strict=True):
         if before is not old.l2:
             after.assign(value[sources] if before is old.table else value)
-    grown.regularize(grown.penalty)
+    grown.regularize(grown.penalty, chosen=False)
     if model.compiled:
         grown.compile_from_config(model.get_compile_config())
         if isinstance(model.optimizer, RowAdam) and model.optimizer.built:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from keras_ctr._system import scratch
+from keras_ctr.fields.numeric import NO_NUMBER
 
 __all__ = ["score"]
 
@@ -42,7 +44,9 @@ def score(frame: Any, export: str | os.PathLike[str], column: str = "probability
         _as_input(plain[frame.columns.index(name)], frame.schema[name], spec).alias(f"input_{n}")
         for n, (name, spec) in enumerate(signature.items())
     ]
-    shipped = _ship(frame.sparkSession.sparkContext, Path(export))
+    shipped = _ship(frame.sparkSession, Path(export))
+
+    most_cells = 1_000_000
 
     # A nested function is pickled by value, so the executors never import this package.
     def score_batches(batches: Iterator[Any]) -> Iterator[Any]:
@@ -61,8 +65,18 @@ def score(frame: Any, export: str | os.PathLike[str], column: str = "probability
                 tensor(array.flatten(), spec | {"shape": [None]}), lengths
             ).to_tensor(blank)
 
-        model = tf.saved_model.load(SparkFiles.get(shipped))
-        for batch in (batch for batch in batches if len(batch)):
+        def pieces(batch: Any) -> Iterator[Any]:
+            """Halves a batch until padding its lists to the longest takes little memory."""
+            lists = [array for array in batch.columns[-len(signature) :] if hasattr(array.type, "value_type")]
+            longest = max([pc.max(pc.list_value_length(array)).as_py() or 0 for array in lists], default=0)
+            if len(batch) > 1 and len(batch) * longest > most_cells:
+                yield from pieces(batch[: len(batch) // 2])
+                yield from pieces(batch[len(batch) // 2 :])
+            elif len(batch):
+                yield batch
+
+        model = tf.saved_model.load(f"{SparkFiles.getRootDirectory()}/{shipped}")
+        for batch in (piece for whole in batches for piece in pieces(whole)):
             kept = batch.num_columns - len(signature)
             columns = {name: tensor(batch.column(kept + n), spec) for n, (name, spec) in enumerate(signature.items())}
             probability = pa.array(model.serve(columns).numpy()[:, 0])
@@ -72,11 +86,14 @@ def score(frame: Any, export: str | os.PathLike[str], column: str = "probability
     return plain.select("*", *inputs).mapInArrow(score_batches, scored).toDF(*frame.columns, column)
 
 
-def _ship(context: Any, export: Path) -> str:
+def _ship(session: Any, export: Path) -> str:
     """Sends the export under a new name, since Spark keeps the first folder that it got under each."""
     name = f"keras_ctr_{uuid.uuid4().hex}"
-    archive = shutil.make_archive(str(Path(tempfile.mkdtemp(dir=context._temp_dir), name)), "zip", export)
-    context.addArchive(archive)
+    archive = shutil.make_archive(str(scratch.folder_for(session) / name), "zip", export)
+    if type(session).__module__.startswith("pyspark.sql.connect"):
+        session.addArtifact(archive, archive=True)
+    else:
+        session.sparkContext.addArchive(archive)
     return Path(archive).name
 
 
@@ -85,6 +102,12 @@ def _as_input(value: Any, field: Any, spec: dict[str, Any]) -> Any:
     from pyspark.sql import functions, types
 
     def convert(value: Any, kind: Any) -> Any:
+        if spec["dtype"] == "float64" and isinstance(kind, types.StringType):
+            text = functions.trim(value)
+            number = text.try_cast("double")
+            problem = functions.concat(functions.lit(f"Column {name!r} has a value that is no number: "), value)
+            readable = number.isNotNull() | text.isNull() | text.rlike(NO_NUMBER)
+            return functions.when(readable, number).otherwise(functions.raise_error(problem))
         if spec["dtype"] == "float64":
             return value.cast("double")
         if isinstance(kind, types.TimestampType):

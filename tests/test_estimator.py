@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
@@ -185,3 +186,12 @@ def test_compare_ranks_models_on_one_split():
     assert list(table.index) == ["fm", "lr"] and table.loc["lr", "behind_low"] > 0.2
     assert (table["auc_low"] < table["auc"]).all() and (table["auc"] < table["auc_high"]).all()
     assert table.loc["fm", "parameters"] > 10 * table.loc["lr", "parameters"]
+
+
+def test_a_clone_keeps_a_fitted_encoders_kinds_and_min_count_still_counts():
+    X, y = pd.DataFrame({"n": np.arange(200) % 20, "extra": "x"}), np.arange(200) % 2
+    encoder = kc.FieldEncoder().fit(X[["n"]] + 0.0)
+    classifier = quick("lr", encoder=encoder, min_count=11, max_epochs=1)
+    for each in (classifier, clone(clone(classifier)), quick("lr", min_count=11).set_params(encoder=clone(encoder))):
+        (field,) = each.fit(X, y).model_.encoder.fields_
+        assert (field.dtype, field.min_count, len(field.tokens)) == ("float64", 11, 0)

@@ -1,3 +1,5 @@
+import json
+import os
 import shutil
 import sys
 
@@ -6,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
-from support import new_rows, predict, require
+from support import new_rows, predict, python, require
 
 import keras_ctr as kc
 
@@ -38,3 +40,33 @@ def test_a_real_session_matches_predict_and_its_parquet_trains(mixed_fnn, tmp_pa
     assert pd.Series(files.column("part").tolist()).equals(X["part"][order].reset_index(drop=True))
     assert_allclose(predict(mixed_fnn, files), predict(mixed_fnn, X)[order], atol=1e-6)
     assert np.isfinite(kc.refresh.grow(mixed_fnn, files).fit(files, verbose=0).history["loss"]).all()
+
+
+CLIENT = """
+import json, sys
+import keras_ctr as kc
+from pyspark.sql import SparkSession
+builder = SparkSession.builder.config("spark.ui.enabled", "false").config("spark.sql.ansi.enabled", "true")
+spark = getattr(builder, sys.argv[2])("local[1]").getOrCreate()
+def score(*prices):
+    frame = spark.createDataFrame([(price,) for price in prices], "price string").coalesce(1)
+    return [row.probability for row in kc.spark.score(frame, sys.argv[1]).collect()]
+scores, message = score("0.25", "NA", None, " 0.75"), ""
+try:
+    score("1,5")
+except Exception as error:
+    message = str(error)
+print("RESULT", json.dumps([scores, message]))
+"""
+
+
+@pytest.mark.parametrize("way", ["master", "remote"], ids=["classic", "connect"])
+def test_text_in_a_column_of_numbers_under_ansi_mode(way, tmp_path):
+    require(shutil.which("java"), "Spark needs Java, which is not installed")
+    model = kc.models.FNN(kc.FieldEncoder().fit({"price": [0.1, 0.5, 0.9, np.nan]}), 2, (4,), stddev=1.0)
+    model.export(tmp_path / "export")
+    local = {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1", "no_proxy": "localhost,127.0.0.1"}
+    done = python("-c", CLIENT, tmp_path / "export", way, env=os.environ | local, cwd=tmp_path)
+    scores, message = json.loads(done.stdout.partition("RESULT")[2].splitlines()[0])
+    assert_allclose(scores, predict(model, {"price": [0.25, np.nan, np.nan, 0.75]})[:, 0], atol=1e-6)
+    assert "'price' has a value that is no number: 1,5" in message

@@ -8,17 +8,21 @@ from argparse import Namespace
 import numpy as np
 
 from keras_ctr import refresh
-from keras_ctr.cli.options import open_model, read_data
+from keras_ctr.cli import folder
+from keras_ctr.cli.options import read_data, require_no_input
 from keras_ctr.data.rows import LABEL, WEIGHT
 from keras_ctr.recipe.examples import training_rows, training_table
-from keras_ctr.reporting import report
+from keras_ctr.reporting import page, report
 from keras_ctr.tasks import Binary
 
 
 def run(arguments: Namespace) -> None:
-    model, facts = open_model(arguments.model)
+    model, facts = folder.read(arguments.model)
     arguments.label = arguments.label or facts.get("label")
     data = read_data(arguments, arguments.data)
+    if arguments.report:
+        require_no_input(arguments.report, arguments, data)
+        page.require_replaceable(arguments.report)
     task = Binary(tuple(facts.get("classes", [0, 1])))
     rows = training_rows(model.encoder, training_table(data), task)
     probabilities = model.predict(rows, verbose=0)

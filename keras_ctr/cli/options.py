@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import json
 import os
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from keras_ctr import fields
+from keras_ctr._system import atomic
+from keras_ctr.cli import folder
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.engine import distribute
 from keras_ctr.fields.base import Field
 from keras_ctr.io import read
 from keras_ctr.io.files import Files
-from keras_ctr.loading import load_model
-from keras_ctr.models import CTRModel
 from keras_ctr_cli import KINDS
 
 
@@ -27,6 +26,9 @@ def start_tensorflow(arguments: Namespace) -> None:
         arguments.strategy = tf.distribute.MultiWorkerMirroredStrategy() if clustered else tf.distribute.get_strategy()
     except ValueError as error:
         raise ValueError(f"TF_CONFIG does not describe a cluster: {error}") from None
+    if not distribute.is_trainer(arguments.strategy):
+        role = arguments.strategy.cluster_resolver.task_type
+        raise ValueError(f"TF_CONFIG makes this task an {role!r}, but `train` runs only on the chief and the workers.")
     tf.get_logger().setLevel("ERROR")
     tf.function(lambda: tf.zeros(()) + 1, jit_compile=True, autograph=False)()
 
@@ -36,15 +38,9 @@ def read_data(arguments: Namespace, paths: list[str]) -> Files:
     return read(paths, label, weight, arguments.names, arguments.format, arguments.field_map, arguments.encoding)
 
 
-def open_model(path: str) -> tuple[CTRModel, dict[str, Any]]:
-    """The model that `train` wrote, and its metrics.json if there is one."""
-    if not Path(path).is_dir():
-        return load_model(path), {}
-    facts = Path(path, "metrics.json")
-    try:
-        return load_model(Path(path, "model.keras")), json.loads(facts.read_bytes()) if facts.exists() else {}
-    except json.JSONDecodeError as error:
-        raise ValueError(f"{facts} is not JSON: {error}") from None
+def require_no_input(output: str, arguments: Namespace, data: Files) -> None:
+    field_map = [arguments.field_map] if arguments.field_map else []
+    atomic.require_no_input(output, [*data.paths, *field_map, *folder.parts(arguments.model)])
 
 
 def training_options(arguments: Namespace) -> dict[str, Any]:

@@ -12,19 +12,22 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr._system import atomic
-from keras_ctr.cli.options import open_model, read_data
+from keras_ctr.cli import folder
+from keras_ctr.cli.options import read_data, require_no_input
 from keras_ctr.fields import tokens as spelling
 
 _FORMULA = r"^[=+\-@\t\r]"
 
 
 def run(arguments: Namespace) -> None:
-    model, _ = open_model(arguments.model)
-    table = model.encoder.table(read_data(arguments, arguments.data))
+    model, _ = folder.read(arguments.model)
+    data = read_data(arguments, arguments.data)
+    table = model.encoder.table(data)
     if "probability" in arguments.keep:
         raise ValueError("--keep cannot copy a column named 'probability': the output has its own.")
-    if arguments.out and Path(arguments.out).resolve() in {path.resolve() for path in table.paths}:  # type: ignore[attr-defined]
-        raise ValueError(f"--out {arguments.out} is one of the input files.")
+    if arguments.out:
+        require_no_input(arguments.out, arguments, data)
+        atomic.require_ours(arguments.out, _holds_scores, "file of scores")
 
     def score(chunk: pd.DataFrame) -> pd.DataFrame:
         logits = model.predict_logits(model.encoder.encode(chunk), calibrated=True)
@@ -40,6 +43,10 @@ def run(arguments: Namespace) -> None:
             )
         for index, scored in enumerate(table.map(score, model.encoder.columns_in(table) + arguments.keep, "Scoring")):
             scored.to_csv(output, header=not index, index=False, lineterminator="\n")
+
+
+def _holds_scores(file: Path) -> bool:
+    return atomic.opening(file).splitlines()[0].split(b",")[-1] == b"probability"
 
 
 def _inert(column: pd.Series) -> pd.Series:

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import tempfile
+import warnings
 from argparse import Namespace
-from pathlib import Path
 
 import numpy as np
 
 from keras_ctr import refresh
 from keras_ctr._system import atomic
-from keras_ctr.cli.options import open_model, read_data, training_options
+from keras_ctr.cli import folder
+from keras_ctr.cli.options import read_data, training_options
 from keras_ctr.engine import distribute
 from keras_ctr.estimator import CTRClassifier
-from keras_ctr.serving import saved_model
 
 
 def run(arguments: Namespace) -> None:
-    out, chief = Path(arguments.out), distribute.is_chief(arguments.strategy)
-    if chief:  # found out now, and not after the training
-        out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()
-        saved_model.require_replaceable(out / "saved_model")
+    out, chief = atomic.local(arguments.out), distribute.is_chief(arguments.strategy)
+    if chief:
+        folder.prepare(out)
     with arguments.strategy.scope():
-        earlier, facts = open_model(arguments.update_from) if arguments.update_from else (None, {})
+        earlier, facts = folder.read(arguments.update_from) if arguments.update_from else (None, {})
         arguments.label = arguments.label or facts.get("label")
         data = read_data(arguments, arguments.data)
         validation = arguments.validation and read_data(arguments, arguments.validation)
@@ -32,6 +29,12 @@ def run(arguments: Namespace) -> None:
         if earlier is not None:
             if arguments.model or arguments.field or arguments.ignore or arguments.training_only:
                 raise ValueError("--update-from keeps the model and its fields, so they cannot be chosen as well.")
+            if "negative_sample_rate" not in facts and arguments.negative_sample_rate is None:
+                warnings.warn(
+                    f"{arguments.update_from} does not say whether its negatives were sampled. If they were, pass "
+                    "--negative-sample-rate.",
+                    stacklevel=1,
+                )
             classifier.model_, classifier.classes_ = earlier, np.array(facts.get("classes", [0, 1]))
             facts = {"unseen": refresh.unseen(earlier, data).to_dict()}
         classifier.partial_fit(data, validation_data=validation)
@@ -39,9 +42,6 @@ def run(arguments: Namespace) -> None:
         return
     facts |= classifier.validation_metrics_ | {"model": classifier.model_.name, "rows": len(data), "label": data.label}
     facts |= {"classes": classifier.classes_.tolist(), "negative_sample_rate": classifier.negative_sample_rate}
-    with atomic.replacing(out / "model.keras") as model, atomic.replacing(out / "metrics.json") as metrics:
-        classifier.model_.save(model)
-        saved_model.write_json(metrics, facts | {"choices": getattr(classifier, "choices_", {})})
-        classifier.model_.export(out / "saved_model")
+    folder.write(out, classifier.model_, facts | {"choices": getattr(classifier, "choices_", {})})
     scores = ", ".join(f"{name} {value:.4f}" for name, value in classifier.validation_metrics_.items())
     print(f"\n{classifier.model_.encoder!r}\n\nValidation: {scores or 'none, as there are too few rows'}\nWrote {out}")

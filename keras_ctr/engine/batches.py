@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -34,6 +35,12 @@ def with_checked_labels(batches: Any, task: Task) -> Any:
     return batches.map(tf.autograph.experimental.do_not_convert(check))
 
 
+def count(batches: Any) -> float:
+    """How many batches there are; infinite if that is not known."""
+    known = int(batches.cardinality()) if isinstance(batches, tf.data.Dataset) else -1
+    return known if known >= 0 else math.inf
+
+
 def default_batch_size(rows: int) -> int:
     """About eighty steps an epoch, as a power of two from 32 to 4,096."""
     return int(2 ** np.clip(np.round(np.log2(max(rows, 1) / 80)), 5, 12))
@@ -50,13 +57,11 @@ def for_training(model: Any, rows: Rows, size: int | None, shuffle: bool, steps:
             raise ValueError("The workers have different vocabularies. Fit the encoder on the same rows in each.")
         batches, epoch = distribute.training_batches(strategy, rows, size, seed)
         return batches, steps or epoch
-    if steps:
-        return rows.dataset(size, seed, endless=True).prefetch(_PREFETCHED), steps
-    batches = rows.dataset(size, seed)
-    if model.steps_per_execution == 1:
-        # One endless stream is shuffled ahead, and spares each epoch the making of a new iterator.
-        return batches.repeat().prefetch(_PREFETCHED), len(batches)
-    return batches.prefetch(_PREFETCHED), None
+    if not steps:
+        return rows.dataset(size, seed).prefetch(_PREFETCHED), None
+    # The stream ends after about one pass, since tools such as MLflow read it all. Keras then starts it anew.
+    epochs = math.ceil(len(rows) / size / steps)
+    return rows.dataset(size, seed, endless=True).take(epochs * steps).prefetch(_PREFETCHED), steps
 
 
 def for_evaluation(model: Any, rows: Rows, size: int | None) -> tuple[Any, int | None]:

@@ -13,7 +13,14 @@ import tensorflow as tf
 from keras_ctr.data.rows import Rows
 
 
+def is_trainer(strategy: tf.distribute.Strategy) -> bool:
+    """Whether this process takes part in training, which an "evaluator" in TF_CONFIG does not."""
+    return getattr(strategy.cluster_resolver, "task_type", None) in (None, "chief", "worker")
+
+
 def is_chief(strategy: tf.distribute.Strategy) -> bool:
+    if not is_trainer(strategy):
+        return False
     return bool(strategy.extended.should_checkpoint) if workers(strategy) > 1 else True
 
 

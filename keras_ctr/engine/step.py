@@ -38,7 +38,7 @@ class SparseStep:
         self.step = self._step
         if self.use_xla:
             self.step = tf.function(functools.partial(self._step), jit_compile=True, autograph=False)
-            self.scratch = tf.Variable(tf.zeros(self.table.shape[:1], tf.int32), trainable=False)
+            self.scratch = kernels.scratch_for(self.table)
 
     def __call__(self, data: Any) -> dict[str, tf.Tensor]:
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)

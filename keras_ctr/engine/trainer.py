@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr._system import memory
+from keras_ctr._system import memory, process
 from keras_ctr._system.quiet import quietly
 from keras_ctr.data.encoding import encode
 from keras_ctr.encoder import FieldEncoder
@@ -34,6 +34,7 @@ def settled(method: Method) -> Method:
 
     @functools.wraps(method)
     def call(model: Trainer, *args: Any, **kwargs: Any) -> Any:
+        process.require_unforked()
         model.settle()
         try:
             return method(model, *args, **kwargs)
@@ -60,16 +61,42 @@ class Trainer(compat.Model):
         """Called by `fit` with the mean label of its rows."""
 
     @settled
-    def compile(self, optimizer: Any = None, loss: Any = "auto", *args: Any, **kwargs: Any) -> None:
+    def compile(self, *args: Any, **kwargs: Any) -> None:
         """As in Keras. Left out, the optimizer is `RowAdam`, the loss is log loss, and the metric is AUC."""
-        if not args and "metrics" not in kwargs:
-            kwargs.setdefault("weighted_metrics", self.task.metrics())
-        optimizer = optimizer or RowAdam(self.default_learning_rate)
-        super().compile(optimizer, self.task.loss if loss == "auto" else loss, *args, **kwargs)
+        options = dict(inspect.signature(super().compile).bind(*args, **kwargs).arguments)
+        options["optimizer"] = options.get("optimizer") or RowAdam(self.default_learning_rate)
+        options.setdefault("loss", self.task.loss)
+        if "metrics" not in options:
+            options.setdefault("weighted_metrics", self.task.metrics())
+        if self.distributed:  # the streams are endless, so a further step would count rows twice
+            options["steps_per_execution"] = 1
+        self._allows_xla = options.get("jit_compile") is not False
+        if isinstance(options["optimizer"], RowAdam):
+            options["optimizer"].use_xla = self._allows_xla
+        self.parts.lookup.table.row_l2.applied_by = None
+        super().compile(**options)
+
+    def get_compile_config(self) -> dict[str, Any]:
+        # Keras saves what it made of `jit_compile="auto"`, which is False although our step is compiled.
+        config = super().get_compile_config()
+        return config and config | {"allows_xla": self._allows_xla}
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        self.compile(**keras.saving.deserialize_keras_object(config))
+        options = keras.saving.deserialize_keras_object(config)
+        options["jit_compile"] = "auto" if options.pop("allows_xla", True) else False
+        self.compile(**options)
         self.build_optimizer()
+
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        """Gives the table's L2 to optimizers other than `RowAdam`, also those of a model that holds this one."""
+        outputs = super().call(inputs, training=training, mask=mask)
+        table = self.parts.lookup.table
+        applied_by = table.row_l2.applied_by and table.row_l2.applied_by()
+        # The model's own `RowAdam` trains by `SparseStep`, so this call belongs to another optimizer.
+        if training and table.trainable and (applied_by is None or applied_by is self.optimizer):
+            penalty = table.row_l2.penalty(table)
+            self.parts.head.add_loss(penalty - tf.stop_gradient(penalty))  # the reported loss stays the plain one
+        return outputs
 
     @settled
     def fit(
@@ -91,7 +118,7 @@ class Trainer(compat.Model):
         if batches.is_batched(x):
             x = batches.with_checked_labels(x, self.task)
             kwargs |= {"y": y, "sample_weight": sample_weight, "validation_split": validation_split}
-            kwargs["class_weight"] = class_weight
+            kwargs["class_weight"] = self.task.class_weights(class_weight, None) if class_weight else None
         else:
             rows = encode(self.encoder, x, y, sample_weight, self.task)
             if validation_split and validation_data is None:
@@ -101,7 +128,7 @@ class Trainer(compat.Model):
             self._start_at(rows.mean_label)
             steps = kwargs.get("steps_per_epoch")
             x, kwargs["steps_per_epoch"] = batches.for_training(self, rows, batch_size, shuffle, steps)
-        self._plan(epochs * (kwargs.get("steps_per_epoch") or math.inf))
+        self._plan(epochs * (kwargs.get("steps_per_epoch") or batches.count(x)))
         if validation_data is not None:
             parts = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
             validation_data, count = self._scoring_batches(kwargs.pop("validation_batch_size", None), *parts)
@@ -167,7 +194,7 @@ class Trainer(compat.Model):
             self._sparse_step = None
             if isinstance(self.optimizer, RowAdam) and self.parts.lookup.table.trainable:
                 self.build_optimizer()
-                self._sparse_step = step.SparseStep(self, self.use_xla and not self._brief)
+                self._sparse_step = step.SparseStep(self, self.use_xla and self._allows_xla and not self._brief)
             super().make_train_function(force)
             self.train_function = memory.managed(self._adapted(self.train_function, self.train_step))
 
@@ -186,17 +213,6 @@ class Trainer(compat.Model):
 
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
         return (getattr(self, "_sparse_step", None) or super().train_step)(data)
-
-    def compute_loss(
-        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
-    ) -> tf.Tensor:
-        loss = super().compute_loss(x, y, y_pred, sample_weight, training)
-        if not training or isinstance(getattr(self.optimizer, "inner_optimizer", self.optimizer), RowAdam):
-            return loss
-        # Other optimizers get the table's L2 as a gradient. The reported loss stays the plain one.
-        table = self.parts.lookup.table
-        penalty = table.row_l2.penalty(table) / tf.distribute.get_strategy().num_replicas_in_sync
-        return loss + (penalty - tf.stop_gradient(penalty))
 
     def settle(self) -> None:
         """Applies the decay that `RowAdam` has put off. Call it only if a callback reads the table directly."""

@@ -79,8 +79,8 @@ class Form:
         """Spreads one flag for each field over the last axis of `rows`."""
         return flags
 
-    def pool(self, values: tf.Tensor, inputs: Inputs, field_bias: bool) -> tf.Tensor:
-        """From the table's `values` at `rows` to `(B, n, W)`."""
+    def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
+        """From the table's `values` at `rows` to `(B, n, W)`. `pair_weights` are for lists that `interact`."""
         return values
 
     def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:
@@ -123,7 +123,7 @@ class Positions(Form):
     def by_read(self, flags: np.ndarray) -> np.ndarray:
         return np.tile(flags, 2)
 
-    def pool(self, values: tf.Tensor, inputs: Inputs, field_bias: bool) -> tf.Tensor:
+    def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
         below, above = tf.split(values, 2, axis=1)
         share = (inputs[self.key] - tf.floor(inputs[self.key]))[..., None]
         return (1 - share) * below + share * above
@@ -148,15 +148,15 @@ class Bags(Form):
     def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
         return {self.key: values[0].ids, self.weights_key: values[0].weights}
 
-    def pool(self, values: tf.Tensor, inputs: Inputs, field_bias: bool) -> tf.Tensor:
+    def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
         weighted = values * inputs[self.weights_key][..., None]
         total = tf.reduce_sum(weighted, axis=1, keepdims=True)
-        if not (self.slots[0].interact and field_bias and values.shape[-1] > 1):
+        if pair_weights is None:
             return total
         # The pairs within a list are lost by pooling, so their FM term joins the field's weight.
         w, v = total[..., :1], total[..., 1:]
         squares = tf.square(v) - tf.reduce_sum(tf.square(weighted[..., 1:]), axis=1, keepdims=True)
-        return tf.concat([w + 0.5 * tf.reduce_sum(squares, axis=2, keepdims=True), v], axis=2)
+        return tf.concat([w + 0.5 * tf.reduce_sum(pair_weights * squares, axis=2, keepdims=True), v], axis=2)
 
     def place_of(self, field: int) -> dict[str, Any]:
         return {"input": self.key, "weights_input": self.weights_key}
@@ -182,7 +182,7 @@ class Mixture(Form):
     def rows(self, inputs: Inputs) -> tf.Tensor:
         return tf.range(self.size) + self.offsets
 
-    def pool(self, values: tf.Tensor, inputs: Inputs, field_bias: bool) -> tf.Tensor:
+    def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
         return tf.matmul(inputs[self.key], values)[:, None]
 
     def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:

@@ -106,8 +106,9 @@ class ListField(Field):
         tallies.of(self.vocabulary).add(*self.factorize(frame))
 
     def example(self) -> dict[str, Any]:
+        """A list starts with a blank, since TensorFlow Serving may pad it with its tensor's first element."""
         value = self.vocabulary.commonest()
-        cells = [value, "1" if value else ""] if self.from_text else [[value], [1.0]]
+        cells = [value, "1" if value else ""] if self.from_text else [["", value], [0.0, 1.0]]
         return dict(zip(self.inputs, cells, strict=False))
 
     def prepare(self, sample: pd.DataFrame) -> None:
@@ -158,29 +159,48 @@ class ListField(Field):
         lookups.append(lookup)
 
         def serve(inputs: Mapping[str, tf.Tensor]) -> Bag:
-            tokens = self._padded(inputs[self.name])
-            real = ~tf.strings.regex_full_match(tokens, " *")
-            real &= tf.cumsum(tf.cast(real, tf.int32), axis=1, reverse=self.keeps_last) <= self.max_length
-            weights = tf.cast(real, tf.float64) if self.weights is None else self._serve_weights(inputs, real)
+            # The items stay in one flat list until they are cut, so one long cell costs the others nothing.
+            items = self._serve_items(inputs[self.name])
+            kept = self._serve_cut(items)
+            weights = (
+                tf.ones_like(kept, tf.float64) if self.weights is None else self._serve_weights(inputs, items, kept)
+            )
+            rows, count = tf.gather(items.value_rowids(), kept), items.nrows()
             if self.pooling == "mean":
-                weights = tf.math.divide_no_nan(weights, tf.reduce_sum(tf.abs(weights), axis=1, keepdims=True))
-            ids = tf.reshape(lookup([tf.reshape(tokens, [-1])]), tf.shape(tokens))
-            empty = tf.cast(~tf.reduce_any(real, axis=1, keepdims=True), tf.float64)
-            ids = tf.pad(ids, [[0, 0], [0, 1]], constant_values=self.vocabulary.missing_id)
-            return Bag(ids, tf.cast(tf.concat([weights, empty], axis=1), tf.float32))
+                totals = tf.math.unsorted_segment_sum(tf.abs(weights), rows, count)
+                weights = tf.math.divide_no_nan(weights, tf.gather(totals, rows))
+            ids = lookup([tf.gather(items.flat_values, kept)])[0]
+            ragged = tf.RaggedTensor.from_value_rowids(ids, rows, count, validate=False)
+            empty = tf.cast(tf.equal(ragged.row_lengths(), 0), tf.float64)[:, None]
+            ids = tf.pad(ragged.to_tensor(), [[0, 0], [0, 1]], constant_values=self.vocabulary.missing_id)
+            weights = tf.concat([ragged.with_values(weights).to_tensor(), empty], axis=1)
+            return Bag(ids, tf.cast(weights, tf.float32))
 
         return serve
 
-    def _padded(self, cells: tf.Tensor) -> tf.Tensor:
-        return tf.strings.split(cells, self.separator).to_tensor("") if self.from_text else cells
+    def _serve_items(self, cells: tf.Tensor) -> tf.RaggedTensor:
+        return tf.strings.split(cells, self.separator) if self.from_text else tf.RaggedTensor.from_tensor(cells)
 
-    def _serve_weights(self, inputs: Mapping[str, tf.Tensor], real: tf.Tensor) -> tf.Tensor:
-        weights = self._padded(inputs[str(self.weights)])
+    def _serve_cut(self, items: tf.RaggedTensor) -> tf.Tensor:
+        """The positions of the items that count."""
+        real = tf.where(tf.not_equal(items.flat_values, ""))[:, 0]
+        real = tf.boolean_mask(real, ~tf.strings.regex_full_match(tf.gather(items.flat_values, real), " *"))
+        rows = tf.gather(items.value_rowids(), real)
+        places = tf.range(tf.size(rows, tf.int64))
+        if self.keeps_last:
+            places = tf.searchsorted(rows, rows, "right", tf.int64) - 1 - places
+        else:
+            places -= tf.searchsorted(rows, rows, "left", tf.int64)
+        return tf.boolean_mask(real, places < self.max_length)
+
+    def _serve_weights(self, inputs: Mapping[str, tf.Tensor], items: tf.RaggedTensor, kept: tf.Tensor) -> tf.Tensor:
+        cells = self._serve_items(inputs[str(self.weights)])
+        message = f"Column {self.weights!r} must hold one finite weight for each value of {self.name!r}."
+        with tf.control_dependencies([tf.debugging.assert_equal(cells.row_splits, items.row_splits, message)]):
+            weights = tf.gather(cells.flat_values, kept)
         if self.from_text:
             weights = spelling.to_number_tensor(tf.strings.strip(weights))
-        message = f"Column {self.weights!r} must hold one finite weight for each value of {self.name!r}."
-        with tf.control_dependencies([tf.debugging.assert_equal(tf.shape(weights), tf.shape(real), message)]):
-            return tf.debugging.check_numerics(tf.where(real, weights, tf.zeros_like(weights)), message)
+        return tf.debugging.check_numerics(weights, message)
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)

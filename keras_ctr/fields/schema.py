@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import json
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from keras_ctr.fields.base import KINDS, Field
 
@@ -68,11 +70,14 @@ def link(fields: list[Field]) -> list[Field]:
     return fields
 
 
-def same_rows(first: Field, second: Field) -> bool:
-    """Whether each row stands for the same values in both fields."""
-    if (type(first), first.size) != (type(second), second.size):
-        return False
-    return all(
-        ours.equals(theirs) if isinstance(ours, pa.Array) else np.array_equal(ours, theirs)
-        for ours, theirs in zip(first.meaning(), second.meaning(), strict=True)
-    )
+def digest(field: Field) -> int:
+    """A number that is equal for two fields if each row stands for the same values in both."""
+    hashed = hashlib.sha256(json.dumps([field.kind, field.name, field.size]).encode())
+    for array in field.meaning():
+        if isinstance(array, pa.Array):
+            lengths = pc.binary_length(array).to_numpy().astype(np.int64)
+            hashed.update(lengths)
+            hashed.update(memoryview(pa.concat_arrays([array]).buffers()[2] or b"")[: lengths.sum()])
+        else:
+            hashed.update(np.asarray(array, np.float64).tobytes())
+    return int.from_bytes(hashed.digest()[:7], "big")

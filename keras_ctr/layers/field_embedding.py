@@ -13,6 +13,7 @@ from keras_ctr.engine import compat
 from keras_ctr.fields.forms import Bags, Form, Inputs, Slot
 from keras_ctr.fields.layout import Layout
 from keras_ctr.layers.dropout import uniform
+from keras_ctr.layers.later_weights import with_later_weights
 from keras_ctr.optimizers.kernels import RowL2
 
 
@@ -29,10 +30,13 @@ class FieldEmbedding(keras.layers.Layer):
         embedding_dim: K.
         field_bias: Whether the table holds `w`. Without it, `w` is zero.
         unknown_rate: The share of each field's values that training replaces with id 0, so that the row for
-            unseen values gets trained. One number, or one for each field.
+            unseen values gets trained. One number, or one for each field. Hidden values tend to come together, as
+            a new user and a new item do.
         stddev: Of the normal distribution that vectors start from. Weights start at zero.
         return_histories: Whether to add a third result: `(vectors, weights)` for each `Sequence` field, of shapes
             `(B, L, K)` and `(B, L)`, where a weight of 0 marks padding.
+        field_aware: Whether a vector is made of one part for each field, as in FFM. The values of one list then pair
+            by their own field's part.
 
     Attributes:
         table: `(rows, 1 + K)`, with `w` in the first column; `(rows, K)` without `field_bias`.
@@ -52,6 +56,7 @@ class FieldEmbedding(keras.layers.Layer):
         unknown_rate: float | Sequence[float] = 0.0,
         stddev: float = 0.01,
         return_histories: bool = False,
+        field_aware: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
@@ -74,7 +79,28 @@ class FieldEmbedding(keras.layers.Layer):
             for name in ("trained", "pretrained")
         )
         self.table.row_l2 = RowL2(self.l2, self.field_bias)
+        self.digests = fields.digests() if isinstance(fields, FieldEncoder) else None
+        self.own_pairs = None
+        if field_aware and any(slot.interact for slot in self.layout.slots):
+            self.own_pairs = self.add_weight((), "ones", trainable=False, name="own_pairs")
         self.built = True
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        if self.digests is not None:
+            store["digests"] = self.digests
+
+    def load_own_variables(self, store: Any) -> None:
+        saved = np.asarray(store["digests"]) if "digests" in store.keys() else None  # noqa: SIM118  (it is no dict)
+        if saved is not None and self.digests is not None and not np.array_equal(saved, self.digests):
+            names = [slot.name for slot in self.layout.slots]
+            odd = np.array(names)[saved != self.digests].tolist() if len(saved) == len(names) else names
+            raise ValueError(
+                f"The weights were trained with another vocabulary in the fields {odd}. Build the model on the "
+                "encoder that they were saved with, or save and load the whole model."
+            )
+        # Release 1 counted the pairs of a list by every field's vector.
+        super().load_own_variables(with_later_weights(store, {} if self.own_pairs is None else {"5": 0.0}))
 
     def _initial_table(self, shape: tuple[int, int], dtype: str) -> tf.Tensor:
         scales = self.stddev * (np.arange(shape[1]) >= self.field_bias).astype(np.float32)
@@ -99,13 +125,16 @@ class FieldEmbedding(keras.layers.Layer):
         if training:
             self.trained.assign(1.0)
         if training and self.unknown_rate.any():
-            # One draw for an example, shifted for each field, costs far less than a draw for each value.
-            draw = uniform([tf.shape(next(iter(inputs.values())))[0], 1], self.seed_generator)
-            shifted = draw + np.arange(len(slots), dtype=np.float32) / len(slots)
-            return self.layout.hide(inputs, shifted - tf.floor(shifted) < self.unknown_rate)
+            return self.layout.hide(inputs, self._draw_hidden(tf.shape(next(iter(inputs.values())))[0]))
         if not training and any(slot.training_only for slot in slots):
             return self.layout.hide(inputs, tf.constant([[slot.training_only for slot in slots]]))
         return inputs
+
+    def _draw_hidden(self, examples: tf.Tensor) -> tf.Tensor:
+        """`(B, F)`. Only some examples are "new", and each of those loses up to a third of its values."""
+        new_share = min(3 * float(self.unknown_rate.max()), 1.0)
+        draws = uniform([examples, 1 + len(self.layout.slots)], self.seed_generator)
+        return (draws[:, :1] < new_share) & (draws[:, 1:] < self.unknown_rate / new_share)
 
     def rows(self, inputs: Inputs) -> list[tf.Tensor]:
         """The table rows that prepared inputs read, form by form."""
@@ -116,7 +145,7 @@ class FieldEmbedding(keras.layers.Layer):
         blocks = dict(zip(self.layout.forms, values, strict=True))
         if training:
             blocks = {form: self._hold_frozen(form, block) for form, block in blocks.items()}
-        pooled = [form.pool(block, inputs, bool(self.field_bias)) for form, block in blocks.items()]
+        pooled = [form.pool(block, inputs, self._pair_weights(form)) for form, block in blocks.items()]
         joined = tf.ensure_shape(self.layout.join(pooled), [None, len(self.layout.slots), self.table.shape[1]])
         joined = tf.cast(joined, self.compute_dtype)
         w = joined[..., :1] if self.field_bias else tf.zeros_like(joined[..., :1])
@@ -124,6 +153,16 @@ class FieldEmbedding(keras.layers.Layer):
         if not self.return_histories:
             return w, v
         return w, v, [(blocks[form][..., self.field_bias :], inputs[form.weights_key]) for form in self._histories()]
+
+    def _pair_weights(self, form: Form) -> Any:
+        """How much each number of a vector counts in the pairs within a list; `None` if they have no place to go."""
+        if not (form.slots[0].interact and self.field_bias and self.embedding_dim):
+            return None
+        if self.own_pairs is None:
+            return 1.0
+        fields = len(self.layout.slots)
+        own = np.repeat(np.arange(fields) == form.fields[0], self.embedding_dim // fields)
+        return tf.where(own, 1.0, 1 - self.own_pairs.value)
 
     def _histories(self) -> list[Bags]:
         return [form for form in self.layout.forms if isinstance(form, Bags) and form.slots[0].shares is not None]
@@ -154,6 +193,7 @@ class FieldEmbedding(keras.layers.Layer):
             "unknown_rate": self.unknown_rate.tolist(),
             "stddev": self.stddev,
             "return_histories": self.return_histories,
+            "field_aware": self.own_pairs is not None,
         }
 
 

@@ -17,6 +17,7 @@ class AFM(CTRModel):
     Other arguments are those of `CTRModel`.
     """
 
+    pairs_fields = True
     default_learning_rate = 1e-2
 
     def __init__(

@@ -54,5 +54,5 @@ class Arguments:
         parameters = inspect.signature(model_class.__init__).parameters
         left_out = {name for name in SETTINGS if name not in parameters}
         left_out |= {p.name for p in parameters.values() if p.kind is p.VAR_KEYWORD}
-        settings = {name: named[name] for name in SETTINGS}
+        settings = {name: named[name] for name in SETTINGS} | {"follows_labels": False}
         return cls([], {name: value for name, value in named.items() if name not in left_out}, settings)

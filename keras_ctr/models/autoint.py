@@ -18,6 +18,7 @@ class AutoInt(CTRModel):
     Other arguments are those of `CTRModel`.
     """
 
+    pairs_fields = True
     use_xla = False  # its many small matrix products are slower there
 
     def __init__(

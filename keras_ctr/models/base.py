@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr._system import atomic, memory
+from keras_ctr._system import atomic, memory, process
 from keras_ctr._system.quiet import quietly
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine import distribute
@@ -26,6 +28,7 @@ from keras_ctr.tasks import Binary
 _L2_NAMES = ("linear_l2", "l2", "frequency_l2")  # in the order of `L2`
 # Outside training a `training_only` field is always unknown, so that row needs more examples than other fields'.
 _WITHHELD_UNKNOWN_RATE = 0.1
+_UNZIPPED_FILES = ("config.json", "metadata.json", "model.weights.h5")
 
 
 class CTRModel(Trainer):
@@ -51,6 +54,10 @@ class CTRModel(Trainer):
         stddev: As in `FieldEmbedding`.
     """
 
+    pairs_fields = False  # whether the architecture's own part works on pairs of fields, and is idle with one
+    # What an estimator knew of the labels. They are saved with the model, for training it further.
+    classes: Any = None
+    negative_sample_rate: float | None = None
     _arguments: Arguments
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -83,18 +90,33 @@ class CTRModel(Trainer):
     ) -> None:
         if not isinstance(encoder, FieldEncoder):
             raise TypeError(f"`encoder` must be a fitted kc.FieldEncoder. Received: {type(encoder).__name__}")
+        if not isinstance(embedding_dim, int | np.integer):
+            raise ValueError(
+                f"`embedding_dim` must be one whole number, since all fields share a table. Received: {embedding_dim!r}"
+            )
+        process.require_unforked()
         encoder = encoder.copy()
         layout = encoder.layout
+        if self.pairs_fields and [slot.form for slot in layout.slots] == ["bag"]:
+            warnings.warn(
+                f"{type(self).__name__} models pairs of fields, but its only field is the list "
+                f"{layout.slots[0].name!r}, so it learns no more of them than an FM. Give the entries fields, as "
+                "`field_map=` does for libFM files.",
+                stacklevel=3,
+            )
         withheld = np.array([slot.training_only for slot in layout.slots])
         if withheld.any():
             unknown_rate = np.maximum(unknown_rate, _WITHHELD_UNKNOWN_RATE * withheld).tolist()
         settings = dict(zip(_L2_NAMES, (linear_l2, l2, frequency_l2), strict=True))
         settings |= {"unknown_rate": np.float32(unknown_rate).tolist(), "embedding_dropout": embedding_dropout}
+        settings["follows_labels"] = frequency_l2 is None  # until the first `fit` has seen their mean
         settings = self._arguments.settings = settings | self._arguments.settings  # a saved model brings its own
 
         task = Binary()
         width = embedding_dim * (len(layout.slots) if field_aware else 1)
-        lookup = FieldEmbedding(encoder, width, field_bias, settings["unknown_rate"], stddev, return_histories)
+        lookup = FieldEmbedding(
+            encoder, width, field_bias, settings["unknown_rate"], stddev, return_histories, field_aware
+        )
         inputs = layout.inputs()
         looked_up = lookup(inputs)
         network = _network(logit, looked_up, settings["embedding_dropout"])
@@ -108,22 +130,20 @@ class CTRModel(Trainer):
         self.encoder, self.embedding_dim = encoder, embedding_dim
         self.task, self.parts = task, Parts(lookup, network, head)
         self.distributed = tf.distribute.has_strategy()
-        given = [settings[name] for name in _L2_NAMES]
-        self.regularize(L2.default(encoder).overridden(*given))
-        self._follows_labels = given[-1] is None
+        self.regularize(L2.default(encoder).overridden(*(settings[name] for name in _L2_NAMES)), chosen=False)
         self.default_learning_rate = learning_rate or self.default_learning_rate
         self.compile()
         memory.release()
 
     @settled
-    def regularize(self, penalty: L2) -> None:
-        """Sets the table's L2, for all but its frozen vectors."""
+    def regularize(self, penalty: L2, chosen: bool = True) -> None:
+        """Sets the table's L2, for all but its frozen vectors. The first `fit` leaves a `chosen` one as it is."""
         lookup = self.parts.lookup
         strengths = penalty.strengths(self.encoder)
         for field in np.flatnonzero(lookup.frozen.numpy()):
             strengths[lookup.layout.span(field), 1] = 0
         lookup.l2.assign(strengths)
-        self._follows_labels = False
+        self._arguments.settings["follows_labels"] &= not chosen
         self._arguments.settings.update(zip(_L2_NAMES, map(float, penalty), strict=True))
 
     @property
@@ -141,7 +161,7 @@ class CTRModel(Trainer):
             return
         mean_label = distribute.gather(self.distribute_strategy, [mean_label]).mean()
         self.task.require_variety(mean_label)
-        if self._follows_labels:
+        if self._arguments.settings["follows_labels"]:
             suited = L2.default(self.encoder, self.task.variance(mean_label))
             self.regularize(self.penalty._replace(frequency=suited.frequency))
         if not lookup.pretrained.numpy():
@@ -151,8 +171,21 @@ class CTRModel(Trainer):
         """As in Keras, but an earlier local file stays intact unless the new one is written whole."""
         if not overwrite or "://" in str(filepath) or not isinstance(filepath, str | os.PathLike):
             return super().save(filepath, overwrite, **kwargs)
+        if kwargs.get("zipped") is False and any(Path(filepath, name).exists() for name in _UNZIPPED_FILES):
+            atomic.require_ours(filepath, _is_unzipped_model, "saved model, but has a file of the same name")
         with atomic.replacing(filepath) as draft:
             return super().save(draft, **kwargs)
+
+    def load_weights(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
+        """As in Keras, but weights of another vocabulary are refused, and a failure leaves the model as it was."""
+        self.build_optimizer()
+        variables = self.weights + (self.optimizer.variables if self.optimizer else [])
+        before = self.read_variables(variables)
+        try:
+            super().load_weights(filepath, *args, **kwargs)
+        except Exception:
+            self.write_variables(variables, before)
+            raise
 
     @settled
     def export(self, filepath: Any, format: str = "tf_saved_model", verbose: Any = None) -> None:
@@ -165,7 +198,8 @@ class CTRModel(Trainer):
 
     def _architecture(self) -> dict[str, Any]:
         frozen = [index for index, layer in enumerate(self.layers) if not layer.trainable]
-        return self._arguments.get_config() | {"name": self.name, "frozen": frozen}
+        labels = {"classes": self.classes and list(self.classes), "negative_sample_rate": self.negative_sample_rate}
+        return self._arguments.get_config() | {"name": self.name, "frozen": frozen, "labels": labels}
 
     @classmethod
     def _from_architecture(cls, encoder: FieldEncoder, config: dict[str, Any]) -> CTRModel:
@@ -174,6 +208,8 @@ class CTRModel(Trainer):
         model._arguments.settings = saved.settings
         cls.__init__(model, encoder, *saved.positional, **saved.named)
         model.name = config["name"]
+        labels = config.get("labels", {})
+        model.classes, model.negative_sample_rate = labels.get("classes"), labels.get("negative_sample_rate")
         for index in config["frozen"]:
             model.layers[index].trainable = False
         return model
@@ -186,6 +222,10 @@ class CTRModel(Trainer):
         model = cls._from_architecture(FieldEncoder.from_config(config["encoder"]), config)
         model.optimizer, model.compiled = None, False  # Keras compiles it as it was saved, unless told not to
         return model
+
+
+def _is_unzipped_model(folder: Path) -> bool:
+    return b"keras_version" in atomic.opening(folder / "metadata.json")
 
 
 def _network(logit: Callable[..., keras.KerasTensor], looked_up: Any, embedding_dropout: float) -> keras.Model:

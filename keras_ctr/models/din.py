@@ -15,6 +15,7 @@ class DIN(CTRModel):
         logit = MLP(v_1, …, v_F),  where a history's vector is  Σ_l a(e_l, c) e_l
 
     Each `Sequence` field is pooled by `TargetAttention`, for the candidate `c` in the field whose rows it shares.
+    As in the paper, that is a sum, whatever the field's `pooling`.
     With no such field, this is `DNN` with Dice. Other arguments are those of `CTRModel`.
     """
 
@@ -34,7 +35,8 @@ class DIN(CTRModel):
             sequences = [field for field in encoder.fields_ if isinstance(field, fields.Sequence)]
             for field, (history, weights) in zip(sequences, histories, strict=True):
                 candidate = vectors[encoder.index(field.shares)]
-                vectors[encoder.index(field.name)] = TargetAttention(attention_units)([candidate, history, weights])
+                attention = TargetAttention(attention_units, undo_mean=field.pooling == "mean")
+                vectors[encoder.index(field.name)] = attention([candidate, history, weights])
             return to_logit(mlp(ops.stack(vectors, axis=1), hidden_units, activation, dropout, batch_norm))
 
         super().__init__(encoder, logit, embedding_dim, field_bias=False, return_histories=True, **kwargs)

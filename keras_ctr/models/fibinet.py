@@ -17,6 +17,8 @@ class FiBiNET(CTRModel):
     Other arguments are those of `CTRModel`.
     """
 
+    pairs_fields = True
+
     def __init__(
         self,
         encoder: FieldEncoder,

@@ -16,6 +16,7 @@ class FwFM(CTRModel):
     `strength_initializer="glorot_normal"` does better. Other arguments are those of `CTRModel`.
     """
 
+    pairs_fields = True
     default_learning_rate = 1e-2
 
     def __init__(

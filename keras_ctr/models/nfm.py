@@ -18,6 +18,8 @@ class NFM(CTRModel):
     Other arguments are those of `CTRModel`.
     """
 
+    pairs_fields = True
+
     def __init__(
         self,
         encoder: FieldEncoder,

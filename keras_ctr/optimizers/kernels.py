@@ -27,7 +27,7 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(table: TableState, *arguments: Any) -> Any:
-        return (function if in_xla() or is_small(table.values) else alone)(table, *arguments)
+        return (function if in_xla() or is_small(table.values) or not table.use_xla else alone)(table, *arguments)
 
     return call
 
@@ -38,6 +38,7 @@ class RowL2:
 
     strengths: keras.Variable
     split: int
+    applied_by: Any = None  # a weak reference to the `RowAdam` that was last built on the table
 
     def penalty(self, table: keras.Variable) -> tf.Tensor:
         """The term that other optimizers need in the loss, to the same effect."""
@@ -74,6 +75,11 @@ class DistinctRows(tf.IndexedSlices):
         return cls(tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)), rows, count)
 
 
+def scratch_for(table: keras.Variable) -> tf.Variable:
+    """For `unique`. It is not int32, because TensorFlow keeps such variables on the host, out of a GPU's reach."""
+    return tf.Variable(tf.zeros(table.shape[:1], tf.uint32), trainable=False)
+
+
 def unique(rows: tf.Tensor, most: tf.Tensor, scratch: tf.Variable) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """`tf.unique` for XLA, and three times as fast.
 
@@ -81,9 +87,9 @@ def unique(rows: tf.Tensor, most: tf.Tensor, scratch: tf.Variable) -> tuple[tf.T
     Every occurrence writes its position into `scratch`, a cell for each table row. The one that stays stands for all.
     """
     positions = tf.range(tf.size(rows))
-    winners = tf.tensor_scatter_nd_update(scratch, rows[:, None], positions)
-    scratch.assign(winners)
-    winners = tf.gather(winners, rows)
+    cells = tf.tensor_scatter_nd_update(scratch, rows[:, None], tf.bitcast(positions, scratch.dtype))
+    scratch.assign(cells)
+    winners = tf.bitcast(tf.gather(cells, rows), tf.int32)
     ranks = tf.cumsum(tf.cast(tf.equal(winners, positions), tf.int32))
     places = tf.gather(ranks, winners) - 1
     room = tf.zeros([most], tf.int32)
@@ -107,6 +113,7 @@ class TableState(NamedTuple):
     clock: tf.Tensor
     settled_at: tf.Tensor
     epsilon: tf.Tensor
+    use_xla: bool
 
     def take(self, rows: tf.Tensor) -> TableState:
         return self._replace(**{name: tf.gather(getattr(self, name), rows) for name in self._fields[:3]})

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import dataclasses
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,12 @@ class _Trained:
 
     variable: keras.Variable
     slots: list[keras.Variable]
+
+
+def _dense(gradient: Any, variable: keras.Variable) -> Any:
+    if not isinstance(gradient, tf.IndexedSlices):
+        return gradient
+    return tf.math.unsorted_segment_sum(gradient.values, gradient.indices, variable.shape[0])
 
 
 @keras.saving.register_keras_serializable("keras_ctr")
@@ -48,8 +55,8 @@ class RowAdam(compat.Optimizer):
         beta_1: The decay of the mean gradient, for ordinary weights.
         beta_2: The decay of the mean squared gradient.
         epsilon: ε.
-        **kwargs: As for any Keras optimizer. Clipping stays sparse; `weight_decay`, `use_ema` and
-            `gradient_accumulation_steps` visit the whole table at every step.
+        **kwargs: As for any Keras optimizer. Clipping stays sparse; `weight_decay`, `use_ema`, `loss_scale_factor`
+            and `gradient_accumulation_steps` visit the whole table at every step.
     """
 
     def __init__(
@@ -63,6 +70,7 @@ class RowAdam(compat.Optimizer):
     ) -> None:
         super().__init__(learning_rate=learning_rate, name=name, **kwargs)
         self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
+        self.use_xla = True  # for a large table, which is otherwise copied at every step
         self._strategy = tf.distribute.get_strategy()
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
@@ -79,6 +87,7 @@ class RowAdam(compat.Optimizer):
     def _add_slots(self, variable: keras.Variable) -> list[keras.Variable]:
         if not hasattr(variable, "row_l2"):
             return [self.add_variable_from_reference(variable, name) for name in ("mean", "square")]
+        variable.row_l2.applied_by = weakref.ref(self)
         row = [kernels.INITIAL_SQUARE] * 2 + [0.0, 0.0]
         return [self.add_variable((variable.shape[0], len(row)), lambda shape, dtype: tf.broadcast_to(row, shape))]
 
@@ -86,7 +95,7 @@ class RowAdam(compat.Optimizer):
         (state,) = self._trained[self.index_of(table)].slots
         values, state, strengths = (compat.local(each.value) for each in (table, state, table.row_l2.strengths))
         scalars = [tf.cast(scalar, tf.float32) for scalar in (self._clock.value, self._settled_at.value, self.epsilon)]
-        return TableState(values, state, strengths, table.row_l2.split, *scalars)
+        return TableState(values, state, strengths, table.row_l2.split, *scalars, self.use_xla)
 
     def current(self, table: keras.Variable, rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         """The values that the first `count` of `rows` have once they have caught up. Nothing is written."""
@@ -115,6 +124,9 @@ class RowAdam(compat.Optimizer):
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
         rate = tf.cast(self.learning_rate, tf.float64)
         steps_before = tf.identity(self.iterations)
+        if self.loss_scale_factor or self.gradient_accumulation_steps:  # Keras does arithmetic on the gradients
+            variables = trainable_variables or [trained.variable for trained in self._trained]
+            grads = [_dense(gradient, variable) for gradient, variable in zip(grads, variables, strict=True)]
         super().apply(grads, trainable_variables)
         if self.built:
             self._clock.assign_add(rate * tf.cast(self.iterations - steps_before, tf.float64))

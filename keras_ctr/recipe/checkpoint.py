@@ -6,7 +6,6 @@ import json
 import os
 import shutil
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ class Checkpoint:
     """A folder with one file for each trial. Without a folder it keeps nothing. Only the chief writes."""
 
     def __init__(self, folder: str | os.PathLike[str] | None) -> None:
-        self.folder, self.strategy = None if folder is None else Path(folder), tf.distribute.get_strategy()
+        self.folder, self.strategy = None if folder is None else atomic.local(folder), tf.distribute.get_strategy()
         self.writes = self.folder is not None and distribute.is_chief(self.strategy)
 
     def seed(self, fresh: int) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from keras_ctr._system import atomic
 from keras_ctr.reporting.scores import METRICS
 
 _TITLE = "Click model report"
@@ -55,6 +56,12 @@ def body(headline: str, tables: Mapping[str, pd.DataFrame], plot: Callable[[], A
     # The classes keep a notebook from typesetting values that hold dollar signs.
     introduction = f"<p>{html.escape(headline)}. Intervals are 95%, from a bootstrap.</p>"
     return f'<div class="tex2jax_ignore mathjax_ignore">{introduction}{"".join(sections)}</div>'
+
+
+def require_replaceable(path: atomic.PathLike) -> None:
+    atomic.require_ours(
+        path, lambda file: f"<title>{_TITLE}</title>".encode() in atomic.opening(file), "report of ours"
+    )
 
 
 def document(content: str) -> str:

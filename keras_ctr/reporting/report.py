@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,12 @@ def group_numbers(column: pd.Series) -> np.ndarray:
     return tokens.dictionary_encode().indices.to_numpy().astype(np.int64)[codes]
 
 
+def _quantile(draws: np.ndarray, levels: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN")
+        return np.nanquantile(draws, levels, axis=0)
+
+
 class Report:
     """What `kc.report` returns.
 
@@ -116,26 +122,59 @@ class Report:
         by_model = {name: dict(zip(models, self._scores[:, n].tolist(), strict=True)) for n, name in enumerate(METRICS)}
         self.metrics: dict[str, Any] = {name: values.get(None, values) for name, values in by_model.items()}
 
-    @functools.cached_property
-    def _draws(self) -> np.ndarray:
-        """`(resamples, models, metrics)`. All models are scored on the same resamples, which pairs them."""
+    def _resampled_weights(self) -> Iterator[np.ndarray]:
+        """The same at every call. All models are scored on the same resamples, which pairs them."""
         rng = np.random.default_rng(self._seed)
         units = np.arange(len(self._y)) if self._groups is None else np.unique(self._groups, return_inverse=True)[1]
-        draws = (self._weights * rng.poisson(size=units.max() + 1)[units] for _ in range(self._resamples))
-        return np.array([[scorer(weights) for scorer in self._scorers] for weights in draws])
+        return (self._weights * rng.poisson(size=units.max() + 1)[units] for _ in range(self._resamples))
+
+    @functools.cached_property
+    def _bootstrap(self) -> tuple[np.ndarray, np.ndarray]:
+        """The metrics, `(resamples, models, metrics)`, and how far the calibration bins moved in each resample."""
+        gaps = [scorer.gaps(self._weights) for scorer in self._scorers]
+        draws, moves = [], []
+        for weights in self._resampled_weights():
+            draws.append([scorer(weights) for scorer in self._scorers])
+            moves.append([np.abs(s.gaps(weights) - gap).sum() for s, gap in zip(self._scorers, gaps, strict=True)])
+        return np.array(draws), np.array(moves)
+
+    @property
+    def _draws(self) -> np.ndarray:
+        return self._bootstrap[0]
 
     def _estimates(self, values: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "All-NaN")
-            low, high = np.nanquantile(draws, [0.025, 0.975], axis=0)
-        frame = pd.DataFrame({"value": values, "low": low, "high": high}, pd.Index(METRICS, name="metric"))
+        low, high = _quantile(draws, [0.025, 0.975])
+        frame = pd.DataFrame({"value": values, "low": np.minimum(low, values), "high": np.maximum(high, values)})
+        frame.index = pd.Index(METRICS, name="metric")
         return frame.drop(index="gauc") if self._groups is None else frame
+
+    def _intervals_of(self, model: int) -> pd.DataFrame:
+        frame = self._estimates(self._scores[model], self._draws[:, model])
+        # Noise only adds to a sum of absolute gaps, so its resamples lie too high. The true sum falls short of the
+        # measured one by no more than the gaps move.
+        noise = _quantile(self._bootstrap[1][:, model], 0.975)
+        frame.loc["calibration_error", "low"] = np.maximum(frame["value"]["calibration_error"] - noise, 0)
+        return frame
 
     @property
     def intervals(self) -> pd.DataFrame:
         """Each metric's `value`, and the `low` and `high` end of its 95% interval. For several models, by model."""
-        frames = {name: self._estimates(self._scores[n], self._draws[:, n]) for n, name in enumerate(self._models)}
+        frames = {name: self._intervals_of(model) for model, name in enumerate(self._models)}
         return frames[None] if None in frames else pd.concat(frames, names=["model"])
+
+    def behind_best(self) -> pd.DataFrame:
+        """The best AUC minus each model's, with 95% intervals that allow for the best being the best of several.
+
+        As in Tukey's test, the intervals hold for all pairs of models at once.
+        """
+        column = METRICS.index("auc")
+        aucs, errors = self._scores[:, column], self._draws[..., column] - self._scores[:, column]
+        errors = errors[:, :, None] - errors[:, None, :]
+        spreads = np.sqrt(np.nanmean(errors**2, axis=0))
+        factor = _quantile((np.abs(errors) / np.maximum(spreads, 1e-12)).max(axis=(1, 2)), 0.95)
+        behind, margins = aucs.max() - aucs, factor * spreads[aucs.argmax()]
+        columns = {"behind": behind, "behind_low": behind - margins, "behind_high": behind + margins}
+        return pd.DataFrame(columns, pd.Index(list(self._models), name="model"))
 
     @property
     def differences(self) -> pd.DataFrame:
@@ -186,6 +225,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one HTML file, which needs no network."""
+        page.require_replaceable(path)
         with atomic.replacing(path) as draft:
             draft.write_text(page.document(self._repr_html_()), encoding="utf-8")
 

@@ -64,5 +64,9 @@ class Scorer:
             loss,
             _ratio(loss, entr(rate) + entr(1 - rate) if 0 < rate < 1 else 0),
             _ratio(weights @ self.p, clicks),
-            _ratio(np.abs(np.bincount(self.bins, weights * (self.p - self.y))).sum(), total),
+            float(np.abs(self.gaps(weights)).sum()),
         ]
+
+    def gaps(self, weights: np.ndarray) -> np.ndarray:
+        """For each calibration bin, predicted minus real clicks, as a share of all rows."""
+        return np.bincount(self.bins, weights * (self.p - self.y)) / (weights.sum() or np.nan)

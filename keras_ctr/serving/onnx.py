@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -22,6 +21,10 @@ def export(model: Trainer, path: str | os.PathLike[str]) -> None:
         import tf2onnx
     except ImportError as error:
         raise ImportError("Exporting to ONNX needs the extra `onnx` of keras_ctr.") from error
+    schema_path = atomic.local(path).with_suffix(".schema.json")
+    atomic.require_ours(
+        schema_path, lambda file: atomic.opening(file).startswith(b'{"format_version"'), "schema of ours"
+    )
     embedding = model.parts.lookup
     if (size := 4 * embedding.table.value.shape.num_elements()) > _LARGEST_TABLE:
         raise ValueError(f"The table takes {size:,} bytes; the limit for ONNX is {_LARGEST_TABLE:,}.")
@@ -34,7 +37,7 @@ def export(model: Trainer, path: str | os.PathLike[str]) -> None:
     converted, _ = tf2onnx.convert.from_function(probability, list(specs.values()), _OPSET)
     if foreign := {node.op_type for node in converted.graph.node} - _standard_operators():
         raise ValueError(f"Model {model.name!r} uses operations that ONNX lacks: {sorted(foreign)}.")
-    with atomic.replacing(path) as draft, atomic.replacing(Path(path).with_suffix(".schema.json")) as schema_draft:
+    with atomic.replacing(path) as draft, atomic.replacing(schema_path) as schema_draft:
         draft.write_bytes(converted.SerializeToString())
         schema_draft.write_text(json.dumps(_describe(model), ensure_ascii=False), encoding="utf-8")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import keyword
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -46,6 +47,13 @@ class EncoderServer(tf.Module):
         }
 
 
+class _Endpoint(tf.Module):
+    """A module that saves its lists of variables by these names, where `keras.layers.TFSMLayer` looks for them."""
+
+    variables: Any = None
+    trainable_variables: Any = None
+
+
 def _blank(rows: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
     """Stands in for a column that only training has."""
     return tf.zeros([rows, *(length or 1 for length in spec.shape[1:])], spec.dtype)
@@ -53,7 +61,7 @@ def _blank(rows: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
 
 def input_names(columns: Iterable[str]) -> dict[str, str]:
     """A name that TensorFlow accepts for each column: its own where possible, and different in any letter case."""
-    columns, names, taken = list(columns), {}, {"self"}
+    columns, names, taken = list(columns), {}, {"self", *map(str.lower, keyword.kwlist)}
     for column in sorted(columns, key=lambda column: not re.fullmatch("[a-z][a-z0-9_]*", column)):
         name = re.sub("[^A-Za-z0-9_]+", "_", column).strip("_")
         name = name if name[:1].isalpha() else f"column_{name or columns.index(column)}"
@@ -64,14 +72,16 @@ def input_names(columns: Iterable[str]) -> dict[str, str]:
     return {column: names[column] for column in columns}
 
 
-def require_replaceable(path: Path) -> None:
-    if path.exists() and not (path / "saved_model.pb").exists() and (path.is_file() or any(path.iterdir())):
-        raise FileExistsError(f"{path} exists and is no SavedModel, so the export will not replace it.")
+def require_replaceable(path: str | os.PathLike[str]) -> None:
+    def is_ours(folder: Path) -> bool:
+        return (folder / "saved_model.pb").exists() and (folder / "signature.json").exists()
+
+    atomic.require_ours(path, is_ours, "SavedModel that keras_ctr wrote")
 
 
 def export(model: Trainer, path: str | os.PathLike[str]) -> None:
     """Writes the SavedModel, its `signature.json`, and a `sample_request.json` for TensorFlow Serving."""
-    require_replaceable(Path(path))
+    require_replaceable(path)
     server = EncoderServer(model.encoder)
     specs = server.specs()
 
@@ -79,12 +89,13 @@ def export(model: Trainer, path: str | os.PathLike[str]) -> None:
         return model.parts.predict(server.encode(columns))
 
     # `serve` owns the weights, so that it outlives the loaded object, as in `tf.saved_model.load(path).serve(…)`.
-    root, serve = tf.Module(), tf.Module()
+    root, serve = tf.Module(), _Endpoint()
     # A concrete function checks its arguments once at each call, where a `tf.function` does so three times.
     root.serve, serve.__call__ = serve, tf.function(probability, [specs], autograph=False).get_concrete_function()
     signature = tf.function(lambda columns: {model.task.output: probability(columns)}, [specs], autograph=False)
     # Only what scoring reads is saved, which leaves out the optimizer's state.
-    serve.lookups, serve.weights = list(server.lookups), list(serve.__call__.variables)
+    serve.lookups, serve.variables = list(server.lookups), list(serve.__call__.variables)
+    serve.trainable_variables = []
 
     inputs = {
         column: {"input": spec.name, "dtype": spec.dtype.name, "shape": spec.shape.as_list()}

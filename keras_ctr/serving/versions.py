@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from keras_ctr._system import atomic
 from keras_ctr.engine.trainer import Trainer
 
 
@@ -13,7 +14,7 @@ def publish(model: Trainer, folder: str | os.PathLike[str]) -> Path:
 
     The version appears whole or not at all. Returns its path.
     """
-    versions = [int(path.name) for path in Path(folder).glob("*") if path.name.isdecimal()]
+    versions = [int(path.name) for path in atomic.local(folder).glob("*") if path.name.isdecimal()]
     path = Path(folder, str(max(versions, default=0) + 1))
     model.export(path)
     return path

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import keras
@@ -43,7 +42,11 @@ class Task:
         """How many rows the rarest outcome has."""
         raise NotImplementedError
 
-    def weigh_classes(self, rows: Rows, class_weight: Mapping[Any, float]) -> Rows:
+    def class_weights(self, class_weight: Any, rows: Rows | None) -> dict[int, float]:
+        """What a user passed as `class_weight`, by target. `rows` is `None` for a dataset."""
+        raise NotImplementedError
+
+    def weigh_classes(self, rows: Rows, class_weight: Any) -> Rows:
         raise NotImplementedError
 
     def head(self) -> keras.Layer:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ from keras_ctr.tasks.base import Task
 from keras_ctr.tasks.platt import platt
 
 _RULE = "Labels must be binary (0/1, -1/1 or False/True), but found"
+_TARGETS = {"0": 0, "-1": 0, "false": 0, "1": 1, "true": 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,9 +64,24 @@ class Binary(Task):
         counts = [np.bincount(shard[LABEL][weights_of(shard) > 0] > 0, minlength=2) for shard in rows]
         return int(np.sum(counts, axis=0).min())
 
-    def weigh_classes(self, rows: Rows, class_weight: Mapping[Any, float]) -> Rows:
-        click = class_weight.get(1, 1.0)
-        other = class_weight.get(0, class_weight.get(-1, 1.0))
+    def class_weights(self, class_weight: Any, rows: Rows | None) -> dict[int, float]:
+        if class_weight == "balanced" and rows is not None:
+            self.require_variety(rows.mean_label)
+            return {0: 0.5 / (1 - rows.mean_label), 1: 0.5 / rows.mean_label}
+        if not isinstance(class_weight, Mapping):
+            raise ValueError(f"`class_weight` must be a dict or, for a table, 'balanced'. Received: {class_weight!r}")
+        weights = {0: 1.0, 1: 1.0}
+        for label, weight in class_weight.items():
+            target = _TARGETS.get(str(label).lower().removesuffix(".0"))
+            if target is None or not (isinstance(weight, numbers.Real) and 0 <= float(weight) < np.inf):
+                raise ValueError(
+                    f"`class_weight` takes the labels 0 and 1, and weights from 0 up. Received: {label!r}: {weight!r}"
+                )
+            weights[target] = float(weight)
+        return weights
+
+    def weigh_classes(self, rows: Rows, class_weight: Any) -> Rows:
+        other, click = self.class_weights(class_weight, rows).values()
 
         def weigh(arrays: Arrays) -> Arrays:
             weights = weights_of(arrays) * np.where(arrays[LABEL] > 0, click, other)

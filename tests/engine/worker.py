@@ -35,6 +35,12 @@ if not index:  # needs no other worker
     fnn.save(result + ".keras")
     fnn.export(result + ".export")
 
+with strategy.scope():
+    several = kc.models.LR(encoder)
+    several.compile(kc.optimizers.RowAdam(0.01, loss_scale_factor=8.0), steps_per_execution=3)
+several.fit(*train, 4096, verbose=0)
+facts["steps"] = int(several.optimizer.iterations.numpy())
+
 # Each worker brings rows of its own, and one has far fewer.
 fm.fit(*(part[: 100 if index else 3000] for part in train), 512, verbose=0)
 copies = [[copy.numpy() for copy in strategy.experimental_local_results(w.value)] for w in fm.weights + fnn.weights]

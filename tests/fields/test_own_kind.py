@@ -52,7 +52,7 @@ class Products(Form):
     def pack(self, values, stack):
         return {self.key: values[0]}
 
-    def pool(self, values, inputs, field_bias):
+    def pool(self, values, inputs, pair_weights):
         return (1 + values[:, :1]) * (1 + values[:, 1:]) - 1
 
 

@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_equal
-from support import new_rows, predict, python, request, served, signature_of
+from support import new_rows, predict, python, request, served, signature_of, tensors
 
 import keras_ctr as kc
+from keras_ctr.serving.saved_model import EncoderServer
 
 
 @pytest.fixture(scope="module")
@@ -134,3 +135,29 @@ def test_bad_model_files_say_which_kind_they_are(saved, tmp_path):
             kc.load_model(tmp_path / f"{name}.keras")
     with pytest.raises((ValueError, TypeError), match="version 99"):
         keras.saving.load_model(tmp_path / "newer.keras")
+
+
+def test_keras_loads_the_export_as_a_layer(mixed_fnn, saved):
+    layer = keras.layers.TFSMLayer(str(saved / "export"), dtype="float64")
+    assert_allclose(
+        layer(tensors(new_rows(), signature_of(saved / "export"))), predict(mixed_fnn, new_rows()), atol=1e-5
+    )
+
+
+def test_the_sample_request_survives_the_padding_of_tensorflow_serving(saved):
+    """With `pad_variable_length_inputs`, it pads with a tensor's first element (tensorflow/serving#1279)."""
+    sample = json.loads((saved / "export" / "sample_request.json").read_text(encoding="utf-8"))["inputs"]
+    padded = {name: [[*v[0], v[0][0], v[0][0]]] if np.ndim(v) == 2 else v for name, v in sample.items()}
+    loaded = tf.saved_model.load(str(saved / "export"))
+    plain, longer = (
+        loaded.signatures["serving_default"](**{name: tf.constant(np.array(v)) for name, v in inputs.items()})
+        for inputs in (sample, padded)
+    )
+    assert padded != sample and plain["probability"] == longer["probability"]
+
+
+def test_the_export_cuts_a_long_list_before_it_pads_the_others(mixed_fnn):
+    X = new_rows().assign(genres=["war|" * 50_000] + ["war"] * 23)
+    server = EncoderServer(mixed_fnn.encoder)
+    signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in server.specs().items()}
+    assert max(tensor.shape[1] for tensor in server.encode(tensors(X, signature)).values()) <= 257

@@ -3,6 +3,7 @@
 import inspect
 import re
 
+import h5py
 import keras
 import numpy as np
 import onnxruntime
@@ -110,3 +111,33 @@ def test_padding_does_not_change_din(mixed_fm):
     padded = {key: np.pad(array, [(0, 0), (0, 9 * key.startswith("bag"))]) for key, array in encoded.items()}
     for training in (False, True):
         assert_allclose(model(padded, training=training), model(encoded, training=training), atol=1e-5)
+
+
+def test_din_sums_a_history_as_the_paper_does(mixed_fm):
+    model = build("DIN", mixed_fm.encoder, stddev=1.0)
+    (attention,) = (layer for layer in model.layers if isinstance(layer, kc.layers.TargetAttention))
+    _, v, [(history, weights)] = model.look_up(model.encoder.transform(new_rows()[:2].assign(history=[[3], [3] * 4])))
+    once, four_times = attention([tf.stack([v[0, 1]] * 2), history, weights])
+    assert_allclose(four_times, 4 * once, rtol=1e-5)
+
+
+def test_ffm_pairs_the_values_of_a_list_once_and_by_their_own_field(tmp_path):
+    X = {"tags": [["a", "b"]], "site": ["s"]}
+    model = kc.models.FFM(
+        kc.FieldEncoder({"tags": kc.fields.MultiValued(pooling="sum", interact=True)}).fit(X), 2, stddev=1.0
+    )
+    a, b, site = table_of(model)[[2, 3, 6], 1:].reshape(3, 2, 2)
+    across = (a[1] + b[1]) @ site[0]
+    assert_allclose(model.predict_logits(model.encoder.transform(X)), a[0] @ b[0] + across, atol=1e-5)
+
+    model.save_weights(tmp_path / "m.weights.h5")
+    with h5py.File(tmp_path / "m.weights.h5", "r+") as file:  # as release 1 wrote it
+        del file["layers/field_embedding/vars/5"], file["layers/field_embedding/vars/digests"]
+    model.load_weights(tmp_path / "m.weights.h5")
+    assert_allclose(model.predict_logits(model.encoder.transform(X)), (a * b).sum() + across, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["NFM", "AFM", "FwFM", "FFM"])
+def test_a_model_of_pairs_says_that_one_list_leaves_it_none(name):
+    with pytest.warns(UserWarning, match="only field is the list 'tags'"):
+        build(name, kc.FieldEncoder().fit({"tags": [["a", "b"]]}))

@@ -120,3 +120,22 @@ def test_the_page_in_a_browser_needs_no_network_and_keeps_text_as_text(scored, t
         assert page.locator("img").evaluate("image => image.naturalWidth") > 500
         svg = base64.b64decode(page.locator("img").get_attribute("src").split(",")[1])
     assert {ODD, "_worse", "ROC", "Precision and recall", "Calibration", "Lift"} <= set(texts_in(svg))
+
+
+def test_equal_models_are_seldom_told_apart_and_a_worse_one_is():
+    rng, alarms = np.random.default_rng(0), 0
+    for seed in range(40):
+        logit = rng.normal(size=400)
+        y = rng.logistic(size=400) < logit
+        models = {name: 1 / (1 + np.exp(-logit + rng.normal(0, 0.5, 400))) for name in "abcd"}
+        alarms += (kc.report(y, models, resamples=100, random_state=seed).behind_best()["behind_low"] > 0).any()
+    assert alarms <= 5  # 2 are expected
+    assert kc.report(y, models | {"noise": rng.random(400)}).behind_best().loc["noise", "behind_low"] > 0
+
+
+def test_the_interval_of_the_calibration_error_holds_its_value_and_the_truth():
+    rng = np.random.default_rng(0)
+    for bias in [0] * 5 + [0.1]:
+        p = 0.2 + 1e-4 * rng.random(5000)
+        value, low, high = kc.report(rng.random(5000) < p, p + bias).intervals.loc["calibration_error"]
+        assert low <= min(value, bias) and max(value, bias) <= high and low >= bias / 3
