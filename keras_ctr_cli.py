@@ -12,7 +12,10 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
-KINDS = "categorical, numeric, timestamp, hashed[:BUCKETS], multivalued[:SEPARATOR] or sequence:SHARED[:SEPARATOR]"
+KINDS = (
+    "categorical, numeric, text, vector, timestamp[:FORMAT or UNIT][@ZONE], "
+    "hashed[:BUCKETS], multivalued[:SEPARATOR] or sequence:SHARED[:SEPARATOR]"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,11 +29,18 @@ def _list(text: str) -> list[str]:
 
 def _add_data(command: argparse.ArgumentParser, labelled: bool = True) -> None:
     add = command.add_argument
-    add("data", nargs="+", metavar="DATA", help="files, globs or folders: CSV, TSV, Parquet, libFM, LIBSVM, libffm")
+    add("data", nargs="+", metavar="DATA", help="files, globs or folders: CSV, TSV, Parquet, JSON Lines, libFM family")
     add("--names", type=_list, metavar="A,B,…", help="the columns' names, for files with no header")
-    add("--format", help="csv, tsv, parquet, libfm, libsvm or libffm; by default as the file's name says")
+    add("--format", help="csv, tsv, parquet, jsonl, libfm, libsvm, libffm or yzx; by default as the file's name says")
     add("--field-map", metavar="FILE", help="for the libFM family: lines of field:value<TAB>index")
     add("--encoding", default="utf-8", help="of CSV and TSV (default: utf-8)")
+    add(
+        "--delimiter",
+        type=lambda text: text.replace("\\t", "\t"),
+        help="of CSV and TSV; by default, as the first line shows",
+    )
+    add("--quoting", action=argparse.BooleanOptionalAction, help="whether double quotes enclose cells, or are text")
+    add("--escape", metavar="CHAR", help="what stands before a quote within a cell, such as Spark's backslash")
     if labelled:
         add("--label", metavar="COL", help="the column of labels; the libFM family needs none")
         add("--weight", metavar="COL", help="the column of sample weights")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
+import html
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
@@ -20,7 +21,8 @@ from keras_ctr.fields.infer import infer
 from keras_ctr.fields.layout import Layout
 from keras_ctr.fields.lists import ListField
 from keras_ctr.fields.tally import Tallies
-from keras_ctr.io.tables import FrameTable, Table, as_frame, as_table
+from keras_ctr.io.frames import as_frame, is_frame
+from keras_ctr.io.tables import FrameTable, Table, as_table
 
 
 def _names(columns: Hashable | Iterable[Hashable]) -> list[str]:
@@ -32,7 +34,7 @@ def _names(columns: Hashable | Iterable[Hashable]) -> list[str]:
 class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turns the raw columns of a table into the ids that the models read. Each column becomes one field.
 
-    Columns are matched by name, extra ones are ignored, and unseen values never fail. Print a fitted encoder to
+    Columns are matched by name, extra ones are ignored, and unseen ids never fail. Print a fitted encoder to
     see what it inferred.
 
     Args:
@@ -144,7 +146,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def table(self, X: Any) -> Table:
         """`X` as a table. An array has no names, so its columns are taken to be the fitted ones, in order."""
         self.require_fitted()
-        if isinstance(X, Table | pd.DataFrame):
+        if isinstance(X, Table) or is_frame(X):
             return as_table(X).arranged(self.fields_)
         frame, columns = as_frame(X), self.columns_
         if isinstance(frame.columns, pd.RangeIndex) and not all(name.isdigit() for name in columns):
@@ -163,7 +165,9 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def encode(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         """`transform` for one chunk of a table."""
-        frame = frame.assign(**{name: None for name in columns_of(self.fields_) if name not in frame})
+        if absent := [name for name in columns_of(self.fields_) if name not in frame]:
+            frame = frame.copy(deep=False)
+            frame[absent] = None
         return self.layout.pack([field.encode(frame) for field in self.fields_], np.stack)
 
     @property
@@ -190,7 +194,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     @property
     def served_fields(self) -> list[Field]:
-        return [field for field in self.fields_ if field.name not in _names(self.training_only)]
+        withheld = set(_names(self.training_only))
+        return [field for field in self.fields_ if field.name not in withheld]
 
     def index(self, column: Hashable) -> int:
         """The position of a column's field."""
@@ -248,14 +253,16 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return encoder
 
     def summary(self) -> pd.DataFrame:
-        """Each field's kind, its number of table rows, its share of missing values, and what stands out."""
+        """Each field's kind, its number of table rows, its share of missing values, a note, and why it was chosen."""
         self.require_fitted()
+        withheld = set(_names(self.training_only))
         rows = {
             field.name: {
                 "kind": type(field).__name__,
                 "size": field.size,
-                "missing": round(field.counts[MISSING] / field.counts.sum(), 3) if field.size else np.nan,
-                "note": _note(field) + (", in training only" if field not in self.served_fields else ""),
+                "missing": round(field.missing_share, 3),
+                "note": _note(field) + (", in training only" if field.name in withheld else ""),
+                "why": field.reason or "given",
             }
             for field in self.fields_
         }
@@ -264,10 +271,17 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         if not hasattr(self, "fields_"):
             return super().__repr__(N_CHAR_MAX)
-        return f"FieldEncoder, fitted on {self.rows_:,} rows\n{self.summary().to_string()}"
+        return f"FieldEncoder, fitted on {self.rows_:,} rows\n{self.summary().to_string()}{self._close_calls()}"
+
+    def _close_calls(self) -> str:
+        lines = [f"fields={{{f.name!r}: kc.fields.{f.alternative}}}" for f in self.fields_ if f.alternative]
+        return "\n  ".join(["\nClose calls, and the line that decides each the other way:", *lines]) if lines else ""
 
     def _repr_html_(self) -> str:
-        return self.summary().to_html(classes="tex2jax_ignore") if hasattr(self, "fields_") else super()._repr_html_()
+        if not hasattr(self, "fields_"):
+            return super()._repr_html_()
+        close_calls = f'<pre class="tex2jax_ignore">{html.escape(self._close_calls())}</pre>'
+        return self.summary().to_html(classes="tex2jax_ignore") + close_calls
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}

@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from keras_ctr import calibration, models, refresh
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.io.tables import Table, as_frame
+from keras_ctr.io.frames import as_frame, is_frame
+from keras_ctr.io.tables import Table
 from keras_ctr.recipe import columns, holdout, stages, update
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.examples import training_rows, training_table
@@ -132,7 +133,9 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         self.model_.classes = classes.tolist()
         self.n_features_in_ = len(table.columns)
         self.__dict__.pop("feature_names_in_", None)
-        if all(isinstance(name, str) for name in getattr(X, "columns", [0])):
+        if isinstance(X, Table) or (
+            is_frame(X) and all(isinstance(n, str) for n in getattr(X, "column_names", X.columns))
+        ):
             self.feature_names_in_ = np.array(table.columns, object)
         min_counts = {field.name: field.min_count for field in encoder.fields_ if hasattr(field, "min_count")}
         self.choices_ = trained.choices | {"min_count": min_counts}
@@ -184,7 +187,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
     def _named(self, X: Any) -> Any:
         """Gives an array the names of the table in `fit`."""
         check_is_fitted(self, "model_")
-        if not isinstance(X, pd.DataFrame | Mapping | Table) and isinstance(
+        if not (is_frame(X) or isinstance(X, Mapping | Table)) and isinstance(
             (frame := as_frame(X)).columns, pd.RangeIndex
         ):
             if frame.shape[1] != (expected := len(self.model_.encoder.columns_)):

@@ -22,7 +22,8 @@ class L2(NamedTuple):
         """A prior of fixed width, narrower where the table has few examples a row; and `frequency` at the level of
         the noise in a row's gradient, so that only the pairs that stand out from it are learned. `variance` is the
         labels'."""
-        crowding = min(sum(np.count_nonzero(field.counts) for field in encoder.fields_) / encoder.rows_, 1.25)
+        used = sum(np.sum((field.counts > 0) * field.l2_scales()) for field in encoder.fields_)
+        crowding = min(used / encoder.rows_, 1.25)
         prior = float(max(12 * crowding, 1) / encoder.rows_)
         return cls(prior, prior, float(0.16 * np.sqrt(crowding * variance)))
 
@@ -37,10 +38,11 @@ class L2(NamedTuple):
         """For `FieldEmbedding.l2`."""
         if min(self) < 0:
             raise ValueError(f"L2 strengths must not be negative. Received: {self}")
-        strengths = np.full((sum(field.size for field in encoder.fields_), 2), self.linear, np.float32)
+        strengths = np.empty((sum(field.size for field in encoder.fields_), 2), np.float32)
         start = 0
         for field in encoder.fields_:
             shares = field.counts / max(field.counts.sum(), 1)
-            strengths[start : start + field.size, 1] = self.vector + self.frequency * shares
+            strengths[start : start + field.size, 0] = self.linear * field.l2_scales()
+            strengths[start : start + field.size, 1] = self.vector * field.l2_scales() + self.frequency * shares
             start += field.size
         return strengths

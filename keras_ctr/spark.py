@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_ctr._system import scratch
-from keras_ctr.fields.numeric import NO_NUMBER
+from keras_ctr.fields.numbers import GAP
 
 __all__ = ["score"]
 
@@ -106,7 +106,7 @@ def _as_input(value: Any, field: Any, spec: dict[str, Any]) -> Any:
             text = functions.trim(value)
             number = text.try_cast("double")
             problem = functions.concat(functions.lit(f"Column {name!r} has a value that is no number: "), value)
-            readable = number.isNotNull() | text.isNull() | text.rlike(NO_NUMBER)
+            readable = number.isNotNull() | text.isNull() | text.rlike(GAP)
             return functions.when(readable, number).otherwise(functions.raise_error(problem))
         if spec["dtype"] == "float64":
             return value.cast("double")

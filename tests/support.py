@@ -13,6 +13,7 @@ import tensorflow as tf
 
 import keras_ctr as kc
 from keras_ctr.layers.field_embedding import embedding_of
+from keras_ctr.serving.saved_model import EncoderServer
 
 ROOT = Path(__file__).parents[1]
 # Arguments that make `CTRClassifier` run a single trial of each stage.
@@ -84,7 +85,7 @@ def request(frame, signature):
             columns[name] = [cell(value, spec["dtype"]) for value in values]
         else:
             rows = [list(value) if np.ndim(value) else [] for value in values]
-            width = max(map(len, rows))
+            width = spec["shape"][1] or max(map(len, rows))
             columns[name] = [[cell(v, spec["dtype"]) for v in row + [None] * (width - len(row))] for row in rows]
     return columns
 
@@ -115,3 +116,20 @@ def python(*arguments, **options):
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr[-3000:]
     return done
+
+
+def assert_agree(encoder, frame):
+    """The export encodes `frame` as Python does."""
+    server = EncoderServer(encoder)
+    signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in server.specs().items()}
+    theirs, ours = server.encode(tensors(frame, signature)), encoder.transform(frame)
+    assert set(theirs) == set(ours)
+    for key in ours:
+        if not key.startswith("bag"):
+            np.testing.assert_allclose(theirs[key], ours[key], atol=1e-5)
+        elif key.endswith("_ids"):  # padding may stand anywhere, so each row's total weight is compared
+            totals = np.zeros((2, len(frame), max(field.size for field in encoder.fields_)))
+            for total, arrays in zip(totals, (ours, theirs)):
+                weights = np.asarray(arrays[key.replace("ids", "weights")])
+                np.add.at(total, (np.arange(len(frame))[:, None], np.asarray(arrays[key])), weights)
+            np.testing.assert_allclose(*totals, atol=1e-5)

@@ -74,14 +74,14 @@ def test_numbers_keep_their_order_at_any_scale():
     assert np.isfinite(positions).all() and (np.diff(positions[1:-1]) > 0).all()
 
 
-def test_dates_become_hour_and_weekday():
+def test_dates_become_hour_weekday_position_and_day():
     times = pd.date_range("2024-01-01", periods=5000, freq="137s")
     encoder = kc.FieldEncoder().fit({"x": times})
-    assert encoder.summary().loc["x", "size"] == 2 + 24 + 7
+    assert encoder.summary().loc["x", "size"] == 2 + 24 + 7 + 5 + 8
     assert_equal(encoder.transform({"x": times.astype(str)}), encoder.transform({"x": times.tz_localize("UTC")}))
 
 
-@pytest.mark.parametrize("values", [["01/02/2024", "13/02/2024"], pd.to_timedelta([1, 2], "s")])
+@pytest.mark.parametrize("values", [["01/02/2024", "03/02/2024"], pd.to_timedelta([1, 2], "s")])
 def test_times_that_cannot_be_read_say_what_to_do(values):
     with pytest.raises(ValueError, match="'x'.*(pd.to_datetime|Turn them into numbers)"):
         kc.FieldEncoder().fit({"x": values})

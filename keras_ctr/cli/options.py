@@ -35,7 +35,8 @@ def start_tensorflow(arguments: Namespace) -> None:
 
 def read_data(arguments: Namespace, paths: list[str]) -> Files:
     label, weight = (getattr(arguments, name, None) for name in ("label", "weight"))
-    return read(paths, label, weight, arguments.names, arguments.format, arguments.field_map, arguments.encoding)
+    options = ("names", "format", "field_map", "encoding", "delimiter", "quoting", "escape")
+    return read(paths, label, weight, **{name: getattr(arguments, name) for name in options})
 
 
 def require_no_input(output: str, arguments: Namespace, data: Files) -> None:
@@ -53,14 +54,20 @@ def training_options(arguments: Namespace) -> dict[str, Any]:
 
 def _field(text: str) -> tuple[str, Field]:
     column, _, description = text.partition("=")
-    kind, _, option = description.partition(":")
+    kind, _, option = description.replace("timestamp@", "timestamp:@").partition(":")
     match kind.lower().replace("_", "").replace("-", ""), option:
         case "categorical", "":
             return column, fields.Categorical()
         case "numeric", "":
             return column, fields.Numeric()
-        case "timestamp", "":
-            return column, fields.Timestamp()
+        case "text", "":
+            return column, fields.Text()
+        case "vector", "":
+            return column, fields.Vector()
+        case "timestamp", _:
+            spelling, _, zone = option.partition("@")
+            how = {"format" if "%" in spelling else "unit": spelling or None}
+            return column, fields.Timestamp(**how, timezone=zone or "UTC")
         case "hashed", buckets if buckets.isdecimal() or not buckets:
             return column, fields.Hashed(buckets=int(buckets)) if buckets else fields.Hashed()
         case "multivalued", separator:

@@ -43,9 +43,16 @@ def require_count(name: str, value: int | None) -> None:
         raise ValueError(f"`{name}` must be a whole number of at least 1. Received: {name}={value!r}")
 
 
-def fitted(default: Any = None, load: Callable[[Any], Any] | None = None, saved: bool = True) -> Any:
-    """Declares an attribute that fitting sets. It is saved as JSON, and `load` turns that back into an array."""
-    return dataclasses.field(default=default, init=False, repr=False, metadata={"load": load, "saved": saved})
+def fitted(
+    default: Any = None, load: Callable[[Any], Any] | None = None, saved: bool = True, reading: bool = False
+) -> Any:
+    """Declares an attribute that fitting sets.
+
+    It is saved as JSON, and `load` turns that back into an array. One that says how the column is read (`reading`)
+    stays, like an option, when the field is fitted anew.
+    """
+    metadata = {"load": load, "saved": saved, "reading": reading}
+    return dataclasses.field(default=default, init=False, repr=False, metadata=metadata)
 
 
 def floats(values: Any) -> np.ndarray:
@@ -67,10 +74,13 @@ class Field:
 
     kind: ClassVar[str]
     form: ClassVar[type[Form]] = Ids  # of what `encode` returns
+    least_unknown_rate: ClassVar[float] = 0.0  # for a kind whose new values training cannot foresee
 
     name: str = fitted("")
     dtype: str = fitted("string")  # of the export's input
     counts: np.ndarray = fitted(load=integers)  # how often training uses each row
+    reason: str = fitted("")  # why inference chose this kind
+    alternative: str = fitted("")  # where that was a close call: the other kind, as a user would write it
 
     def __init_subclass__(cls) -> None:
         package = cls.__module__.split(".")[0]
@@ -85,6 +95,10 @@ class Field:
     def missing_id(self) -> int:
         """Missing values have a row of their own only if training has some to train it with."""
         return MISSING if self.counts[MISSING] else UNKNOWN
+
+    @property
+    def missing_share(self) -> float:
+        return self.counts[MISSING] / self.counts.sum() if self.size else np.nan
 
     @property
     def vocabulary(self) -> Any:
@@ -137,6 +151,10 @@ class Field:
     def slot(self, positions: Mapping[str, int]) -> Slot:
         """What the table needs to know. `positions` are those of all fields, by name."""
         return Slot(self.name, self.size, self.form.name)
+
+    def l2_scales(self) -> Any:
+        """A factor for the L2 of each row, or of all. Rows that are read with small weights need larger numbers."""
+        return 1.0
 
     def meaning(self) -> list[Any]:
         """Arrays that are equal for two fields of a kind and size if each row stands for the same values in both."""

@@ -24,6 +24,12 @@ class Categorical(VocabularyField):
         min_count: How often a value must occur to get a row. By default, the encoder's.
         max_size: The most values that get a row. By default all of a DataFrame's, and a million from files.
         size_bins: Whether rare whole numbers go to the bin of their size. Switch it off for ids in no order.
+
+    Example:
+        >>> from keras_ctr import FieldEncoder
+        >>> encoder = FieldEncoder({"city": Categorical(min_count=2)}).fit({"city": ["Rome", "Rome", "Oslo"]})
+        >>> encoder.transform({"city": ["Rome", "Oslo"]})["ids"].tolist()
+        [[2], [0]]
     """
 
     size_bins: bool = True

@@ -26,6 +26,7 @@ class Slot(NamedTuple):
     shares: int | None = None  # the position of the field whose rows it reads
     interact: bool = False
     training_only: bool = False
+    only_first_is_new: bool = False  # whether hiding a bag's value leaves all but its first row, which is an id
 
 
 class Bag(NamedTuple):
@@ -157,6 +158,11 @@ class Bags(Form):
         w, v = total[..., :1], total[..., 1:]
         squares = tf.square(v) - tf.reduce_sum(tf.square(weighted[..., 1:]), axis=1, keepdims=True)
         return tf.concat([w + 0.5 * tf.reduce_sum(pair_weights * squares, axis=2, keepdims=True), v], axis=2)
+
+    def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:
+        if self.slots[0].only_first_is_new and not self.slots[0].training_only:
+            hidden &= tf.range(tf.shape(inputs[self.key])[1]) < 1
+        return super().hide(inputs, hidden)
 
     def place_of(self, field: int) -> dict[str, Any]:
         return {"input": self.key, "weights_input": self.weights_key}

@@ -12,7 +12,16 @@ from keras_ctr.fields.tokens import factorize, respell_tensor
 
 @dataclasses.dataclass(eq=False)
 class Hashed(Field):
-    """One value a row, hashed to one of `buckets` rows: no vocabulary is kept, and values may share a row."""
+    """One value a row, hashed to one of `buckets` rows: no vocabulary is kept, and values may share a row.
+
+    Args:
+        buckets: The number of rows.
+
+    Example:
+        >>> from keras_ctr import FieldEncoder
+        >>> FieldEncoder({"url": Hashed(1000)}).fit({"url": ["/a", "/b"]}).summary()["size"].tolist()
+        [1002]
+    """
 
     buckets: int = 100_000
 

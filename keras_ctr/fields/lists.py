@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar
 
@@ -13,15 +14,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
+from keras_ctr.fields import brackets
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import BadValueError, Field, Server, fitted, refuse, require_count
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
-from keras_ctr.fields.numeric import read_numbers
+from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
 
 MAX_LIST_LENGTH = 100_000
+_LARGE_WEIGHT = 1000
 
 
 def _holds_arrow_lists(column: pd.Series) -> bool:
@@ -34,27 +37,31 @@ def holds_lists(column: pd.Series) -> bool:
     return _holds_arrow_lists(column)
 
 
-def flatten(column: pd.Series, separator: str | None) -> tuple[pd.Series, np.ndarray]:
+def flatten(column: pd.Series, separator: str | None, bracketed: bool = False) -> tuple[pd.Series, np.ndarray]:
     """Returns the items of all cells in one Series, and the number in each cell."""
     if column.dtype == object and holds_lists(column):
         other = np.array([not isinstance(cell, spelling.LIST_TYPES) for cell in column])
         cells = column.to_numpy().copy()
-        cells[other] = _split(column.where(other), separator).filter(other).to_numpy(zero_copy_only=False)
+        cells[other] = _split(column.where(other), separator, bracketed).filter(other).to_numpy(zero_copy_only=False)
         lengths = np.fromiter(map(len, cells), np.int64, len(cells))
         _check_lengths(column, lengths)
         return pd.Series(list(itertools.chain.from_iterable(cells)), dtype=object, name=column.name), lengths
-    lists = pa.array(column) if _holds_arrow_lists(column) else _split(column, separator)
+    lists = pa.array(column) if _holds_arrow_lists(column) else _split(column, separator, bracketed)
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
     _check_lengths(column, lengths)
     return pd.Series(pd.arrays.ArrowExtensionArray(pc.list_flatten(lists)), name=column.name), lengths
 
 
-def _split(column: pd.Series, separator: str | None) -> pa.Array:
+def _split(column: pd.Series, separator: str | None, bracketed: bool) -> pa.Array:
     codes, tokens = spelling.factorize(column)
+    if separator is None:  # the field was fitted on real lists, which may since have been written to a file
+        no_list = ~spelling.matches(tokens, f"^$|{brackets.BRACKETED}")
+        refuse(column, no_list[codes], "but its field takes lists; for text, give the field a `separator`")
+        separator, bracketed = brackets.separator_in(tokens) or ",", True
+    if bracketed:
+        tokens, separator = brackets.unwrap(tokens, separator), brackets.SEPARATOR
     empty = spelling.matches(tokens, "^$")
-    if separator is None:
-        refuse(column, ~empty[codes], "but its field takes lists; for text, give the field a `separator`")
-    lists = pc.split_pattern(tokens, separator or " ")
+    lists = pc.split_pattern(tokens, separator)
     return pc.if_else(empty, pa.scalar([], lists.type), lists).take(codes)
 
 
@@ -77,6 +84,7 @@ class ListField(Field):
     weights: Hashable | None = None
 
     from_text: bool = fitted(False)  # whether the export takes text to split, and not padded lists
+    bracketed: bool = fitted(False, reading=True)  # whether that text is like `[3, 7]`
 
     def __post_init__(self) -> None:
         require_count("max_length", self.max_length)
@@ -112,7 +120,11 @@ class ListField(Field):
         return dict(zip(self.inputs, cells, strict=False))
 
     def prepare(self, sample: pd.DataFrame) -> None:
-        self.from_text = self.separator is not None and not holds_lists(sample[self.name])
+        column = sample[self.name]
+        as_text = not holds_lists(column)
+        if as_text and (separator := brackets.separator_in(spelling.factorize(column)[1])):
+            self.separator, self.bracketed = separator, True
+        self.from_text = as_text and self.separator is not None
 
     def factorize(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         codes, tokens, rows, _, _ = self._read(frame)
@@ -121,7 +133,7 @@ class ListField(Field):
 
     def _read(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array, np.ndarray, np.ndarray, np.ndarray]:
         """For the items that count: their codes, the tokens, and their rows, places in the row and weights."""
-        items, lengths = flatten(frame[self.name], self.separator)
+        items, lengths = flatten(frame[self.name], self.separator, self.bracketed)
         codes, tokens = spelling.factorize(items)
         rows = np.repeat(np.arange(len(frame)), lengths)
         real = ~spelling.matches(tokens, "^$")[codes]
@@ -136,11 +148,17 @@ class ListField(Field):
 
     def _read_weights(self, frame: pd.DataFrame, lengths: np.ndarray, rows: np.ndarray, real: np.ndarray) -> np.ndarray:
         column = frame[str(self.weights)]
-        items, weight_lengths = flatten(column, self.separator)
+        items, weight_lengths = flatten(column, self.separator, self.bracketed)
         refuse(column, weight_lengths != lengths, f"which has not one weight for each value of {self.name!r}")
         weights = read_numbers(items.infer_objects())[0]
         bad = real & ~(np.abs(weights) <= np.finfo(np.float32).max)
         refuse(column, np.bincount(rows[bad], minlength=len(frame)) > 0, "but weights must be finite numbers")
+        if self.pooling == "sum" and np.abs(weights[real]).max(initial=0) > _LARGE_WEIGHT:
+            warnings.warn(
+                f"Column {column.name!r} has values above {_LARGE_WEIGHT:,}. They multiply the vectors as they are, "
+                "which swamps the other fields: scale them to about 1.",
+                stacklevel=2,
+            )
         return weights
 
     def encode(self, frame: pd.DataFrame) -> Bag:
@@ -179,7 +197,11 @@ class ListField(Field):
         return serve
 
     def _serve_items(self, cells: tf.Tensor) -> tf.RaggedTensor:
-        return tf.strings.split(cells, self.separator) if self.from_text else tf.RaggedTensor.from_tensor(cells)
+        if not self.from_text:
+            return tf.RaggedTensor.from_tensor(cells)
+        if self.bracketed:
+            return tf.strings.split(brackets.unwrap_tensor(cells, str(self.separator)), brackets.SEPARATOR)
+        return tf.strings.split(cells, self.separator)
 
     def _serve_cut(self, items: tf.RaggedTensor) -> tf.Tensor:
         """The positions of the items that count."""
@@ -205,7 +227,7 @@ class ListField(Field):
 
 @dataclasses.dataclass(eq=False, kw_only=True)
 class MultiValued(ListField, VocabularyField):
-    """A set of values, such as genres or tags: cells that hold lists, or text with a separator.
+    """A set of values, such as genres or tags: cells that hold lists, text such as `[3, 7]`, or text with a separator.
 
     Args:
         separator: What stands between the values of a text cell.
@@ -215,6 +237,12 @@ class MultiValued(ListField, VocabularyField):
         interact: Whether the values of one cell also form pairs with each other, as the features of libFM do.
         min_count: As in `Categorical`.
         max_size: As in `Categorical`.
+
+    Example:
+        >>> from keras_ctr import FieldEncoder
+        >>> encoder = FieldEncoder({"genres": MultiValued(separator="/")}).fit({"genres": ["war/drama", "drama"]})
+        >>> encoder.transform({"genres": ["drama/war"]})["bag_0_weights"].tolist()
+        [[0.5, 0.5]]
     """
 
     interact: bool = False
@@ -232,10 +260,12 @@ class MultiValued(ListField, VocabularyField):
 
     def prepare(self, sample: pd.DataFrame) -> None:
         super().prepare(sample)
-        self.from_numbers = spelling.holds_numbers(flatten(sample[self.name].head(1000), self.separator)[0])
+        self.from_numbers = spelling.holds_numbers(
+            flatten(sample[self.name].head(1000), self.separator, self.bracketed)[0]
+        )
 
     def describe(self) -> str:
-        split = f", split at {self.separator!r}" if self.separator else ""
+        split = ", in brackets" if self.bracketed else f", split at {self.separator!r}" if self.separator else ""
         return f"{super().describe()}{split}, {self.pooling} of the first {self.max_length:,} in a cell"
 
 
@@ -249,6 +279,12 @@ class Sequence(ListField):
         shares: The `Categorical` column whose rows it uses. The history's values join that vocabulary.
         max_length: Only the last so many values count.
         separator: As in `MultiValued`, like `pooling` and `weights`.
+
+    Example:
+        >>> from keras_ctr import FieldEncoder
+        >>> encoder = FieldEncoder({"seen": Sequence("item")}).fit({"item": ["a", "b"], "seen": [["b"], ["c", "a"]]})
+        >>> encoder.summary()["size"].tolist()
+        [5, 0]
     """
 
     keeps_last: ClassVar[bool] = True

@@ -14,22 +14,25 @@ import pyarrow.compute as pc
 
 from keras_ctr.fields.base import KINDS, Field
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def to_data(field: Field) -> dict[str, Any]:
     data = {"kind": field.kind}
     for attribute in dataclasses.fields(field):
         if attribute.metadata.get("saved", True):
-            value = getattr(field, attribute.name)
-            data[attribute.name] = value.tolist() if hasattr(value, "tolist") else value
+            data[attribute.name] = _plain(getattr(field, attribute.name))
     return data
 
 
 def options_of(field: Field) -> dict[str, Any]:
     """As much of `to_data` as makes an unfitted field of the same kind."""
-    options = {"kind", "dtype", *(attribute.name for attribute in dataclasses.fields(field) if attribute.init)}
-    return {name: value for name, value in to_data(field).items() if name in options}
+    kept = [a.name for a in dataclasses.fields(field) if a.init or a.metadata.get("reading") or a.name == "dtype"]
+    return {"kind": field.kind} | {name: _plain(getattr(field, name)) for name in kept}
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def from_data(data: dict[str, Any]) -> Field:

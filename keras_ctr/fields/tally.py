@@ -18,8 +18,11 @@ class Tally:
         self._parts = [pa.table({"token": pa.array([], pa.large_string()), "count": pa.array([], pa.int64())})]
 
     def add(self, codes: np.ndarray, tokens: pa.Array) -> None:
-        self.total += len(codes)
-        self._parts.append(pa.table({"token": tokens, "count": np.bincount(codes, minlength=len(tokens))}))
+        self.add_counts(tokens, np.bincount(codes, minlength=len(tokens)))
+
+    def add_counts(self, tokens: pa.Array, counts: np.ndarray) -> None:
+        self.total += int(counts.sum())
+        self._parts.append(pa.table({"token": tokens, "count": counts.astype(np.int64)}))
         if sum(map(len, self._parts[1:])) > max(len(self._parts[0]), 50_000):
             self._merge()
 

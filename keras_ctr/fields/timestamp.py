@@ -6,72 +6,192 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 import tensorflow as tf
 
+from keras_ctr.fields import ranks, times
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import MISSING, RESERVED, Field, Server, refuse
-from keras_ctr.fields.forms import Bag, Bags, Form
+from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Server, fitted, floats, refuse
+from keras_ctr.fields.forms import Bag, Bags, Form, Slot
+from keras_ctr.fields.infer_time import read_as_time
+from keras_ctr.fields.numbers import GAP, read_numbers
+from keras_ctr.fields.times import DAY
 
-ISO = r"^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::\d\d(?:\.\d+)?)?(?:Z|([-+])(\d\d)(?::?(\d\d))?)?)?$"
-_NO_ZONE = r"[T ][\d:.]+$"
-_FIRST_HOUR, _FIRST_WEEKDAY, _SIZE = RESERVED, RESERVED + 24, RESERVED + 24 + 7
-
-
-def read_times(column: pd.Series) -> pd.DatetimeIndex:
-    """Reads dates and ISO 8601 text as UTC."""
-    if column.dtype.kind == "M":
-        return pd.DatetimeIndex(pd.to_datetime(column, utc=True))
-    codes, tokens = spelling.factorize(column)
-    # pandas 2 would give a time without a zone the offset of the one before it.
-    zoned = pc.replace_substring_regex(pc.replace_substring_regex(tokens, "^.{10}$", r"\0T00:00"), _NO_ZONE, r"\0Z")
-    text = np.where(spelling.matches(tokens, ISO), zoned.to_numpy(zero_copy_only=False), "")
-    times = pd.to_datetime(text, utc=True, format="ISO8601", errors="coerce")
-    unreadable = times.isna() & ~spelling.matches(tokens, "^$")
-    refuse(column, unreadable[codes], "which is not an ISO date such as 2024-01-31 or 2024-01-31T09:30:00")
-    return times[codes]
+# After the reserved rows come those of the hours and the weekdays, then those of the knots and of the single days.
+_FIRST_HOUR, _FIRST_WEEKDAY, _FIRST_KNOT = RESERVED, RESERVED + 24, RESERVED + 24 + 7
+_FEWEST_OF_A_DAY = 5
+_EXAMPLE = pd.Timestamp("2024-01-31T09:30:00Z")
 
 
 @dataclasses.dataclass(eq=False)
 class Timestamp(Field):
-    """A date or a moment, as the sum of two rows: its hour and its weekday, in UTC. Text must be ISO 8601."""
+    """A date or a moment, as the sum of the rows of its hour, its weekday, its position in time and its day.
+
+    The position is interpolated between quantiles, like a `Numeric`. A day has a row if training has several
+    examples of it. A time after the training period has the position of that period's end and an unknown day, which
+    training has practised on a share of its own rows.
+
+    Args:
+        format: How text is written, as for `strptime`, such as "%d/%m/%Y %H:%M". By default it is found from the
+            column, and fixed at `fit`.
+        unit: "s", "ms", "us" or "ns", for numbers that count from 1970.
+        timezone: The zone whose hours and days count, such as "Asia/Tokyo". A time without a zone is taken to be
+            in it already.
+
+    Example:
+        >>> from keras_ctr import FieldEncoder
+        >>> encoder = FieldEncoder({"hour": Timestamp(format="%y%m%d%H")}).fit({"hour": [14102100, 14102117]})
+        >>> encoder.summary().loc["hour", "note"]
+        'hour and weekday, in UTC'
+    """
 
     form: ClassVar[type[Form]] = Bags
+    least_unknown_rate: ClassVar[float] = 0.15  # every day to come is new, which random validation rows never show
+
+    format: str | None = None
+    unit: str | None = None
+    timezone: str = "UTC"
+
+    changes: np.ndarray = fitted(load=floats)  # of the zone's offset, which is kept so that it cannot drift
+    offsets: np.ndarray = fitted(load=floats)
+    grid: np.ndarray = fitted(load=floats)  # of days; `None` where only hour and weekday count
+    positions: np.ndarray = fitted(load=floats)
+    days: np.ndarray = fitted(load=floats)
+
+    def __post_init__(self) -> None:
+        times.pattern_of(self.format)
+        if self.unit is not None and (self.unit not in times.UNITS or self.format is not None):
+            raise ValueError(f"`unit` must be one of {list(times.UNITS)}, with no `format`. Received: {self.unit!r}")
+
+    def prepare(self, sample: pd.DataFrame) -> None:
+        if self.format is None and self.unit is None and (found := read_as_time(sample[self.name], certain=True)):
+            self.format, self.unit = found.format, found.unit
+        if self.timezone != "UTC":
+            self.changes, self.offsets = times.zone_table(self.timezone)
+        days = self.clock(sample[self.name]) // DAY
+        days = days[~np.isnan(days)]
+        distinct, counts = np.unique(days, return_counts=True)
+        if len(distinct) > 1:
+            self.grid, positions = ranks.fit_grid(days, ranks.default_knots(len(days)))
+            self.positions = _FIRST_KNOT + positions
+            self.days = distinct[counts >= _FEWEST_OF_A_DAY]
+
+    def clock(self, column: pd.Series) -> np.ndarray:
+        """What the zone's clocks showed, as seconds since 1970, or NaN."""
+        seconds, zoned = self.seconds(column)
+        if self.changes is None:
+            return seconds
+        return seconds + zoned * self.offsets[np.searchsorted(self.changes, seconds, side="right")]
+
+    def seconds(self, column: pd.Series) -> tuple[np.ndarray, Any]:
+        """The seconds since 1970, and whether they are in UTC and not by the zone's clocks."""
+        if column.dtype.kind == "M":
+            zoned = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None) is not None
+            return times.seconds_of(pd.DatetimeIndex(pd.to_datetime(column, utc=True))), zoned
+        if self.unit is not None:
+            numbers, unreadable = read_numbers(column)
+            seconds = np.floor(numbers / times.UNITS[self.unit])
+            refuse(column, unreadable | (np.abs(seconds) > times.FURTHEST), f"which is not {self._spelling}")
+            return seconds, True
+        codes, tokens = spelling.factorize(column)
+        seconds, zoned = times.parse(tokens, self.format)
+        refuse(column, (np.isnan(seconds) & ~spelling.matches(tokens, GAP))[codes], f"which is not {self._spelling}")
+        return seconds[codes], zoned[codes]
+
+    @property
+    def _spelling(self) -> str:
+        if self.unit is not None:
+            return f"a Unix time in the unit {self.unit!r}"
+        if self.format is not None:
+            return f"a time in the format {self.format!r}"
+        return "an ISO date such as 2024-01-31 or 2024-01-31T09:30:00; for another, give the field a `format` or `unit`"
+
+    @property
+    def _first_day_id(self) -> int:
+        return _FIRST_KNOT if self.grid is None else int(self.positions[-1]) + 1
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
-        return np.bincount(self._ids(frame, MISSING).ravel(), minlength=_SIZE)
+        bag = self._bag(frame, MISSING)
+        size = self._first_day_id + (0 if self.days is None else len(self.days))
+        return np.bincount(bag.ids[bag.weights >= 0.5], minlength=size)
+
+    @property
+    def missing_share(self) -> float:
+        missing = self.counts[MISSING] / (2 if self.grid is None else 4)
+        return missing / (missing + self.counts[_FIRST_HOUR:_FIRST_WEEKDAY].sum())
+
+    def slot(self, positions: Mapping[str, int]) -> Slot:
+        return super().slot(positions)._replace(only_first_is_new=self.grid is not None)
 
     def encode(self, frame: pd.DataFrame) -> Bag:
-        ids = self._ids(frame, self.missing_id)
-        return Bag(ids, np.ones(ids.shape, np.float32))
+        return self._bag(frame, self.missing_id)
 
-    def _ids(self, frame: pd.DataFrame, missing_id: int) -> np.ndarray:
-        times = read_times(frame[self.name])
-        ids = np.stack([_FIRST_HOUR + times.hour, _FIRST_WEEKDAY + times.day_of_week], axis=1)
-        return np.nan_to_num(ids, nan=missing_id).astype(np.int32)
+    def _bag(self, frame: pd.DataFrame, missing_id: int) -> Bag:
+        """The places hold hour and weekday or, with a grid: day, hour, weekday, and the knots below and above."""
+        clock = self.clock(frame[self.name])
+        missing = np.isnan(clock)
+        day, second = np.divmod(np.nan_to_num(clock), DAY)
+        ids = [_FIRST_HOUR + second // 3600, _FIRST_WEEKDAY + (day + 3) % 7]
+        weights = [np.ones(len(day))] * 2
+        if self.grid is not None:
+            place = np.searchsorted(self.days, day)
+            day_id = np.where(np.append(self.days, np.inf)[place] == day, self._first_day_id + place, UNKNOWN)
+            position = np.interp(day, self.grid, self.positions).astype(np.float32)
+            share = np.where(missing, 0, position % 1)
+            ids = [day_id, *ids, np.floor(position), np.ceil(position)]
+            weights = [weights[0], *weights, 1 - share, share]
+        rows = np.where(missing[:, None], missing_id, np.stack(ids, axis=1))
+        return Bag(rows.astype(np.int32), np.stack(weights, axis=1).astype(np.float32))
 
     def server(self, lookups: list[tf.Module]) -> Server:
         def serve(inputs: Mapping[str, tf.Tensor]) -> Bag:
-            text = spelling.respell_tensor(inputs[self.name])
-            missing = tf.equal(text, "")
-            text = tf.where(missing, "1970-01-01", text)
-            readable = tf.reduce_all(tf.strings.regex_full_match(text, ISO))
-            with tf.control_dependencies([tf.Assert(readable, [f"Column {self.name!r} takes ISO 8601 dates."])]):
-                parts = tf.strings.split(tf.strings.regex_replace(text, ISO, r"\1 \2 \3 0\4 0\5 \60\7 \60\8"))
-            year, month, day, hour, minute, zone_hour, zone_minute = tf.unstack(
-                tf.reshape(tf.strings.to_number(parts.flat_values, tf.int32), [-1, 7]), axis=1
-            )
-            hour += (minute - zone_minute) // 60 - zone_hour
-            # Zeller's congruence, with years that start in March, and Monday as day 0.
-            year, month = year - tf.cast(month < 3, tf.int32), (month + 9) % 12 + 3
-            weekday = day + 13 * (month + 1) // 5 + year + year // 4 - year // 100 + year // 400 + 5
-            ids = tf.stack([_FIRST_HOUR + hour % 24, _FIRST_WEEKDAY + (weekday + hour // 24) % 7], axis=1)
-            return Bag(tf.where(missing[:, None], self.missing_id, ids), tf.ones_like(ids, tf.float32))
+            clock = self._serve_clock(inputs[self.name])
+            missing = tf.math.is_nan(clock)
+            clock = tf.where(missing, tf.zeros_like(clock), clock)
+            day, second = clock // DAY, clock % DAY
+            ids = [_FIRST_HOUR + second // 3600, _FIRST_WEEKDAY + (day + 3) % 7]
+            weights = [tf.ones_like(day, tf.float32)] * 2
+            if self.grid is not None:
+                days = np.append(self.days, np.inf)
+                place = tf.searchsorted(days, day)
+                day_id = tf.where(tf.equal(tf.gather(days, place), day), self._first_day_id + place, UNKNOWN)
+                position = ranks.interpolate_tensor(day, self.grid, self.positions)
+                share = tf.where(missing, 0.0, position % 1)
+                ids = [day_id, *ids, tf.floor(position), tf.math.ceil(position)]
+                weights = [weights[0], *weights, 1 - share, share]
+            rows = tf.stack([tf.cast(column, tf.int32) for column in ids], axis=1)
+            return Bag(tf.where(missing[:, None], self.missing_id, rows), tf.stack(weights, axis=1))
 
         return serve
 
+    def _serve_clock(self, values: tf.Tensor) -> tf.Tensor:
+        as_text = values.dtype == tf.string
+        text = spelling.respell_tensor(values) if as_text else spelling.spell_float_tensor(values)
+        if self.unit is None:
+            seconds, zoned = times.parse_tensor(text, self.format)
+        else:
+            numbers = spelling.to_number_tensor(text) if as_text else values
+            seconds, zoned = tf.floor(numbers / times.UNITS[self.unit]), tf.constant(True)
+        readable = (tf.abs(seconds) <= (times.FURTHEST if self.unit else np.inf)) | tf.strings.regex_full_match(
+            text, GAP
+        )
+        with spelling.required(readable, text, f"Column {self.name!r} has a value that is not {self._spelling}:"):
+            seconds = tf.identity(seconds)
+        if self.changes is None:
+            return seconds
+        place = tf.searchsorted(np.append(self.changes, np.inf), seconds, side="right")
+        offsets = tf.gather(self.offsets, tf.minimum(place, len(self.changes)))
+        return seconds + tf.cast(zoned, tf.float64) * offsets
+
+    def meaning(self) -> list[Any]:
+        return [array for array in (self.offsets, self.grid, self.days) if array is not None]
+
     def example(self) -> dict[str, Any]:
-        return {self.name: "2024-01-31T09:30:00Z"}
+        if self.unit is None:
+            text = _EXAMPLE.strftime(self.format or "%Y-%m-%dT%H:%M:%SZ")
+        else:
+            text = f"{_EXAMPLE.timestamp() * times.UNITS[self.unit]:.0f}"
+        return {self.name: text if self.dtype == "string" else float(text)}
 
     def describe(self) -> str:
-        return "hour and weekday, in UTC"
+        more = "" if self.grid is None else f"{len(self.days):,} days, position, "
+        return f"{more}hour and weekday, in {self.timezone}"

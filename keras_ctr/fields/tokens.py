@@ -21,6 +21,7 @@ LIST_TYPES = (list, tuple, set, frozenset, np.ndarray)
 # Arrow and TensorFlow both match with RE2, so these mean the same on both sides.
 WHOLE = r"^(0|-?[1-9]\d*)$"
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
+LARGE_FLOAT = r"^-?\d(\.\d+)?e\+\d\d$"  # as pandas writes a float from 1e16 up
 _RESPELLINGS = (("^ +| +$", ""), (r"^(-?\d+)\.0+$", r"\1"), ("^(true|TRUE)$", "True"), ("^(false|FALSE)$", "False"))
 _RESPELLED = "|".join(pattern for pattern, _ in _RESPELLINGS)
 _LONGEST_NUMBER = 30  # TensorFlow parses no longer text
@@ -51,7 +52,7 @@ def holds_numbers(column: pd.Series) -> bool:
 def _spell(values: pd.Index) -> pa.Array:
     if values.dtype.kind in "iu":
         return _to_arrow(values).cast(TEXT)
-    if values.dtype != object and pd.api.types.is_string_dtype(values.dtype):
+    if values.dtype != object and pd.api.types.is_string_dtype(values.dtype) and values.dtype.type is not bytes:
         tokens = _to_arrow(values).cast(TEXT)
     else:
         tokens = pa.array([_spell_one(value) for value in values.tolist()], TEXT)
@@ -72,7 +73,12 @@ def _spell_one(value: Any) -> str:
             return ""
         if abs(value) != np.inf and value == int(value):
             return str(int(value))
-    return value.decode() if isinstance(value, bytes) else str(value)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return value.hex()
+    return str(value)
 
 
 def other_accents(token: str) -> str:
@@ -98,6 +104,12 @@ def rewritten(tokens: pa.Array, rewrite: Callable[[str], str]) -> tuple[np.ndarr
     after = pa.array(map(rewrite, before.to_pylist()), TEXT)
     changed = pc.not_equal(before, after)
     return positions.filter(changed).to_numpy().astype(int), after.filter(changed)
+
+
+def required(good: tf.Tensor, values: tf.Tensor, message: str) -> Any:
+    """A context whose operations fail, with `message` and the first bad value, unless all `values` are `good`."""
+    data = [message, tf.boolean_mask(values, ~good)]
+    return tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_all(good), data=data, summarize=1)])
 
 
 def respell_tensor(tokens: tf.Tensor) -> tf.Tensor:

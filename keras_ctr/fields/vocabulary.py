@@ -15,8 +15,10 @@ import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, fitted, floats, require_count
+from keras_ctr.fields.numbers import GAP
 from keras_ctr.fields.tally import Tallies
 
+_TRUTH_VALUES = {"True": "1", "False": "0", "1": "True", "0": "False"}
 _MOST_BINS = 16
 _ROWS_PER_BIN = 50
 
@@ -49,6 +51,7 @@ class VocabularyField(Field):
     edges: np.ndarray = fitted(load=floats)
     whole_numbers: bool = fitted(False)
     from_numbers: bool = fitted(False)  # whether it was fitted on numbers, and not on text that spells them
+    synonyms: bool = fitted(False)  # whether `True` is 1 and 1e+16 a whole float; release 1 told them apart
 
     def __post_init__(self) -> None:
         require_count("min_count", self.min_count)
@@ -63,6 +66,7 @@ class VocabularyField(Field):
         return self
 
     def take_defaults(self, min_count: int | None, max_size: int | None) -> None:
+        self.synonyms = True
         self.min_count = self.min_count or min_count
         self.max_size = self.max_size or max_size
 
@@ -76,7 +80,15 @@ class VocabularyField(Field):
 
     def factorize(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         """Every value that the field has in `frame`, as `(codes, tokens)`."""
-        return spelling.factorize(frame[self.name])
+        codes, tokens = spelling.factorize(frame[self.name])
+        if (
+            self.synonyms
+            and self.dtype == "float64"
+            and (large := spelling.matches(tokens, spelling.LARGE_FLOAT)).any()
+        ):
+            whole = [f"{number:.0f}" for number in spelling.to_numbers(tokens.filter(large))]
+            tokens = pc.replace_with_mask(tokens, large, pa.array(whole, tokens.type))
+        return codes, tokens
 
     def observe(self, frame: pd.DataFrame, tallies: Tallies) -> None:
         tallies.of(self).add(*self.factorize(frame))
@@ -86,9 +98,9 @@ class VocabularyField(Field):
         tally = tallies.pop(self)
         tokens, counts, missing = tally.result()
         whole = spelling.matches(tokens, spelling.WHOLE)
-        self.whole_numbers = bool(counts[whole].sum() > 0.9 * counts.sum())
+        self.whole_numbers = bool(counts[whole].sum() > 0.9 * counts[~spelling.matches(tokens, GAP)].sum())
         self.min_count = self.min_count or default_min_count(rows, self.whole_numbers)
-        kept = self._deserving(counts, whole, room=self.max_size)
+        kept = self._deserving(tokens, counts, room=self.max_size)
         self.tokens, self.edges = spelling.compact(tokens.filter(kept)), np.empty(0)
         rare = tokens.filter(~kept)
         if self.whole_numbers and getattr(self, "size_bins", False):
@@ -110,7 +122,7 @@ class VocabularyField(Field):
         ids = self.lookup(tokens)
         room = None if self.max_size is None else self.max_size - len(self.tokens)
         unseen_counts = np.where(ids < self.first_token_id, counts, 0)
-        new = self._deserving(unseen_counts, spelling.matches(tokens, spelling.WHOLE), room)
+        new = self._deserving(tokens, unseen_counts, room)
         sources = np.concatenate([np.arange(self.size), ids[new]])
         sources[MISSING] = self.missing_id
         known = self.counts + np.bincount(ids[~new], counts[~new], self.size).astype(np.int64)
@@ -119,21 +131,30 @@ class VocabularyField(Field):
         self.tokens = spelling.compact(pa.concat_arrays([self.tokens.cast(spelling.TEXT), tokens.filter(new)]))
         return sources
 
-    def _deserving(self, counts: np.ndarray, whole: np.ndarray, room: int | None) -> np.ndarray:
+    def _deserving(self, tokens: pa.Array, counts: np.ndarray, room: int | None) -> np.ndarray:
         frequent = counts >= (self.min_count or 1)
         if self.dtype == "float64":  # only whole floats have one spelling in Python and TensorFlow alike
-            frequent &= whole
+            frequent &= spelling.matches(tokens, spelling.WHOLE)
         return frequent if room is None else frequent & (np.cumsum(frequent) <= room)
 
     def lookup(self, tokens: pa.Array) -> np.ndarray:
         ids = self.find(tokens)
         positions, respelled = spelling.rewritten(tokens.filter(ids < 0), spelling.other_accents)
         ids[np.flatnonzero(ids < 0)[positions]] = self.find(respelled)
+        for synonym, row in self.truth_synonyms().items():
+            ids[pc.equal(tokens, synonym).to_numpy(zero_copy_only=False)] = row
         unseen = tokens.filter(ids < 0)
         self._warn_of_lookalikes(unseen)
         ids[ids < 0] = self._fallback(unseen)
         ids[pc.equal(tokens, "").to_numpy(zero_copy_only=False)] = self.missing_id
         return ids
+
+    def truth_synonyms(self) -> dict[str, int]:
+        """In a field of truth values, the row of each under its other spelling."""
+        known = self.tokens[:3].to_pylist()
+        if not self.synonyms or not (set(known) <= {"True", "False"} or set(known) <= {"0", "1"}):
+            return {}
+        return {_TRUTH_VALUES[token]: self.first_token_id + place for place, token in enumerate(known)}
 
     def find(self, tokens: pa.Array) -> np.ndarray:
         """The id of each token that has a row exactly as it is spelled, and -1 for the others."""
@@ -169,7 +190,7 @@ class VocabularyField(Field):
         return {self.name: self.commonest() if self.dtype == "string" else float(self.commonest() or 0)}
 
     def client_facts(self) -> dict[str, Any]:
-        return super().client_facts() | {"first_token_id": self.first_token_id}
+        return super().client_facts() | {"first_token_id": self.first_token_id, "synonyms": self.truth_synonyms()}
 
     def is_too_sparse(self) -> bool:
         return super().is_too_sparse() or not len(self.tokens) + len(self.edges)
@@ -190,11 +211,12 @@ class Lookup(tf.Module):
         keys, ids = [], []
         for index, field in enumerate(fields):
             positions, respelled = spelling.rewritten(field.tokens, spelling.other_accents)
+            synonyms = field.truth_synonyms()
             free = field.find(respelled) < 0
-            tokens = ["", *field.tokens.to_pylist(), *respelled.filter(free).to_pylist()]
+            tokens = ["", *field.tokens.to_pylist(), *respelled.filter(free).to_pylist(), *synonyms]
             keys.append(self._key(self._hash(tf.constant(tokens)), index))
             rows = field.first_token_id + np.append(np.arange(len(field.tokens)), positions[free])
-            ids.append(np.append(field.missing_id, rows))
+            ids.append(np.concatenate([[field.missing_id], rows, list(synonyms.values())]))
         initializer = tf.lookup.KeyValueTensorInitializer(tf.concat(keys, 0), np.concatenate(ids).astype(np.int32))
         self.table = tf.lookup.StaticHashTable(initializer, default_value=-1)
         self.edges = np.full((len(fields), _MOST_BINS), np.inf)

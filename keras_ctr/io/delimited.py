@@ -8,9 +8,11 @@ import functools
 import io
 import itertools
 import re
+import tempfile
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +20,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from keras_ctr.fields.tokens import NUMBER
-from keras_ctr.io.files import MAX_LINE_BYTES, Files, Parsed
+from keras_ctr.io.files import Files, Parsed, completed, joint_header
+from keras_ctr.io.paths import MAX_LINE_BYTES, READ_ERRORS, Part, open_bytes
 from keras_ctr.io.tables import check_columns
 
 _DELIMITERS = ",\t;|"
@@ -27,16 +30,36 @@ _TOTAL = "(?i)(grand )?totals?:?|sum"
 _NAMES = "give the columns' names (`names=`, --names)"
 
 
+_STAND_IN = "\x1f"  # for a delimiter of several characters, which neither parser takes
+_QUOTING = (
+    "If quotes are plain text here, say so (`quoting=False`, --no-quoting); "
+    "if they are escaped, name how (`escape=`, --escape)."
+)
+
+
+class Dialect(NamedTuple):
+    """How the files are written, as far as the user or their names say."""
+
+    delimiter: str | None
+    likely_delimiter: str
+    quoting: bool | None
+    escape: str | None
+    encoding: str
+
+
 class _File:
     """One file: its delimiter, its header, and its rows."""
 
-    def __init__(self, path: Path, names: list[str] | None, delimiter: str, encoding: str) -> None:
-        self.path, self.encoding, self.has_header = path, encoding, names is None
+    def __init__(self, path: Path, names: list[str] | None, dialect: Dialect, label: str | None) -> None:
+        self.path, self.dialect, self.encoding = path, dialect, dialect.encoding
+        self.has_header = names is None
+        self.long_delimiter = dialect.delimiter if len(dialect.delimiter or "") > 1 else None
+        delimiter = _STAND_IN if self.long_delimiter else dialect.delimiter or dialect.likely_delimiter
         first = next((line for line in self._lines() if line.strip()), None)
         if first is None:
             raise ValueError(f"{path} is empty.")
         widths = {mark: re.sub('"[^"]*"', "", first).count(mark) + 1 for mark in delimiter + _DELIMITERS}
-        if (delimiter == "\t" and widths["\t"] > 1) or max(widths.values()) == 1:
+        if dialect.delimiter or (delimiter == "\t" and widths["\t"] > 1) or max(widths.values()) == 1:
             self.delimiter = delimiter
         else:
             self.delimiter = max(widths, key=lambda mark: (widths[mark] == len(names or ()), widths[mark]))
@@ -47,7 +70,7 @@ class _File:
         self.first_line, cells = self.opening[0]
         self.header = names or [cell.strip() or f"Unnamed: {index}" for index, cell in enumerate(cells)]
         if names is None:
-            self._check_header()
+            self._check_header(label)
         elif [cell.strip() for cell in cells] == names:
             self.has_header = True
         self.rows = 0
@@ -57,32 +80,50 @@ class _File:
 
     def _lines(self) -> Iterator[str]:
         encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
-        with io.TextIOWrapper(pa.input_stream(self.path), encoding, "surrogateescape", newline="") as text:
+        with io.TextIOWrapper(open_bytes(self.path), encoding, "surrogateescape", newline="") as text:
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
                 if len(line) > MAX_LINE_BYTES:
                     raise self._fault(number, f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes.")
                 if re.search("[\0\udc80-\udcff]", line):
                     advice = "Save the file as UTF-8, or name its encoding (`encoding=`, --encoding)."
                     raise self._fault(number, f"this is not text in the encoding {self.encoding}. {advice}")
-                yield line
+                yield line.replace(self.long_delimiter, _STAND_IN) if self.long_delimiter else line
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not blank, the header included, each with the line on which it starts."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-        reader, line = csv.reader(self._lines(), delimiter=self.delimiter, strict=True), 1
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoting else csv.QUOTE_NONE
+        options = {"delimiter": self.delimiter, "escapechar": self.dialect.escape, "quoting": quoting, "strict": True}
+        reader, line = csv.reader(self._lines(), **options), 1
         try:
             for cells in reader:
+                if reader.line_num > line and self._swallows_rows(cells):
+                    problem = f"a quote opens here and takes in whole rows, up to line {reader.line_num:,}."
+                    raise self._fault(line, f"{problem} {_QUOTING} If it is one cell, pass `quoting=True`.")
                 if cells == [""] or any(cell.strip() for cell in cells):
                     yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:
-            raise self._fault(line, f"a quote is not closed where its cell ends ({error}).") from None
+            raise self._fault(line, f"a quote is not closed where its cell ends ({error}). {_QUOTING}") from None
 
-    def _check_header(self) -> None:
+    @property
+    def quoting(self) -> bool:
+        return not self.long_delimiter if self.dialect.quoting is None else self.dialect.quoting
+
+    def _swallows_rows(self, cells: list[str]) -> bool:
+        """Whether the lines of a record would each be a whole row without quotes, as many writers of TSV mean them."""
+        if self.dialect.quoting or self.delimiter != "\t" or not any("\t" in cell for cell in cells):
+            return False
+        return len({line.count("\t") for line in re.split("\r?\n", "\t".join(cells)) if line}) == 1
+
+    def _check_header(self, label: str | None) -> None:
         (line, cells), *rest = self.opening
         named = sum(bool(cell.strip()) for cell in cells)
-        if rest and re.fullmatch(r"[-+]?[\d.]+( \d+:\S+)+\s*", cells[0]):
-            raise self._fault(line, "this looks like libFM, LIBSVM or libffm. Name the format (`format=`, --format).")
+        if rest and re.fullmatch(r"[-+]?[\d.]+( [\d.]+)?( \d+:\S+)+\s*", cells[0]):
+            raise self._fault(
+                line,
+                "this looks like libFM, LIBSVM, libffm or yzx. Name the format (`format=`, --format).",
+            )
         several = any(len(re.split(f"[{_DELIMITERS}]", ",".join(row))) > 1 for _, row in rest)
         if named == 1 and (len(cells) > 2 or (len(cells) == 1 and several and not self._one_column())):
             raise self._fault(line, f"{cells[0][:80]!r} looks like a title, not a header. Remove the lines above it.")
@@ -94,7 +135,8 @@ class _File:
         ]
         numbered = [cell for cell in cells if cell.isdecimal()]
         counts_up = len(numbered) > 1 and "" not in cells[1:] and set(np.diff(np.array(numbered, float))) == {1}
-        if sum(map(bool, like_data)) > max(len(cells) / 2, 1) and not counts_up and named > 2:
+        names_label = any(cell.strip() == label and not data for cell, data in zip(cells, like_data, strict=True))
+        if not names_label and sum(map(bool, like_data)) > max(len(cells) / 2, 1) and not counts_up and named > 2:
             raise self._fault(line, f"this looks like data. If the file has no header, {_NAMES}.")
 
     def _one_column(self) -> bool:
@@ -113,16 +155,20 @@ class _File:
         skipped, blank, verified, last = self.opening[self.has_header][0] - 1, 0, False, empty
         try:
             for batch in pyarrow.csv.open_csv(
-                self.path,
+                self._stream(),
                 pyarrow.csv.ReadOptions(
                     use_threads=False,
                     block_size=MAX_LINE_BYTES,
                     skip_rows=skipped,
                     column_names=names,
-                    encoding=self.encoding,
+                    encoding="utf-8" if self.long_delimiter else self.encoding,
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=_skip_blank
+                    delimiter=self.delimiter,
+                    quote_char=self.quoting and '"',
+                    escape_char=self.dialect.escape or False,
+                    newlines_in_values=True,
+                    invalid_row_handler=_skip_blank,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=empty.schema),
             ):
@@ -140,6 +186,14 @@ class _File:
         if len(last) and re.fullmatch(_TOTAL, word := last[0][-1].as_py()) and last[0].to_pylist().count(word) == 1:
             warnings.warn(f"{self.path}: the last row starts with {word!r}. If it holds sums, remove it.", stacklevel=2)
 
+    def _stream(self) -> Any:
+        if not self.long_delimiter:
+            return open_bytes(self.path)
+        rewritten = tempfile.TemporaryFile()  # noqa: SIM115  (Arrow reads it after this returns)
+        rewritten.writelines(line.encode() for line in self._lines())
+        rewritten.seek(0)
+        return rewritten
+
     def _filled(self, batch: pa.RecordBatch) -> np.ndarray:
         filled = np.full(len(batch), len(self.header) == 1)
         for column in batch.columns:
@@ -149,12 +203,12 @@ class _File:
         return filled
 
     def _suspect(self, batch: pa.RecordBatch) -> bool:
-        """Whether Arrow may have let a fault pass: a quote that swallowed lines, a long line, or a second header."""
+        """Whether Arrow may have let a fault pass: a stray or escaped quote, a long line, or a second header."""
         texts = [bytes(column.buffers()[2] or b"") for column in batch.columns]
         longest = sum(pc.max(pc.binary_length(column)).as_py() or 0 for column in batch.columns)
         repeated = self.header[-1].encode() in texts[-1] and pc.any(pc.equal(batch[-1], self.header[-1])).as_py()
         return (
-            any(b"\n" in text or b"\r" in text or b"\0" in text for text in texts)
+            any(b"\n" in text or b"\r" in text or b"\0" in text or (b"\\" in text and b'"' in text) for text in texts)
             or longest > MAX_LINE_BYTES
             or repeated
         )
@@ -178,27 +232,25 @@ class DelimitedFiles(Files):
 
     def __init__(
         self,
-        paths: list[Path],
+        parts: list[Part],
         label: Hashable | None,
         weight: Hashable | None,
         names: Sequence[Hashable] | None,
-        delimiter: str,
-        encoding: str,
+        dialect: Dialect,
         progress: bool,
     ) -> None:
-        super().__init__(paths, label, weight, progress)
+        super().__init__([part.path for part in parts], label, weight, progress)
         if isinstance(names, str):
             raise TypeError(f"`names` must be a list of names. Received: names={names!r}")
-        self._files = []
-        for path in paths:
+        self._files, self._partitions, headers = [], [part.partition for part in parts], []
+        for path, partition in parts:
             try:
-                self._files.append(_File(path, [str(name) for name in names or ()] or None, delimiter, encoding))
-            except (OSError, UnicodeError, LookupError) as error:
+                file = _File(path, [str(name) for name in names or ()] or None, dialect, self.label)
+            except READ_ERRORS as error:
                 raise ValueError(f"{path} cannot be read: {error}") from None
-        self.header = self._files[0].header
-        for file in self._files:
-            if odd := set(file.header) ^ set(self.header):
-                raise ValueError(f"{file.path} and {paths[0]} differ in the columns {sorted(odd)}.")
+            self._files.append(file)
+            headers.append(file.header + [name for name in partition if name not in file.header])
+        self.header = joint_header(self.paths, headers)
         self.require(self.targets)
 
     def require(self, columns: Sequence[str]) -> None:
@@ -218,12 +270,12 @@ class DelimitedFiles(Files):
     def _parsed(self) -> Parsed:
         def tables() -> Iterator[pa.Table]:
             names = list(dict.fromkeys(self.header))
-            for file in self._files:
+            for file, partition in zip(self._files, self._partitions, strict=True):
                 file.rows = 0
                 try:
                     for table in file.tables():
-                        yield table.select([file.header.index(name) for name in names]).rename_columns(names)
-                except OSError as error:
+                        yield completed(table.rename_columns(file.header), names, partition)
+                except READ_ERRORS as error:
                     raise ValueError(f"{file.path} cannot be read: {error}") from None
 
         return Parsed(tables(), self.bar("Parsing"))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+import itertools
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,10 +17,10 @@ from tqdm import tqdm
 from keras_ctr._system import scratch
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import BadValueError, Field, refuse
-from keras_ctr.fields.numeric import read_numbers
+from keras_ctr.fields.numbers import read_numbers
+from keras_ctr.io.frames import from_arrow
 from keras_ctr.io.tables import Table
 
-MAX_LINE_BYTES = 4 << 20
 CHUNK_BYTES = 24 << 20
 
 T = TypeVar("T")
@@ -26,14 +28,39 @@ T = TypeVar("T")
 
 def regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Joins small tables into chunks that are worth a pass through the encoder."""
-    waiting: list[pa.Table] = []
+    waiting, size = list[pa.Table](), 0
     for table in tables:
-        if waiting and (sum(part.nbytes for part in waiting) >= CHUNK_BYTES or table.schema != waiting[0].schema):
+        if waiting and (size >= CHUNK_BYTES or table.schema != waiting[0].schema):
             yield pa.concat_tables(waiting)
-            waiting = []
+            waiting, size = [], 0
         waiting.append(table)
+        size += table.get_total_buffer_size()
     if waiting:
         yield pa.concat_tables(waiting)
+
+
+def joint_header(paths: Sequence[Path], headers: Sequence[Sequence[str]]) -> list[str]:
+    """The columns of all files. A later file may bring a new column; one that drops a column is refused."""
+
+    def in_order_of_time(index: int) -> list[str]:
+        return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", str(paths[index]))]
+
+    def first_loss(order: Iterable[int]) -> tuple[int, int] | None:
+        return next(((a, b) for a, b in itertools.pairwise(order) if set(headers[a]) - set(headers[b])), None)
+
+    if (loss := first_loss(range(len(paths)))) and first_loss(sorted(range(len(paths)), key=in_order_of_time)):
+        before, after = loss
+        odd = sorted(set(headers[before]) ^ set(headers[after]))
+        raise ValueError(f"{paths[after]} and {paths[before]} differ in the columns {odd}.")
+    known = set(headers[0])
+    return [*headers[0], *(name for name in max(headers, key=len) if name not in known)]
+
+
+def completed(table: pa.Table, columns: Sequence[str], partition: Mapping[str, str]) -> pa.Table:
+    """`table` with exactly these columns. One that it lacks has the partition's value, or is missing."""
+    stored = dict(zip(table.column_names, table.columns, strict=True))
+    filled = {n: pa.repeat(pa.scalar(partition.get(n), pa.string()), len(table)) for n in columns if n not in stored}
+    return pa.table({name: stored[name] if name in stored else filled[name] for name in columns})
 
 
 class Parsed:
@@ -74,7 +101,8 @@ class Files(Table):
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in self.header if name not in self.targets]
+        targets = self.targets
+        return [name for name in self.header if name not in targets]
 
     def require(self, columns: Sequence[str]) -> None:
         super().require([name for name in columns if not (name in self.targets and name in self.header)])
@@ -89,7 +117,7 @@ class Files(Table):
         with self.bar(task, len(self)) as progress:
             for chunk in self.chunks(list(dict.fromkeys(columns))):
                 try:
-                    yield function(chunk.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True))
+                    yield function(from_arrow(chunk))
                 except BadValueError as error:
                     raise ValueError(f"{self.locate(start + error.row)}{error}") from None
                 start += len(chunk)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from keras_ctr.io.frames import as_frame
 
-def from_one_hot(frame: pd.DataFrame, sep: str = "_", prefixes: Iterable[str] | None = None) -> pd.DataFrame:
+
+def from_one_hot(frame: Any, sep: str = "_", prefixes: Iterable[str] | None = None) -> pd.DataFrame:
     """Turns the output of `pd.get_dummies` back into one text column for each field.
 
     The 0/1 columns that share a prefix, and of which no row has two set, become one column. A row with
@@ -24,6 +27,7 @@ def from_one_hot(frame: pd.DataFrame, sep: str = "_", prefixes: Iterable[str] | 
         >>> from_one_hot(pd.get_dummies(pd.DataFrame({"user_id": ["a", "b"], "price": [1.5, 2.0]}))).to_dict("list")
         {'price': [1.5, 2.0], 'user_id': ['a', 'b']}
     """
+    frame = as_frame(frame)
     if not frame.columns.is_unique:
         raise ValueError(f"The table has more than one column named {frame.columns[frame.columns.duplicated()][0]!r}.")
     dummies = [name for name in frame if isinstance(name, str) and sep in name and _is_indicator(frame[name])]

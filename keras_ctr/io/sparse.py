@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import io
 import os
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -17,7 +16,8 @@ from keras_ctr.fields import Categorical, MultiValued
 from keras_ctr.fields.base import Field
 from keras_ctr.fields.lists import MAX_LIST_LENGTH, ListField
 from keras_ctr.fields.tokens import NUMBER, matches
-from keras_ctr.io.files import MAX_LINE_BYTES, Files, Parsed
+from keras_ctr.io.files import Files, Parsed
+from keras_ctr.io.paths import numbered_lines
 from keras_ctr.io.tables import MAX_COLUMNS, Table, check_columns
 
 ALL, WEIGHTS = "features", "_weights"
@@ -32,7 +32,7 @@ class FieldMap:
             entries = [(str(field), str(index), int(index)) for index, field in source.items()]
         else:
             entries = []
-            for number, line in _lines(Path(source)):
+            for number, line in numbered_lines(Path(source), "replace"):
                 if match := re.fullmatch(r"([^:\t]+)(?::(.*))?\t(\d+)\s*", line):
                     entries.append((match[1], match[2] or match[3], int(match[3])))
                 elif line.strip():
@@ -44,17 +44,6 @@ class FieldMap:
         )
         self.values = pa.array([value for _, value, _ in entries], pa.string())
         self.indices = pa.array([index for _, _, index in entries], pa.int64())
-
-
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    try:
-        with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig", "replace") as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
-                if len(line) > MAX_LINE_BYTES:
-                    raise ValueError(f"{path}, line {number:,}: longer than the limit of {MAX_LINE_BYTES:,} bytes.")
-                yield number, line
-    except OSError as error:
-        raise ValueError(f"{path} cannot be read: {error}") from None
 
 
 class SparseFiles(Files):
@@ -109,7 +98,7 @@ class SparseFiles(Files):
     def _tables(self) -> Iterator[pa.Table]:
         for file, path in enumerate(self.paths):
             lines, size, first = list[str](), 0, 1
-            for number, line in _lines(path):
+            for number, line in numbered_lines(path, "replace"):
                 lines.append(line)
                 if (size := size + len(line)) > _LINES_BYTES:
                     yield self._parse(lines, file, first)
@@ -132,6 +121,11 @@ class SparseFiles(Files):
         labels = np.full(len(split), np.nan)
         labels[rows[is_label]] = words.filter(is_label).cast(pa.float64()).to_numpy() > 0
         is_entry = ~is_label & ~matches(words, "^qid:")
+        is_price = np.roll(is_label, 1) & is_entry & matches(words, NUMBER)
+        if self.format == "yzx":
+            is_entry &= ~is_price
+        else:
+            check(is_price, 'is a second number: in `y z index:value` files, the price paid. format="yzx" skips it')
         words, rows = words.filter(is_entry), rows[is_entry]
 
         shape = "field:index:value" if self.format == "libffm" else "index:value"

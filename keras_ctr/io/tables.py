@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
 from keras_ctr.fields.base import Field
+from keras_ctr.io.frames import as_frame, with_plain_columns
 
 MAX_COLUMNS = 10_000
 SAMPLE_ROWS = 100_000
@@ -112,10 +112,10 @@ class FrameTable(Table):
     """A table in memory. Its labels and weights pair with the rows by position."""
 
     def __init__(self, frame: pd.DataFrame, labels: Any = None, weights: np.ndarray | None = None) -> None:
-        self.frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
+        check_columns(frame.columns, self.source)
+        self.frame = with_plain_columns(frame).set_axis([str(name) for name in frame.columns], axis=1)
         self.frame.index = pd.RangeIndex(len(frame))
         self.labels, self.weights = labels, weights
-        check_columns(self.columns, self.source)
 
     @property
     def columns(self) -> list[str]:
@@ -139,24 +139,6 @@ class FrameTable(Table):
 
     def select(self, marks: np.ndarray) -> Table:
         return FrameTable(self.frame[marks], self.labels[marks], None if self.weights is None else self.weights[marks])
-
-
-def as_frame(data: Any) -> pd.DataFrame:
-    if isinstance(data, pd.DataFrame):
-        return data
-    if isinstance(data, str):
-        raise TypeError(f"Expected a table, but received the text {data!r}. To use a file, pass kc.read(path).")
-    if scipy.sparse.issparse(data):
-        raise TypeError("A sparse matrix is not supported: pass raw columns, or use kc.from_one_hot or kc.read.")
-    if isinstance(data, Mapping) or (isinstance(data, list) and data and isinstance(data[0], Mapping)):
-        return pd.DataFrame(data)
-    array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
-    if array.ndim != 2:
-        raise ValueError(
-            f"Expected a table of rows and columns, but received {type(data).__name__} of shape {array.shape}. "
-            "Reshape your data, or pass a DataFrame."
-        )
-    return pd.DataFrame(array).infer_objects()
 
 
 def as_table(data: Any) -> Table:

@@ -104,9 +104,12 @@ class CTRModel(Trainer):
                 "`field_map=` does for libFM files.",
                 stacklevel=3,
             )
-        withheld = np.array([slot.training_only for slot in layout.slots])
-        if withheld.any():
-            unknown_rate = np.maximum(unknown_rate, _WITHHELD_UNKNOWN_RATE * withheld).tolist()
+        least_rates = [
+            _WITHHELD_UNKNOWN_RATE if slot.training_only else field.least_unknown_rate * bool(np.any(unknown_rate))
+            for field, slot in zip(encoder.fields_, layout.slots, strict=True)
+        ]
+        if any(least_rates):
+            unknown_rate = np.maximum(unknown_rate, least_rates).tolist()
         settings = dict(zip(_L2_NAMES, (linear_l2, l2, frequency_l2), strict=True))
         settings |= {"unknown_rate": np.float32(unknown_rate).tolist(), "embedding_dropout": embedding_dropout}
         settings["follows_labels"] = frequency_l2 is None  # until the first `fit` has seen their mean

@@ -39,6 +39,7 @@ def whole_number_kinds(
         present = ~spelling.matches(tokens, "^$")[codes]
         if spelling.matches(tokens, spelling.WHOLE)[codes][present].all() and np.isfinite(numbers[present]).all():
             if kind := _kind_of(numbers[present], clicks[present], len(sample)):
+                kind.reason = "whole numbers, judged by the labels"
                 kind.dtype = inferred.dtype
                 kinds[name] = kind
     return kinds

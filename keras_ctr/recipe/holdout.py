@@ -12,9 +12,10 @@ import pandas as pd
 from keras_ctr.data.rows import LABEL, Rows
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import MISSING, UNKNOWN
+from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.fields.layout import Layout
-from keras_ctr.fields.numeric import read_numbers
-from keras_ctr.fields.timestamp import read_times
+from keras_ctr.fields.numbers import read_numbers
+from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io.tables import Table
 from keras_ctr.reporting.report import group_numbers
 from keras_ctr.tasks import Task
@@ -56,10 +57,11 @@ def held_out(
     return marks.__getitem__
 
 
-def _moments(column: pd.Series) -> np.ndarray:
-    numbers, unreadable = (None, None) if column.dtype.kind == "M" else read_numbers(column)
-    if numbers is None or unreadable is None or unreadable.any():
-        numbers = (read_times(column) - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy()
+def _moments(column: pd.Series, known: Timestamp | None = None) -> np.ndarray:
+    numbers, unreadable = (np.empty(0), True) if column.dtype.kind == "M" else read_numbers(column)
+    if np.any(unreadable):
+        found = None if known else read_as_time(column, certain=True)
+        numbers = (known or Timestamp(found and found.format)).seconds(column)[0]
     if (missing := np.isnan(numbers)).any():
         raise ValueError(f"Column {column.name!r} has no time in row {missing.argmax()}, so it cannot split the rows.")
     return numbers

@@ -95,7 +95,7 @@ def test_compare_and_demo(job, capsys):
         (["train", "train.csv", "--label", "z", "--out", "new"], "no column 'z'"),
         (["train", "train.csv", "--out", "new"], "--label"),
         (["train", "train.csv", "--label", "slot", "--out", "new"], "slot_3"),
-        (["train", "train.csv", "--label", "y", "--out", "new", "--field", "user=text"], "COL=KIND"),
+        (["train", "train.csv", "--label", "y", "--out", "new", "--field", "user=prose"], "COL=KIND"),
         (["train", "train.csv", "--label", "y", "--out", "new", "--model", "x"], "no model 'x'"),
         (["predict", "train.csv", "test.csv"], "not a Keras model"),
         (["predict", "out", "test.csv", "--out", "test.csv"], "one of the input files"),

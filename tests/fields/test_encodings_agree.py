@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import tensors
+from support import assert_agree
 
 import keras_ctr as kc
-from keras_ctr.serving.saved_model import EncoderServer
 
 text = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=3) | st.sampled_from(
     ["1", "1.0", " 1", "01", "-0", "1e2", "true", "NA", "a\nb", " ", "9007199254740993", "é", "e\u0301", "ée\u0301"]
@@ -20,6 +19,8 @@ numbers = st.floats() | st.integers(-3, 12).map(float)
 zones = st.integers(-12 * 60, 12 * 60).map(lambda minutes: datetime.timezone(datetime.timedelta(minutes=minutes)))
 moments = st.datetimes(datetime.datetime(1900, 1, 1), datetime.datetime(2200, 1, 1), timezones=st.none() | zones)
 lists = st.none() | st.lists(tokens, max_size=5)
+words = text | st.sampled_from(["a", "A!", "a", "中文", "İ", "ΑΣ", "\t", "😀"])
+FORMAT = "%a %d %B %y, %I:%M:%S.%f %p"
 
 CASES = {
     "categorical": (kc.fields.Categorical(), tokens, object),
@@ -33,26 +34,20 @@ CASES = {
         | (moments | st.dates(datetime.date(1900, 1, 1), datetime.date(2200, 1, 1))).map(lambda m: m.isoformat()),
         object,
     ),
+    "zoned": (kc.fields.Timestamp(timezone="Australia/Lord_Howe"), moments.map(lambda m: m.isoformat()), object),
+    "format": (kc.fields.Timestamp(FORMAT), st.none() | moments.map(lambda m: m.strftime(FORMAT)), object),
+    "unit": (
+        kc.fields.Timestamp(unit="ms", timezone="Asia/Tehran"),
+        st.none() | st.integers(-(10**12), 4 * 10**12),
+        object,
+    ),
+    "text": (kc.fields.Text(max_length=9), st.none() | st.lists(words, max_size=15).map(" ".join), object),
+    "vector": (kc.fields.Vector(), st.lists(st.floats(-1e6, 1e6), min_size=2, max_size=2), object),
+    "brackets": (kc.fields.MultiValued(), st.lists(tokens, max_size=4).map(str), object),
     "mean": (kc.fields.MultiValued(max_length=3), lists, object),
     "sum": (kc.fields.MultiValued(pooling="sum"), lists, object),
     "split": (kc.fields.MultiValued(separator="|"), st.lists(text, max_size=4).map("|".join), object),
 }
-
-
-def assert_agree(encoder, frame):
-    server = EncoderServer(encoder)
-    signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in server.specs().items()}
-    theirs, ours = server.encode(tensors(frame, signature)), encoder.transform(frame)
-    assert set(theirs) == set(ours)
-    for key in ours:
-        if key in ("ids", "numbers"):
-            np.testing.assert_allclose(theirs[key], ours[key], atol=1e-5)
-        elif key.endswith("_ids"):  # padding may stand anywhere, so each row's total weight is compared
-            totals = np.zeros((2, len(frame), max(field.size for field in encoder.fields_)))
-            for total, arrays in zip(totals, (ours, theirs)):
-                weights = np.asarray(arrays[key.replace("ids", "weights")])
-                np.add.at(total, (np.arange(len(frame))[:, None], np.asarray(arrays[key])), weights)
-            np.testing.assert_allclose(*totals, atol=1e-5)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -1,10 +1,13 @@
 """CSV, TSV and Parquet as users save them."""
 
+import csv
 import gzip
+import lzma
 
 import keras
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,6 +49,9 @@ def assert_reads_as_the_table(files):
 SAVED_AS = {
     "plain.csv": CSV,
     "zipped.csv.gz": gzip.compress(CSV.encode()),
+    "SHOUTED.CSV.GZ": gzip.compress(CSV.encode()),
+    "small.csv.xz": lzma.compress(CSV.encode()),
+    "lines.jsonl": TABLE.to_json(orient="records", lines=True),
     "bom.csv": "\ufeff" + CSV,
     "crlf.csv": TABLE.to_csv(index=False, lineterminator="\r\n"),
     "semicolons.csv": TABLE.to_csv(index=False, sep=";"),
@@ -206,3 +212,65 @@ def test_a_row_of_sums_is_pointed_out(tmp_path):
     (tmp_path / "a.csv").write_text("city,price\nParis,1.5\nRome,2\nTotal,3.5\n")
     with pytest.warns(UserWarning, match="a.csv: the last row starts with 'Total'"):
         assert len(kc.read(tmp_path / "a.csv")) == 3
+
+
+def test_stray_quotes_in_a_tsv_never_swallow_rows(tmp_path):
+    rows = ["a\tplain\t0", 'b\t"open\t1', "c\tbetween\t0", 'd\t5"\t1']
+    for start in (1, 50):
+        path = write(tmp_path / "a.tsv", "\n".join(["id\ttitle\ty", *rows[:1] * start, *rows[1:]]))
+        with pytest.raises(ValueError, match=f"a.tsv, line {start + 2}.*quoting=False"):
+            len(kc.read(path))
+        for quoting in (False, csv.QUOTE_NONE):
+            assert kc.read(path, quoting=quoting).column("title").tolist()[start:] == ['"open', "between", '5"']
+        assert len(kc.read(path, quoting=True)) == start + 1
+
+
+def test_sparks_escapes_and_a_long_delimiter(tmp_path):
+    path = write(tmp_path / "a.csv", "id,note\n" + "a,b\n" * 40 + '1,"say \\"hi\\", ok"\n')
+    assert kc.read(path, escape="\\").column("note").tolist()[-1] == 'say "hi", ok'
+    with pytest.raises(ValueError, match="line 42.*escape="):
+        len(kc.read(path))
+    path = write(tmp_path / "movies.dat", '1::"Léon": a, b::x|y\n'.encode("latin-1"))
+    files = kc.read(path, names=["id", "title", "genres"], delimiter="::", encoding="latin-1")
+    assert files.head().to_numpy().tolist() == [["1", '"Léon": a, b', "x|y"]]
+
+
+def test_a_header_of_numbers_is_known_by_its_label(tmp_path):
+    path = write(tmp_path / "a.csv", "click,101,121,122\n0,5,6,7\n1,5,8,9\n")
+    assert kc.read(path, label="click").columns == ["101", "121", "122"]
+
+
+def test_json_lines_keep_long_ids_lists_and_late_keys(tmp_path):
+    text = '{"id": 12345678901234567891, "tags": ["a", 7]}\n\n{"id": "007", "user": {"age": 3}}\n'
+    found = kc.read(write(tmp_path / "a.jsonl", text)).head()
+    assert pa.table(found).to_pydict() == {
+        "id": ["12345678901234567891", "007"],
+        "tags": [["a", "7"], None],
+        "user.age": [None, "3"],
+    }
+    with pytest.raises(ValueError, match="b.jsonl, line 4"):
+        kc.read(write(tmp_path / "b.jsonl", text + '{"id": \n'))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_partitions_links_empty_parts_and_a_column_that_comes_later(suffix, tmp_path):
+    logs = tmp_path / "logs"
+    for folder, part in ((logs / "day=9", {"a": ["x"]}), (tmp_path / "elsewhere", {"a": ["y"], "b": ["z"]})):
+        content = getattr(pd.DataFrame(part), f"to_{suffix}")(index=False)
+        for name, data in ((f"part-0.{suffix}", content), (f"part-1.{suffix}", ""), ("_SUCCESS", "done")):
+            write(folder / name, data)
+    (logs / "day=10").symlink_to(tmp_path / "elsewhere")
+    (logs / "day=9" / "loop").symlink_to(logs)
+    for path in (logs, logs / "*" / "[_p]*"):
+        files = kc.read(path)
+        found = {name: files.column(name).fillna("").tolist() for name in files.columns}
+        assert found == {"a": ["y", "x"], "b": ["z", ""], "day": ["10", "9"]}
+
+
+@pytest.mark.parametrize("marker, name", [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg")])
+def test_a_folder_that_keeps_deleted_rows_is_refused(marker, name, tmp_path):
+    write(tmp_path / marker, "{}")
+    write(tmp_path / "data" / "part-0.parquet", TABLE.to_parquet())
+    for path in (tmp_path, tmp_path / "data" / "*.parquet"):
+        with pytest.raises(ValueError, match=f"{name} table.*Read it with"):
+            kc.read(path)

@@ -81,3 +81,25 @@ def test_rows_that_do_not_fit_the_models_positions_are_refused(tmp_path):
     for text, message in {"1 1:1\n1 1:1 2:1\n": "from 1 to 2 entries", "1 1:1 2:0.5\n": "line 1.*value of 1"}.items():
         with pytest.raises(ValueError, match=message):
             encoder.transform(read(tmp_path, "b.libfm", text))
+
+
+def test_the_second_number_of_the_fnn_authors_files_is_the_price(tmp_path):
+    text = "1 55 3:1 9:1\n0 80 4:1 9:1\n"
+    assert contents(read(tmp_path, "a.yzx.txt", text)) == {"label": [1, 0], "0": ["3", "4"], "1": ["9", "9"]}
+    with pytest.raises(ValueError, match="line 1.*'55'.*price.*yzx"):
+        read(tmp_path, "a.libfm", text)
+
+
+def test_large_values_give_a_finite_model_and_a_warning(tmp_path):
+    files = read(tmp_path, "a.ffm", "1 0:1:100000 1:2:90000\n0 0:3:5 1:2:70000\n" * 32)
+    with pytest.warns(UserWarning, match="scale them"):
+        model = kc.models.FM(kc.FieldEncoder().fit(files), 2)
+        model.fit(files, epochs=3, verbose=0)
+        assert np.isfinite(predict(model, files)).all()
+
+
+def test_the_order_of_entries_in_uneven_rows_does_not_count(tmp_path):
+    first, second = read(tmp_path, "a.fm", "1 1:1 2:3 5:1\n0 2:1\n"), read(tmp_path, "b.fm", "1 5:1 1:1 2:3\n0 2:1\n")
+    assert kc.FieldEncoder().fit(first).fingerprint() == kc.FieldEncoder().fit(second).fingerprint()
+    model = kc.models.FM(kc.FieldEncoder().fit(first), 2, stddev=0.5)
+    assert_allclose(predict(model, first), predict(model, second), atol=1e-6)

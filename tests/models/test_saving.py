@@ -128,7 +128,7 @@ def test_bad_model_files_say_which_kind_they_are(saved, tmp_path):
     keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]).save(tmp_path / "foreign.keras")
     with zipfile.ZipFile(saved / "model.keras") as old, zipfile.ZipFile(tmp_path / "newer.keras", "w") as new:
         for name in old.namelist():
-            new.writestr(name, old.read(name).replace(b'"format_version": 1', b'"format_version": 99'))
+            new.writestr(name, old.read(name).replace(b'"format_version": 2', b'"format_version": 99'))
     messages = {"cut": "cut off", "text": "not a Keras model", "foreign": "not a keras_ctr", "newer": "version 99"}
     for name, message in messages.items():
         with pytest.raises(ValueError, match=f"{name}.keras.*{message}"):

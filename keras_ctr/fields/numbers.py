@@ -1,0 +1,41 @@
+"""Numbers from cells that may hold them as text."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keras_ctr.fields import tokens as spelling
+
+NO_NUMBER = r"^(|NA|N/A|#N/A|n/a|NaN|nan|NULL|null|None|<NA>)$"
+# With what MySQL, Hive, R, Stata and people write for a missing value.
+GAP = NO_NUMBER.replace("(|", r"(|\\N|-+|\?|\.|na|NaT|none|Null|")
+INFINITY = r"^[-+]?(?i:inf|infinity)$"
+MONEY = r"^[-+]?[$£¥]?[-+]?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?$"
+MONEY_MARKS = "[$£¥,]"
+
+
+def read_numbers(column: pd.Series, money: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the column as float64, with NaN for what is no number, and which cells hold other text than a gap.
+
+    With `money`, a number may have a currency sign and commas between its thousands.
+    """
+    if column.dtype.kind in "iufb":
+        return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
+    codes, tokens = spelling.factorize(column)
+    numbers, unreadable = parse_numbers(tokens, money)
+    return numbers[codes], unreadable[codes]
+
+
+def parse_numbers(tokens: pa.Array, money: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """`read_numbers` for tokens."""
+    tokens = pc.utf8_trim_whitespace(tokens)
+    if money:
+        tokens = pc.if_else(
+            spelling.matches(tokens, MONEY), pc.replace_substring_regex(tokens, MONEY_MARKS, ""), tokens
+        )
+    readable = spelling.matches(tokens, f"{spelling.NUMBER}|{INFINITY}")
+    numbers = pc.if_else(readable, tokens, "nan").cast("float64").to_numpy()
+    return numbers, ~readable & ~spelling.matches(tokens, GAP)

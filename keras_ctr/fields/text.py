@@ -1,0 +1,171 @@
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields import words
+from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Server, fitted, require_count
+from keras_ctr.fields.forms import Bag, Bags, Form, Slot
+from keras_ctr.fields.tally import Tallies
+from keras_ctr.fields.vocabulary import Lookup, VocabularyField
+
+_LONGEST_NAME = 12  # words
+_NAME = "="  # before the token of a whole text; no word has this sign
+_FEWEST_OF_A_PAIR = 5  # a rarer pair costs time and rows, and L2 would leave it next to nothing
+
+
+class _Terms(NamedTuple):
+    """Terms of some texts: `tokens[codes]` spells them, and `texts` says where each stands, in rising order."""
+
+    codes: np.ndarray
+    tokens: pa.Array
+    texts: np.ndarray
+
+
+@dataclasses.dataclass(eq=False, kw_only=True)
+class Text(VocabularyField):
+    """A title, a query or a review, in any script. Letter case and punctuation do not count.
+
+    Its vector is the sum of the rows of its words and its frequent pairs of words, over the root of its length. A
+    text of up to twelve words that occurs often also has a row of its own, as an id does.
+
+    Args:
+        pairs: Whether pairs of neighbouring words count, such as "not good".
+        max_length: Only the first so many words count.
+        min_count: How often a word must occur to get a row. By default, the encoder's.
+        max_size: The most words, pairs and whole texts that get a row.
+
+    Example:
+        >>> from keras_ctr import FieldEncoder
+        >>> encoder = FieldEncoder({"query": Text()}).fit({"query": ["Red shoes", "red hat"]})
+        >>> first, second = encoder.transform({"query": ["red shoes", "RED, shoes!"]})["bag_0_ids"]
+        >>> bool((first == second).all())
+        True
+    """
+
+    form: ClassVar[type[Form]] = Bags
+
+    pairs: bool = True
+    max_length: int = 256
+
+    rows: int = fitted(0)  # that it was fitted on
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("max_length", self.max_length)
+
+    def _terms(self, texts: pa.Array) -> tuple[pa.Array, _Terms, _Terms]:
+        """The token of each whole text, which is empty if it has no words and null if many; its words; its pairs."""
+        codes, tokens, owners = words.split(texts)
+        lengths = np.bincount(owners, minlength=len(texts))
+        offsets = np.append(0, np.cumsum(lengths))
+        joined = pc.binary_join(pa.LargeListArray.from_arrays(offsets, tokens.take(codes)), _text(" "))
+        names = pc.if_else(lengths > 0, pc.binary_join_element_wise(_text(_NAME), joined, _text("")), joined)
+        names = pc.if_else(lengths <= _LONGEST_NAME, names, None)
+
+        kept = np.arange(len(codes)) - offsets[owners] < self.max_length
+        codes, owners = codes[kept], owners[kept]
+        firsts = np.flatnonzero((owners[1:] == owners[:-1]) & self.pairs)
+        pair_codes, pairs = pd.factorize(codes[firsts] * len(tokens) + codes[firsts + 1])
+        halves = [tokens.take(half) for half in np.divmod(pairs, max(len(tokens), 1))]
+        pair_tokens = pc.binary_join_element_wise(*halves, _text(" "))
+        return names, _Terms(codes, tokens, owners), _Terms(pair_codes, pair_tokens, owners[firsts])
+
+    def observe(self, frame: pd.DataFrame, tallies: Tallies) -> None:
+        codes, texts = spelling.factorize(frame[self.name])
+        repeats = np.bincount(codes, minlength=len(texts))
+        names, *parts = self._terms(texts)
+        short = names.is_valid().to_numpy(zero_copy_only=False)
+        tallies.of(self).add_counts(names.filter(short), repeats[short])
+        for terms in parts:
+            tallies.of(self).add_counts(terms.tokens, np.bincount(terms.codes, repeats[terms.texts], len(terms.tokens)))
+
+    def _deserving(self, tokens: pa.Array, counts: np.ndarray, room: int | None) -> np.ndarray:
+        rare_pair = spelling.matches(tokens, f"^[^{_NAME}].* ") & (counts < _FEWEST_OF_A_PAIR)
+        return super()._deserving(tokens, np.where(rare_pair, 0, counts), room)
+
+    def finish(self, tallies: Tallies, rows: int) -> None:
+        self.min_count = self.min_count or (2 if rows >= 100 else 1)  # also where the words are numbers
+        super().finish(tallies, rows)
+        self.rows = rows
+
+    @property
+    def missing_share(self) -> float:
+        return self.counts[MISSING] / self.rows
+
+    def l2_scales(self) -> np.ndarray:
+        """A word's weight is one over the root of the length, so this gives its effect the prior of an id's."""
+        names = np.append([True] * RESERVED, spelling.matches(self.tokens, f"^{_NAME}"))
+        terms_a_text = self.counts[~names].sum() / self.rows
+        return np.where(names, 1, 1 / max(terms_a_text, 1))
+
+    def factorize(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
+        """The words."""
+        codes, texts = spelling.factorize(frame[self.name])
+        return words.split(texts.take(codes))[:2]
+
+    def slot(self, positions: Mapping[str, int]) -> Slot:
+        return super().slot(positions)._replace(only_first_is_new=True)
+
+    def encode(self, frame: pd.DataFrame) -> Bag:
+        """The first place holds the whole text. An unknown word counts as one; an unknown pair is left out."""
+        codes, texts = spelling.factorize(frame[self.name])
+        names, single, pairs = self._terms(texts)
+        pair_ids = self.lookup(pairs.tokens)[pairs.codes]
+        known = pair_ids != UNKNOWN
+        ids = np.append(self.lookup(single.tokens)[single.codes], pair_ids[known])
+        owners = np.append(single.texts, pairs.texts[known])
+        order = np.argsort(owners, kind="stable")
+        ids, owners = ids[order], owners[order]
+        places = 1 + np.arange(len(ids)) - np.searchsorted(owners, owners)
+
+        shape = (len(texts), places.max(initial=0) + 1)
+        bag = Bag(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
+        bag.ids[:, 0], bag.weights[:, 0] = self.lookup(names.fill_null(_NAME)), 1
+        bag.ids[owners, places] = ids
+        bag.weights[owners, places] = np.bincount(single.texts)[owners] ** -0.5
+        return Bag(bag.ids[codes], bag.weights[codes])
+
+    def server(self, lookups: list[tf.Module]) -> Server:
+        lookup = Lookup([self])
+        lookups.append(lookup)
+
+        def find(terms: tf.RaggedTensor) -> tf.RaggedTensor:
+            return terms.with_flat_values(lookup([terms.flat_values])[0])
+
+        def serve(inputs: Mapping[str, tf.Tensor]) -> Bag:
+            single = words.split_tensor(spelling.respell_tensor(inputs[self.name]))
+            lengths = single.row_lengths()
+            names = _NAME + tf.strings.reduce_join(single[:, :_LONGEST_NAME], axis=1, separator=" ")
+            names = tf.where(lengths > _LONGEST_NAME, _NAME, tf.where(lengths > 0, names, ""))
+            single = single[:, : self.max_length]
+            ids = find(single)
+            if self.pairs:
+                pairs = find(tf.strings.ngrams(single, 2))
+                ids = tf.concat([ids, tf.ragged.boolean_mask(pairs, tf.not_equal(pairs, UNKNOWN))], axis=1)
+            scales = tf.math.rsqrt(tf.cast(single.row_lengths(), tf.float32))
+            weights = ids.with_flat_values(tf.gather(scales, ids.value_rowids())).to_tensor()
+            ids = tf.concat([lookup([names])[0][:, None], ids.to_tensor()], axis=1)
+            return Bag(ids, tf.pad(weights, [[0, 0], [1, 0]], constant_values=1))
+
+        return serve
+
+    def example(self) -> dict[str, Any]:
+        return {self.name: self.commonest().removeprefix(_NAME)}
+
+    def describe(self) -> str:
+        names = spelling.matches(self.tokens, f"^{_NAME}")
+        pairs = spelling.matches(self.tokens, " ") & ~names
+        return f"{(~names & ~pairs).sum():,} words, {pairs.sum():,} pairs, {names.sum():,} whole texts"
+
+
+def _text(value: str) -> pa.Scalar:
+    return pa.scalar(value, spelling.TEXT)

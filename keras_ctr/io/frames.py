@@ -1,0 +1,103 @@
+"""Any table in memory as a pandas DataFrame: polars, Arrow and DuckDB come through narwhals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals.stable.v2 as narwhals
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse
+
+
+def is_frame(data: Any) -> bool:
+    """Whether `data` is a table whose columns have names."""
+    if isinstance(data, pd.DataFrame | pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        return True
+    return isinstance(narwhals.from_native(data, pass_through=True), narwhals.DataFrame | narwhals.LazyFrame)
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if is_frame(data):
+        return from_arrow(_to_arrow(data), keep_categories=True)
+    if isinstance(data, str):
+        raise TypeError(f"Expected a table, but received the text {data!r}. To use a file, pass kc.read(path).")
+    if scipy.sparse.issparse(data):
+        raise TypeError("A sparse matrix is not supported: pass raw columns, or use kc.from_one_hot or kc.read.")
+    if isinstance(data, Mapping):
+        return pd.DataFrame({name: _as_column(values) for name, values in data.items()})
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        return pd.DataFrame(data)
+    array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+    if array.ndim != 2:
+        raise ValueError(
+            f"Expected a table of rows and columns, but received {type(data).__name__} of shape {array.shape}. "
+            "Reshape your data, or pass a DataFrame."
+        )
+    return pd.DataFrame(array).infer_objects()
+
+
+def _to_arrow(data: Any) -> pa.Table:
+    if isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        return data if isinstance(data, pa.Table) else pa.table(data)
+    frame = narwhals.from_native(data)
+    return (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).to_arrow()
+
+
+def _as_column(values: Any) -> Any:
+    """A 2-D array is a column of vectors."""
+    if not (isinstance(values, np.ndarray) and values.ndim == 2):
+        return values
+    if values.shape[1] == 1:
+        return values[:, 0]
+    exact_as_floats = values.dtype.kind in "iub" and np.abs(values.astype(float)).max(initial=0) < 2**53
+    return list(values.astype(float) if exact_as_floats else values)
+
+
+def from_arrow(table: pa.Table, keep_categories: bool = False) -> pd.DataFrame:
+    """The table with types that pandas can work with."""
+    columns = [plain(column, keep_categories) for column in table.columns]
+    return pa.table(columns, table.column_names).to_pandas(
+        types_mapper=lambda kind: None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind), ignore_metadata=True
+    )
+
+
+def plain(column: Any, keep_categories: bool = False) -> Any:
+    """An Arrow column as one of the few types that the fields read."""
+    if getattr(column.type, "extension_name", None) == "arrow.uuid":
+        return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
+    if getattr(column.type, "extension_name", None) == "arrow.fixed_shape_tensor":
+        return column.cast(column.type.storage_type)
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(pa.dictionary(pa.int32(), _plain_type(column.type.value_type)))
+        return column if keep_categories else column.cast(column.type.value_type)
+    return column if (kind := _plain_type(column.type)) == column.type else column.cast(kind)
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_null(kind) or pa.types.is_string_view(kind):
+        return pa.large_string()
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
+    if pa.types.is_float16(kind):
+        return pa.float32()
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return kind if (item := _plain_type(kind.value_type)) == kind.value_type else pa.large_list(item)
+    return kind
+
+
+def with_plain_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with sparse columns made dense, and Arrow's rarer types made plain."""
+    frame = frame.copy(deep=False)
+    for place, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pd.SparseDtype):
+            frame.isetitem(place, frame.iloc[:, place].sparse.to_dense())
+        elif isinstance(dtype, pd.ArrowDtype):
+            column = pa.array(frame.iloc[:, place])
+            if (plainer := plain(column)) is not column:
+                frame.isetitem(place, pd.arrays.ArrowExtensionArray(plainer))
+    return frame
