@@ -55,6 +55,8 @@ def _add_training(command: argparse.ArgumentParser) -> None:
     add("--split-by-time", metavar="COL", help="hold out the latest rows")
     add("--split-by-group", metavar="COL", help="hold out whole groups")
     add("--negative-sample-rate", type=float, metavar="W", help="the share of the negatives that the data has kept")
+    add("--positive", metavar="LABEL", help="the label that means a click; by default the second in sorted order")
+    add("--time-limit", type=float, metavar="SECONDS", help="stop then, with the best model so far")
     add("--max-epochs", type=int, metavar="N", help="the most passes over the data in each trial")
 
 

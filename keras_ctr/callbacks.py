@@ -85,10 +85,10 @@ def _transfer_bias(w0: np.ndarray, model: keras.Model, scale: float) -> None:
 
 
 def _require_same_fields(source: FieldEncoder, target: FieldEncoder) -> None:
-    names = [[field.name for field in encoder.fields_] for encoder in (source, target)]
+    names = [[field.name for field in encoder.table_fields] for encoder in (source, target)]
     if names[0] != names[1]:
         raise ValueError(f"The FM has the fields {names[0]}, but the model has {names[1]}. Give both one encoder.")
-    for ours, theirs in zip(source.fields_, target.fields_, strict=True):
+    for ours, theirs in zip(source.table_fields, target.table_fields, strict=True):
         if schema.digest(ours) != schema.digest(theirs):
             raise ValueError(
                 f"Field {ours.name!r} has another vocabulary in the FM ({ours.size:,} rows) than in the model "

@@ -16,7 +16,7 @@ from keras_ctr.estimator import CTRClassifier
 from keras_ctr.recipe import holdout
 from keras_ctr.recipe.examples import training_rows, training_table
 from keras_ctr.reporting import report
-from keras_ctr.tasks.binary import Binary, two_classes
+from keras_ctr.tasks.binary import two_classes, with_positive
 
 
 def compare(
@@ -58,9 +58,8 @@ def compare(
         if isinstance(model, str):
             zoo.by_name(model)  # a mistyped name fails before any training
     data = training_table(X, y, sample_weight)
-    task = Binary(tuple(two_classes(data.distinct_labels(), None, data.label_source).tolist()))
-    is_test = holdout.held_out(data, None, test_fraction, random_state, split_by_time, split_by_group)
-    marks = is_test(np.arange(len(data)))
+    task = with_positive(two_classes(data.distinct_labels(), None, data.label_source), options.get("positive"))
+    marks = holdout.held_out(data, test_fraction, random_state, split_by_time, split_by_group)
     train, test = data.select(~marks), data.select(marks)
     options |= {"split_by_time": split_by_time, "split_by_group": split_by_group, "random_state": random_state}
 

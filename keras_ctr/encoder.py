@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import html
+import json
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
@@ -20,8 +21,11 @@ from keras_ctr.fields.base import MISSING, BadValueError, Field, require_count
 from keras_ctr.fields.infer import infer
 from keras_ctr.fields.layout import Layout
 from keras_ctr.fields.lists import ListField
+from keras_ctr.fields.statistics import Statistics
 from keras_ctr.fields.tally import Tallies
+from keras_ctr.io import label_statistics
 from keras_ctr.io.frames import as_frame, is_frame
+from keras_ctr.io.label_statistics import CELLS, OUTCOME, Clicks
 from keras_ctr.io.tables import FrameTable, Table, as_table
 
 
@@ -44,6 +48,9 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             table of 1,000 rows or more; and 1 in a table of under 100 rows.
         training_only: Columns, such as the position on the page, that are known in training but not when scoring.
             Outside training they count as unknown, and the export does not take them.
+        statistics: Whether the model also gets label statistics: the click rate and the count of each value, and of
+            the crosses of columns that the labels point to. `fit` then needs `y`, by which it also tells ids from
+            quantities. By default they are off in a plain model, and on in `CTRClassifier`.
 
     Example:
         >>> import pandas as pd
@@ -52,6 +59,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         {'user': {'kind': 'Categorical', 'size': 4}, 'price': {'kind': 'Numeric', 'size': 4}}
     """
 
+    statistics: bool | None = None
+    statistics_: Statistics | None = None
     _earlier_kinds: list[dict[str, Any]] | None = None
 
     def __init__(
@@ -60,36 +69,62 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         ignore: Iterable[Hashable] = (),
         min_count: int | None = None,
         training_only: Iterable[Hashable] = (),
+        statistics: bool | None = None,
     ) -> None:
         self.fields = fields
         self.ignore = ignore
         self.min_count = min_count
         self.training_only = training_only
+        self.statistics = statistics
 
     def fit(self, X: Any, y: Any = None) -> FieldEncoder:
-        """Learns the fields of `X`: a DataFrame, an array of raw values, or what `kc.read` returns."""
-        require_count("min_count", self.min_count)
+        """Learns the fields of `X`: a table, an array of raw values, or what `kc.read` returns."""
         table = as_table(X)
+        if not self.statistics:
+            return self.fit_table(table)
+        return self.fit_table(*label_statistics.with_clicks(table, y))
+
+    def fit_table(self, table: Table, clicks: Clicks | None = None, evidence: Table | None = None) -> FieldEncoder:
+        """`fit`. Given `clicks`, the labels have a say in kinds and crosses: those of `evidence`, or else of all."""
+        require_count("min_count", self.min_count)
         if not len(table):
             raise ValueError(f"{table.source} has no rows to fit the encoder on.")
-        fields = self._choose_fields(table)
-        tallies = observe(fields, table.arranged(fields))
-        for field in fields:
-            field.finish(tallies, len(table))
+        fields = self._choose_fields(table, clicks, evidence or table)
+        _fit_fields(fields, table.arranged(fields))
         memory.release()  # counting needs several times the memory of its result
         self.set_fields(fields, len(table))
         self.columns_ = table.columns  # all of them, for arrays, which have no names
+        if self.statistics and clicks:
+            self.set_statistics(self._fit_statistics(table, clicks, evidence or table))
         return self
+
+    def _fit_statistics(self, table: Table, clicks: Clicks, evidence: Table) -> Statistics | None:
+        sources = [source for field in self.served_fields for source in field.sources()]
+        if not sources:
+            return None
+        by_name = {field.name: field for field in self.fields_}
+        sample = table.sample(columns_of(sources))
+        for source in sources:
+            source.take_defaults(None, None)
+            source.prepare(sample)
+            source.link(by_name)
+        _fit_fields(sources, table)
+        statistics = label_statistics.design(sources, evidence, clicks)
+        return statistics and label_statistics.with_rows(statistics, table, clicks)
 
     def set_fields(self, fields: list[Field], rows: int) -> None:
         self.fields_, self.rows_ = fields, rows
+        self.set_statistics(None)
+
+    def set_statistics(self, statistics: Statistics | None) -> None:
+        self.statistics_ = statistics and statistics.linked(self.fields_)
         self._fingerprint: str | None = None
 
-    def open_columns(self, table: Table) -> list[str]:
-        """The columns whose kind is left to inference, and on whose kind no other field depends."""
-        given = table.known_fields() | {str(name): field for name, field in (self.fields or {}).items()}
-        tied = {name for field in given.values() for name in (*field.side_columns, *field.partners)}
-        return [name for name in table.columns if name not in {*given, *tied, *_names(self.ignore)}]
+    @property
+    def table_fields(self) -> list[Field]:
+        """The fields that a model has: one for each column, then those that carry the statistics."""
+        self.require_fitted()
+        return self.fields_ + (self.statistics_.groups if self.statistics_ else [])
 
     def for_retraining(self, table: Table) -> FieldEncoder:
         """An unfitted encoder for `table`. If this one, or the one it is a clone of, was fitted, the kinds stay."""
@@ -110,38 +145,75 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         given = {str(name): getattr(field, "min_count", None) for name, field in (self.fields or {}).items()}
         return [schema.options_of(f) | {"name": f.name, "min_count": given.get(f.name)} for f in self.fields_]
 
-    def _choose_fields(self, table: Table) -> list[Field]:
+    def _choose_fields(self, table: Table, clicks: Clicks | None, evidence: Table) -> list[Field]:
         given = {str(name): field for name, field in (self.fields or {}).items()}
         for name, field in given.items():
             if not isinstance(field, Field):
                 raise TypeError(f"`fields` needs a kind such as kc.fields.Numeric() for {name!r}. Received: {field!r}")
-        table.require([*given, *_names(self.ignore), *_names(self.training_only)])
+            if not field.has_column and name in table.columns:
+                raise ValueError(f"{name!r} is a column, so the {type(field).__name__} needs another name.")
+        derived = [name for name, field in given.items() if not field.has_column]
+        table.require(
+            [*(name for name in given if name not in derived), *_names(self.ignore), *_names(self.training_only)]
+        )
         given = table.known_fields() | given
         side_columns = [name for field in given.values() for name in field.side_columns]
         left_out = {*_names(self.ignore), *side_columns}
         names = [name for name in table.columns if name not in left_out]
-        if not names:
+        if not names + derived:
             raise ValueError(f"{table.source} has no columns to make fields of.")
-        sample = table.sample([*names, *side_columns])
+        sample = table.sample([*names, *side_columns] or table.columns[:1])
         try:
-            fields = [copy.copy(given[n]) if n in given else infer(sample[n], table.untyped) for n in names]
-            for name, field in zip(names, fields, strict=True):
+            fields = {
+                name: copy.copy(given[name]) if name in given else infer(sample[name], table.untyped)
+                for name in names + derived
+            }
+            if clicks:
+                tied = {name for field in given.values() for name in field.partners}
+                fields |= label_statistics.judge_whole_numbers(
+                    {n: f for n, f in fields.items() if n not in {*given, *tied}}, evidence, clicks
+                )
+            for name, field in fields.items():
                 field.name = name
                 field.take_defaults(self.min_count, table.max_size)
                 field.prepare(sample)
         except BadValueError as error:
             raise ValueError(f"{table.locate(sample.index[error.row])}{error}") from None
+        linked = schema.link(list(fields.values()))
+        self._check_training_only(linked)
+        return linked
+
+    def _check_training_only(self, fields: list[Field]) -> None:
+        withheld = set(_names(self.training_only))
         for field in fields:
-            if isinstance(field, ListField) and field.name in _names(self.training_only):
+            if isinstance(field, ListField) and field.name in withheld:
                 raise ValueError(f"Column {field.name!r} holds lists, so it cannot be `training_only`.")
-        if set(names) <= set(_names(self.training_only)):
+            if not field.has_column and withheld & set(field.inputs):
+                raise ValueError(f"{field.name!r} is made of a `training_only` column, which scoring does not have.")
+        if {field.name for field in fields} <= withheld:
             raise ValueError("Every column is `training_only`, which leaves nothing to score with.")
-        return schema.link(fields)
 
     def transform(self, X: Any) -> dict[str, np.ndarray]:
-        """Returns the arrays that a model reads. Their layout may change between releases."""
+        """Returns the arrays that a model reads. Their layout may change between releases.
+
+        Label statistics come from all rows of `fit`, so for those very rows use `fit_transform`.
+        """
         table = self.table(X)
         return concatenate(list(table.map(self.encode, self.columns_in(table), "Encoding")))
+
+    def fit_transform(self, X: Any, y: Any = None) -> dict[str, np.ndarray]:
+        """`fit` and `transform`, but each row's label statistics come from other folds of the rows than its own."""
+        table = as_table(X)
+        if not self.statistics:
+            return self.fit(table).transform(table)
+        table, clicks = label_statistics.with_clicks(table, y)
+        self.fit_table(table, clicks)
+        if self.statistics_ is None:
+            return self.transform(table)
+        chunks = table.map(
+            lambda chunk: self.encode(chunk, clicks(table, chunk)), self.columns_in(table) + table.targets, "Encoding"
+        )
+        return label_statistics.cross_fitted(self.statistics_, concatenate(list(chunks)))
 
     def table(self, X: Any) -> Table:
         """`X` as a table. An array has no names, so its columns are taken to be the fitted ones, in order."""
@@ -163,23 +235,30 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         absent = set(_names(self.training_only)) - set(table.columns)
         return columns_of(field for field in self.fields_ if field.name not in absent)
 
-    def encode(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-        """`transform` for one chunk of a table."""
+    def encode(self, frame: pd.DataFrame, clicks: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """`transform` for one chunk of a table. Given its `clicks`, it adds what redrawing the statistics needs."""
         if absent := [name for name in columns_of(self.fields_) if name not in frame]:
             frame = frame.copy(deep=False)
             frame[absent] = None
-        return self.layout.pack([field.encode(frame) for field in self.fields_], np.stack)
+        values = [field.encode(frame) for field in self.fields_]
+        if self.statistics_ is None:
+            return self.layout.pack(values, np.stack)
+        features, cells = self.statistics_.encode(frame)
+        arrays = self.layout.pack([*values, features], np.stack)
+        return arrays if clicks is None else arrays | {CELLS: cells, OUTCOME: clicks}
 
     @property
     def layout(self) -> Layout:
         """Where each field stands, in a model's inputs and in its table."""
-        self.require_fitted()
-        positions = {field.name: position for position, field in enumerate(self.fields_)}
-        withheld = set(_names(self.training_only))
-        return Layout([field.slot(positions)._replace(training_only=field.name in withheld) for field in self.fields_])
+        fields, withheld = self.table_fields, set(_names(self.training_only))
+        positions = {field.name: position for position, field in enumerate(fields)}
+        return Layout([field.slot(positions)._replace(training_only=field.name in withheld) for field in fields])
 
-    def grown(self, X: Any) -> tuple[FieldEncoder, np.ndarray]:
-        """An encoder that also knows the frequent new values of `X` and, for each of its rows, the row of ours."""
+    def grown(self, X: Any, clicks: Clicks | None = None) -> tuple[FieldEncoder, np.ndarray]:
+        """An encoder that also knows the frequent new values of `X` and, for each of its rows, the row of ours.
+
+        Given `clicks`, its label statistics take in the rows too.
+        """
         table, grown = self.table(X), self.copy()
         tallies = observe(grown.fields_, table)
         sources, offset = [], 0
@@ -189,7 +268,16 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 rows[MISSING] = before.missing_id
             sources.append(offset + rows)
             offset += before.size
+        sources.append(np.arange(offset, self.layout.rows))
+
+        statistics = grown.statistics_
+        if statistics and clicks:
+            tallies = observe(statistics.sources, table)
+            for source in statistics.sources:
+                source.grow(tallies)
+            statistics = label_statistics.with_rows(statistics, table, clicks)
         grown.set_fields(grown.fields_, self.rows_ + len(table))
+        grown.set_statistics(statistics)
         return grown, np.concatenate(sources)
 
     @property
@@ -215,18 +303,21 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             digest = hashlib.sha256()
             for field in self.fields_:
                 digest.update(schema.dumps([field])[0].encode())
+            if self.statistics_:
+                digest.update(json.dumps(self.statistics_.to_data()).encode())
             self._fingerprint = digest.hexdigest()
         return self._fingerprint
 
     def digests(self) -> np.ndarray:
         """For each field, a number that tells whether a table of weights was trained for it."""
-        return np.array([schema.digest(field) for field in self.fields_], np.int64)
+        return np.array([schema.digest(field) for field in self.table_fields], np.int64)
 
     def copy(self) -> FieldEncoder:
         """An independent encoder. Fitted arrays are never changed in place, so the two can share them."""
         self.require_fitted()
         twin = copy.copy(self)
         twin.fields_ = schema.link([copy.copy(field) for field in self.fields_])
+        twin.statistics_ = self.statistics_ and self.statistics_.linked(twin.fields_)
         return twin
 
     def get_config(self) -> dict[str, Any]:
@@ -241,6 +332,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             "ignore": _names(self.ignore),
             "min_count": self.min_count and int(self.min_count),
             "training_only": _names(self.training_only),
+            "with_statistics": self.statistics,
+            "statistics": self.statistics_ and json.dumps(self.statistics_.to_data(), ensure_ascii=False),
         }
 
     @classmethod
@@ -249,7 +342,9 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         given = {name: schema.from_data(data) for name, data in config["given"].items()}
         encoder = cls(given or None, tuple(config["ignore"]), config["min_count"], tuple(config["training_only"]))
         encoder.set_fields(schema.loads(config["fields"]), config["rows"])
-        encoder.columns_ = list(config["columns"])
+        encoder.columns_, encoder.statistics = list(config["columns"]), config.get("with_statistics")
+        if config.get("statistics"):
+            encoder.set_statistics(Statistics.from_data(json.loads(config["statistics"])))
         return encoder
 
     def summary(self) -> pd.DataFrame:
@@ -271,17 +366,22 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         if not hasattr(self, "fields_"):
             return super().__repr__(N_CHAR_MAX)
-        return f"FieldEncoder, fitted on {self.rows_:,} rows\n{self.summary().to_string()}{self._close_calls()}"
+        return f"FieldEncoder, fitted on {self.rows_:,} rows\n{self.summary().to_string()}{self._footnotes()}"
 
-    def _close_calls(self) -> str:
-        lines = [f"fields={{{f.name!r}: kc.fields.{f.alternative}}}" for f in self.fields_ if f.alternative]
-        return "\n  ".join(["\nClose calls, and the line that decides each the other way:", *lines]) if lines else ""
+    def _footnotes(self) -> str:
+        close_calls = [f"fields={{{f.name!r}: kc.fields.{f.alternative}}}" for f in self.fields_ if f.alternative]
+        crosses = [name for name in self.statistics_.names if " × " in name] if self.statistics_ else []
+        sections = {
+            "Close calls, and the line that decides each the other way:": close_calls,
+            "Label statistics are kept for single columns, and for these crosses:": crosses,
+        }
+        return "".join("\n  ".join([f"\n{title}", *lines]) for title, lines in sections.items() if lines)
 
     def _repr_html_(self) -> str:
         if not hasattr(self, "fields_"):
             return super()._repr_html_()
-        close_calls = f'<pre class="tex2jax_ignore">{html.escape(self._close_calls())}</pre>'
-        return self.summary().to_html(classes="tex2jax_ignore") + close_calls
+        footnotes = f'<pre class="tex2jax_ignore">{html.escape(self._footnotes())}</pre>'
+        return self.summary().to_html(classes="tex2jax_ignore") + footnotes
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
@@ -289,6 +389,12 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
 def columns_of(fields: Iterable[Field]) -> list[str]:
     return list(dict.fromkeys(name for field in fields for name in field.inputs))
+
+
+def _fit_fields(fields: list[Field], table: Table) -> None:
+    tallies = observe(fields, table)
+    for field in fields:
+        field.finish(tallies, len(table))
 
 
 def observe(fields: list[Field], table: Table) -> Tallies:

@@ -2,26 +2,42 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from keras_ctr.data.encoding import encode
-from keras_ctr.data.rows import LABEL, WEIGHT, Rows
-from keras_ctr.fields.arrays import Arrays, length
+from keras_ctr.data.encoding import labelled, targets_in
+from keras_ctr.data.rows import LABEL, WEIGHT
+from keras_ctr.fields.arrays import length
+from keras_ctr.fields.base import Field
+from keras_ctr.io.tables import Table
 from keras_ctr.models import FM
 from keras_ctr.models.base import CTRModel, model_of
 
 __all__ = ["breakdown", "importance", "pairs", "plot_pairs"]
 
 
-def _sample(rows: Rows, most: int, seed: int) -> Arrays:
-    if not len(rows):
+def _sample(model: CTRModel, table: Table, most: int, rng: np.random.Generator) -> pd.DataFrame:
+    if not len(table):
         raise ValueError("There are no rows to explain.")
-    return rows.sample(most, seed)
+    sample = table.sample([*model.encoder.columns_in(table), *table.targets])
+    return sample if len(sample) <= most else sample.iloc[np.sort(rng.choice(len(sample), most, replace=False))]
+
+
+def _logits(model: CTRModel, sample: pd.DataFrame, donors: Mapping[Field, np.ndarray]) -> np.ndarray:
+    """Each row takes the raw values of some fields from its donors, so their statistics and crosses follow."""
+    swapped = sample.copy(deep=False)
+    for field, order in donors.items():
+        for name in (name for name in field.inputs if name in sample):
+            swapped[name] = sample[name].array.take(order)
+    return model.predict_logits(model.encoder.encode(swapped), calibrated=True)
+
+
+def _column_fields(model: CTRModel) -> list[Field]:
+    return [field for field in model.encoder.fields_ if field.has_column]
 
 
 def importance(
@@ -32,19 +48,18 @@ def importance(
     Use rows that were not trained on. Fields that say the same, such as a user and the user's age, share the credit.
     """
     model, rng = model_of(model), np.random.default_rng(random_state)
-    arrays = _sample(encode(model.encoder, X, y, task=model.task), max_rows, random_state)
-    layout = model.parts.lookup.layout
-    logits = functools.partial(model.predict_logits, calibrated=True)
+    table = labelled(model.encoder.table(X), y)
+    model.task.check(table)
+    sample = _sample(model, table, max_rows, rng)
+    targets = targets_in(table, sample, model.task)
 
-    def loss(inputs: Arrays) -> float:
-        return float(np.average(model.task.losses(logits(inputs), arrays[LABEL]), weights=arrays.get(WEIGHT)))
+    def loss(donors: Mapping[Field, np.ndarray]) -> float:
+        losses = model.task.losses(_logits(model, sample, donors), targets[LABEL])
+        return float(np.average(losses, weights=targets.get(WEIGHT)))
 
-    orders = [rng.permutation(length(arrays)) for _ in range(repeats)]
-    shuffled = {
-        slot.name: np.mean([loss(layout.swap(arrays, field, order)) for order in orders])
-        for field, slot in enumerate(layout.slots)
-    }
-    return (pd.Series(shuffled, name="importance") - loss(arrays)).sort_values(ascending=False)
+    orders = [rng.permutation(len(sample)) for _ in range(repeats)]
+    shuffled = {field.name: np.mean([loss({field: order}) for order in orders]) for field in _column_fields(model)}
+    return (pd.Series(shuffled, name="importance") - loss({})).sort_values(ascending=False)
 
 
 def pairs(model: CTRModel, X: Any, *, max_rows: int = 2000, random_state: int = 0) -> pd.DataFrame:
@@ -54,16 +69,14 @@ def pairs(model: CTRModel, X: Any, *, max_rows: int = 2000, random_state: int = 
     `f(i, j) - f(i) - f(j) + f()`. That is 0 for fields whose effects just add up.
     """
     model, rng = model_of(model), np.random.default_rng(random_state)
-    arrays = _sample(encode(model.encoder, X), max_rows, random_state)
-    layout = model.parts.lookup.layout
-    logits = functools.partial(model.predict_logits, calibrated=True)
-    donors = [rng.permutation(length(arrays)) for _ in layout.slots]
-    plain, single = logits(arrays), [logits(layout.swap(arrays, i, order)) for i, order in enumerate(donors)]
-    strengths = np.zeros((len(donors), len(donors)))
-    for i, j in itertools.combinations(range(len(donors)), 2):
-        both = logits(layout.swap(layout.swap(arrays, i, donors[i]), j, donors[j]))
+    sample, fields = _sample(model, model.encoder.table(X), max_rows, rng), _column_fields(model)
+    donors = [{field: rng.permutation(len(sample))} for field in fields]
+    plain, single = _logits(model, sample, {}), [_logits(model, sample, donor) for donor in donors]
+    strengths = np.zeros((len(fields), len(fields)))
+    for i, j in itertools.combinations(range(len(fields)), 2):
+        both = _logits(model, sample, donors[i] | donors[j])
         strengths[i, j] = strengths[j, i] = np.sqrt(np.mean((both - single[i] - single[j] + plain) ** 2)) / 2
-    names = [slot.name for slot in layout.slots]
+    names = [field.name for field in fields]
     return pd.DataFrame(strengths, names, names)
 
 
@@ -86,7 +99,7 @@ def breakdown(fm: FM, row: Any) -> pd.Series:
     if length(arrays) != 1:
         raise ValueError(f"Expected one row, but received {length(arrays):,}.")
     w, v = (tensor.numpy()[0].astype(float) for tensor in model.look_up(arrays))
-    names = [field.name for field in model.encoder.fields_]
+    names = [field.name for field in model.encoder.table_fields]
     head = model.parts.head
     terms = list(zip(names, w[:, 0], strict=True))
     terms += [(f"{names[i]} × {names[j]}", v[i] @ v[j]) for i, j in itertools.combinations(range(len(names)), 2)]

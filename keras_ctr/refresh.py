@@ -22,7 +22,11 @@ def grow(model: CTRModel, X: Any) -> CTRModel:
     new model is compiled like the old one, and `RowAdam` keeps its state.
     """
     model = model_of(model)
-    encoder, sources = model.encoder.grown(X)
+    return moved(model, *model.encoder.grown(X))
+
+
+def moved(model: CTRModel, encoder: FieldEncoder, sources: np.ndarray) -> CTRModel:
+    """The model on a grown `encoder`, whose table's row i continues the row `sources[i]`."""
     grown = model.rebuilt(encoder)
     old = model.parts.lookup
     for before, value, after in zip(model.weights, model.get_weights(), grown.weights, strict=True):

@@ -38,10 +38,10 @@ class L2(NamedTuple):
         """For `FieldEmbedding.l2`."""
         if min(self) < 0:
             raise ValueError(f"L2 strengths must not be negative. Received: {self}")
-        strengths = np.empty((sum(field.size for field in encoder.fields_), 2), np.float32)
+        strengths = np.empty((sum(field.size for field in encoder.table_fields), 2), np.float32)
         start = 0
-        for field in encoder.fields_:
-            shares = field.counts / max(field.counts.sum(), 1)
+        for field in encoder.table_fields:
+            shares = field.shares_of_use()
             strengths[start : start + field.size, 0] = self.linear * field.l2_scales()
             strengths[start : start + field.size, 1] = self.vector * field.l2_scales() + self.frequency * shares
             start += field.size

@@ -15,6 +15,7 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays, length
 from keras_ctr.fields.forms import FORMS
 from keras_ctr.io.files import Files
+from keras_ctr.io.label_statistics import clicks_by
 from keras_ctr.io.tables import FrameTable, Table, as_table
 
 # The latest encoding of each set of files, with what it depends on. Models that have one encoder share it.
@@ -75,7 +76,12 @@ def _chunks(encoder: FieldEncoder, table: Table, task: LabelReader | None) -> An
         return table.map(encoder.encode, encoder.columns_in(table), "Encoding")
     task.check(table)
     columns = encoder.columns_in(table) + table.targets
-    return table.map(lambda chunk: encoder.encode(chunk) | targets_in(table, chunk, task), columns, "Encoding")
+    clicks = clicks_by(task.targets)
+
+    def encode_chunk(chunk: pd.DataFrame) -> Arrays:
+        return encoder.encode(chunk, clicks(table, chunk)) | targets_in(table, chunk, task)
+
+    return table.map(encode_chunk, columns, "Encoding")
 
 
 def _is_encoded(x: Any) -> bool:

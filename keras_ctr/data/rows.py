@@ -14,6 +14,9 @@ import tensorflow as tf
 
 from keras_ctr._system import scratch
 from keras_ctr.fields.arrays import Arrays, concatenate, length, shapes_of, take, widen, widest
+from keras_ctr.io.label_statistics import CELLS, OUTCOME
+
+Redraw = Callable[[Iterator[Arrays]], Iterator[Arrays]]
 
 LABEL, WEIGHT = "label", "weight"
 SHARD_ROWS = 8192
@@ -37,6 +40,7 @@ class Rows:
         self._folder = scratch.folder_for(self) if on_disk else None
         self._shards: list[Arrays | Path] = []
         self._rows = 0
+        self._redraw: Redraw | None = None
         self._label_sum = self._weight = 0.0
         shapes = []
         for chunk in chunks:
@@ -93,6 +97,11 @@ class Rows:
     def mean_label(self) -> float:
         return self._label_sum / max(len(self), 1) / self.mean_weight
 
+    @property
+    def has_cells(self) -> bool:
+        """Whether the rows have label statistics that may know their own labels, and the means to redraw them."""
+        return CELLS in self._empty and self._redraw is None
+
     def column(self, key: str) -> np.ndarray | None:
         """All labels or all weights, in memory."""
         return np.concatenate([shard[key] for shard in self]) if key in self._empty else None
@@ -100,28 +109,38 @@ class Rows:
     def sample(self, most: int, seed: int = 0) -> Arrays:
         """All rows or, if there are more than `most`, about that many of them; in memory."""
         rng = np.random.default_rng(seed)
+        parts = self.blocks(rng) if self._redraw else iter(self)
         if len(self) <= most:
-            return concatenate(list(self))
-        return concatenate([take(s, np.flatnonzero(rng.random(length(s)) < most / len(self))) for s in self])
+            return concatenate(list(parts))
+        return concatenate([take(s, np.flatnonzero(rng.random(length(s)) < most / len(self))) for s in parts])
 
     def digest(self) -> str:
-        """Tells apart different rows, from their number, their labels' sum and the first of them."""
-        first = b"".join(array[:SHARD_ROWS].tobytes() for array in next(iter(self)).values())
-        return f"{len(self)} {self._label_sum} {hashlib.sha256(first).hexdigest()}"
+        """Equal for equal rows in the same order, however they are cut into shards."""
+        hashes = {key: hashlib.sha256() for key in self._empty}
+        for shard in self:
+            for key, array in shard.items():
+                hashes[key].update(np.ascontiguousarray(array).data)
+        return hashlib.sha256(b"".join(hashed.digest() for hashed in hashes.values())).hexdigest()
 
     def map(self, function: Callable[[Arrays], Arrays]) -> Rows:
-        return Rows(map(function, self), on_disk=self._folder is not None)
+        return Rows(map(function, self), on_disk=self._folder is not None).redrawn(self._redraw)
+
+    def redrawn(self, redraw: Redraw | None) -> Rows:
+        """Sets what turns the blocks of each pass into those that a model gets. It may change them in place."""
+        self._redraw = redraw
+        return self
+
+    def numbered(self) -> Iterator[tuple[int, Arrays]]:
+        """Each shard, and the position of its first row."""
+        start = 0
+        for shard in self:
+            yield start, shard
+            start += length(shard)
 
     def select(self, wanted: Callable[[np.ndarray], np.ndarray]) -> Rows:
         """The rows whose positions `wanted` marks."""
-
-        def chunks() -> Iterator[Arrays]:
-            start = 0
-            for shard in self:
-                yield take(shard, np.flatnonzero(wanted(np.arange(start, start + length(shard)))))
-                start += length(shard)
-
-        return Rows.of(chunks()) if self._folder else Rows(chunks())
+        chunks = (take(s, np.flatnonzero(wanted(start + np.arange(length(s))))) for start, s in self.numbered())
+        return (Rows.of(chunks) if self._folder else Rows(chunks)).redrawn(self._redraw)
 
     def split(self, share: float) -> tuple[Rows, Rows]:
         """Takes off the last `share` of the rows, as Keras's `validation_split` does."""
@@ -132,6 +151,9 @@ class Rows:
 
     def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Arrays]:
         """One pass, a block at a time. With `rng`, shards are drawn at random and their rows mixed, 64 MB at once."""
+        return self._redraw(self._blocks(rng)) if self._redraw else self._blocks(rng)
+
+    def _blocks(self, rng: np.random.Generator | None) -> Iterator[Arrays]:
         shards, at_once = self._shards, 1
         if rng is not None:
             shards = [shards[index] for index in rng.permutation(len(shards))]
@@ -144,7 +166,7 @@ class Rows:
 
     def dataset(self, size: int, seed: int | None = None, endless: bool = False) -> tf.data.Dataset:
         """Batches for Keras, shuffled anew at each pass if there is a `seed`. `endless` ones are all full."""
-        passes, keys = itertools.count(), list(self._empty)
+        passes, keys = itertools.count(), [key for key in self._empty if key not in (CELLS, OUTCOME)]
 
         def generate() -> Iterator[tuple[np.ndarray, ...]]:
             for block in self.blocks(None if seed is None else np.random.default_rng([seed, next(passes)])):

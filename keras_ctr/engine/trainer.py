@@ -13,7 +13,9 @@ import tensorflow as tf
 
 from keras_ctr._system import memory, process
 from keras_ctr._system.quiet import quietly
+from keras_ctr.data import ordering
 from keras_ctr.data.encoding import encode
+from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine import batches, compat, distribute, step
 from keras_ctr.engine.parts import Parts
@@ -121,8 +123,12 @@ class Trainer(compat.Model):
             kwargs["class_weight"] = self.task.class_weights(class_weight, None) if class_weight else None
         else:
             rows = encode(self.encoder, x, y, sample_weight, self.task)
+            held_out = None
             if validation_split and validation_data is None:
-                rows, validation_data = rows.split(validation_split)
+                rows, held_out = rows.split(validation_split)
+            if self.encoder.statistics_ and rows.has_cells:
+                rows, held_out = self._without_own_labels(rows, held_out, validation_data)
+            validation_data = validation_data if held_out is None else held_out
             if class_weight:
                 rows = self.task.weigh_classes(rows, class_weight)
             self._start_at(rows.mean_label)
@@ -172,6 +178,17 @@ class Trainer(compat.Model):
         """The logits of encoded rows, `(rows,)`: as trained, or `calibrated` as in `predict`."""
         self._logits = self._logits or Logits(self.parts)
         return self._logits(arrays, calibrated)
+
+    def _without_own_labels(self, rows: Rows, held_out: Rows | None, validation_data: Any) -> tuple[Rows, Any]:
+        """The encoder's statistics may hold any of these rows, so all get their rates from the training rows."""
+        statistics: Any = self.encoder.statistics_
+        parts = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
+        if validation_data is not None and not batches.is_batched(parts[0]):
+            held_out = encode(self.encoder, *parts, task=self.task)
+        if held_out is not None and held_out.has_cells:
+            known = ordering.totals_of(statistics, rows)
+            held_out = held_out.map(lambda arrays: ordering.scored_by(statistics, known, arrays))
+        return ordering.in_random_order(statistics, rows, statistics.cells.counts), held_out
 
     def _plan(self, count: float) -> None:
         """Decides on XLA for `count` more steps. A model that has it keeps it."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import tensorflow as tf
 
 from keras_ctr.fields.forms import Form, Ids, Slot
@@ -16,11 +17,24 @@ from keras_ctr.fields.tally import Tallies
 # The first two rows of every field.
 UNKNOWN, MISSING = 0, 1
 RESERVED = 2
+FEW_VALUES = 12  # up to which a row for each loses nothing
+MOST_KEYED_VALUES = 1_000_000  # of a column, in label statistics
 
 
 Server = Callable[[Mapping[str, tf.Tensor]], Any]
 
 KINDS: dict[str, type[Field]] = {}  # by the name that a saved model gives them
+
+
+class Key(NamedTuple):
+    """Something about a column's value that label statistics can use."""
+
+    suffix: str = ""  # of the column's name
+    rated: bool = True  # whether its values get statistics of their own
+    crossed: bool = True  # whether it may be part of a cross
+    counted: bool = True  # whether it tells anything how often a value occurs
+    can_be_new: bool = False  # whether training hides it along with its field
+    is_share: bool = False  # whether it is no id but a number from 0 to 1, which the model takes as it is
 
 
 class BadValueError(ValueError):
@@ -74,6 +88,7 @@ class Field:
 
     kind: ClassVar[str]
     form: ClassVar[type[Form]] = Ids  # of what `encode` returns
+    has_column: ClassVar[bool] = True  # whether its name is that of a column
     least_unknown_rate: ClassVar[float] = 0.0  # for a kind whose new values training cannot foresee
 
     name: str = fitted("")
@@ -152,6 +167,35 @@ class Field:
         """What the table needs to know. `positions` are those of all fields, by name."""
         return Slot(self.name, self.size, self.form.name)
 
+    def sources(self) -> list[Field]:
+        """Unfitted fields that read this one's columns for label statistics. Each defines `keys` and `key_values`."""
+        return []
+
+    def reading_like(self, other: Field) -> Field:
+        """Makes this field read the column of `other`, in the same type."""
+        self.name, self.dtype = other.name, other.dtype
+        return self
+
+    def keys(self) -> list[Key]:
+        """What `key_values` gives."""
+        raise NotImplementedError
+
+    def key_values(self, encoded: Any) -> list[Any]:
+        """From what `encode` or `server` gave to one number a row for each key, by operators that both have."""
+        raise NotImplementedError
+
+    def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
+        """Its value within a `Cross`, as `(codes, tokens)`."""
+        raise ValueError(f"Column {self.name!r} is {type(self).__name__}, which cannot be part of a Cross.")
+
+    def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """`cross_tokens` in TensorFlow."""
+        raise NotImplementedError
+
+    def shares_of_use(self) -> np.ndarray:
+        """For L2 by frequency: the share of the field's use that falls on each row."""
+        return self.counts / max(self.counts.sum(), 1)
+
     def l2_scales(self) -> Any:
         """A factor for the L2 of each row, or of all. Rows that are read with small weights need larger numbers."""
         return 1.0
@@ -189,3 +233,19 @@ class Field:
     def is_too_sparse(self) -> bool:
         """Whether no value is frequent enough to learn from."""
         return np.flatnonzero(self.counts).tolist() == [UNKNOWN]
+
+
+def joint_server(fields: Sequence[Field], lookups: list[tf.Module]) -> Server:
+    """Serves fields of any kinds, each kind together. Its function returns a list in the order of `fields`."""
+    kinds: dict[type[Field], list[Field]] = {}
+    for field in fields:
+        kinds.setdefault(type(field), []).append(field)
+    servers = [(members, kind.joint_server(members, lookups)) for kind, members in kinds.items()]
+
+    def serve(inputs: Mapping[str, tf.Tensor]) -> list[Any]:
+        encoded: dict[Field, Any] = {}
+        for members, serve_kind in servers:
+            encoded.update(zip(members, serve_kind(inputs), strict=True))
+        return [encoded[field] for field in fields]
+
+    return serve

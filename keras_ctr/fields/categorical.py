@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import tensorflow as tf
 
-from keras_ctr.fields.base import Server
-from keras_ctr.fields.tokens import spell_float_tensor
+from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields.base import MOST_KEYED_VALUES, Field, Key, Server
+from keras_ctr.fields.forms import Ids
+from keras_ctr.fields.numeric import Rank
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
+
+_MOST_STEPS = 32  # whole numbers with so few values are often the steps of a scale
 
 
 @dataclasses.dataclass(eq=False)
@@ -34,6 +39,28 @@ class Categorical(VocabularyField):
 
     size_bins: bool = True
 
+    @staticmethod
+    def of_every_value(field: Field) -> Field:
+        """For the statistics, which also know the values that are too rare for a row."""
+        return Categorical(min_count=1, max_size=MOST_KEYED_VALUES, size_bins=False).reading_like(field)
+
+    def sources(self) -> list[Field]:
+        every_value = self.of_every_value(self)
+        is_ordinal = self.whole_numbers and 2 < len(self.tokens) <= _MOST_STEPS
+        return [every_value, Rank.of(self)] if is_ordinal and self.form is Ids else [every_value]
+
+    def keys(self) -> list[Key]:
+        return [Key(can_be_new=True)]
+
+    def key_values(self, encoded: Any) -> list[Any]:
+        return [encoded]
+
+    def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
+        return self.factorize(frame)
+
+    def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        return spelling.spell_tensor(inputs[self.name])
+
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         codes, tokens = self.factorize(frame)
         return self.lookup(tokens)[codes]
@@ -52,7 +79,9 @@ class Categorical(VocabularyField):
 
         def serve(inputs: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
             columns = [inputs[field.name] for field in fields]
-            tokens = [column if column.dtype == tf.string else spell_float_tensor(column) for column in columns]
+            tokens = [
+                column if column.dtype == tf.string else spelling.spell_float_tensor(column) for column in columns
+            ]
             return tf.unstack(lookup(tokens), len(fields))
 
         return serve

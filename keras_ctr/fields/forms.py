@@ -6,7 +6,7 @@ B is the batch size, n the number of fields in the form, and W the width of the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -27,6 +27,8 @@ class Slot(NamedTuple):
     interact: bool = False
     training_only: bool = False
     only_first_is_new: bool = False  # whether hiding a bag's value leaves all but its first row, which is an id
+    hidden_with: Sequence[Sequence[int]] = ()  # for each feature, the fields along with which it is hidden
+    blanks: Sequence[float] = ()  # for each feature, its value when it is hidden
 
 
 class Bag(NamedTuple):
@@ -85,13 +87,12 @@ class Form:
         return values
 
     def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:
-        """This form's inputs, with the unknown row wherever `hidden`, `(B, n)`, says so."""
-        return {self.key: inputs[self.key] * tf.cast(~hidden, inputs[self.key].dtype)}
+        """This form's inputs, with the unknown row wherever `hidden`, `(B, F)`, says so."""
+        return {self.key: inputs[self.key] * tf.cast(~self._own(hidden), inputs[self.key].dtype)}
 
-    def swap(self, arrays: Mapping[str, np.ndarray], field: int, donors: np.ndarray) -> Inputs:
-        """This form's arrays, in which each example has its donor's value in one field."""
-        chosen = self.fields == field
-        return {key: np.where(chosen, arrays[key][donors], arrays[key]) for key in self.specs()}
+    def _own(self, flags: tf.Tensor) -> tf.Tensor:
+        """From `(B, F)` to `(B, n)`."""
+        return flags if flags.shape[1] == len(self.fields) else tf.gather(flags, self.fields, axis=1)
 
     def place_of(self, field: int) -> dict[str, Any]:
         """Where a client must put a field's encoded value."""
@@ -160,9 +161,10 @@ class Bags(Form):
         return tf.concat([w + 0.5 * tf.reduce_sum(pair_weights * squares, axis=2, keepdims=True), v], axis=2)
 
     def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:
-        if self.slots[0].only_first_is_new and not self.slots[0].training_only:
-            hidden &= tf.range(tf.shape(inputs[self.key])[1]) < 1
-        return super().hide(inputs, hidden)
+        if not self.slots[0].only_first_is_new or self.slots[0].training_only:
+            return super().hide(inputs, hidden)
+        first = tf.range(tf.shape(inputs[self.key])[1]) < 1
+        return {self.key: tf.where(self._own(hidden) & first, 0, inputs[self.key])}
 
     def place_of(self, field: int) -> dict[str, Any]:
         return {"input": self.key, "weights_input": self.weights_key}
@@ -193,7 +195,38 @@ class Mixture(Form):
 
     def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:
         only_unknown = np.eye(1, self.size, dtype=np.float32)
-        return {self.key: tf.where(hidden, only_unknown, inputs[self.key])}
+        return {self.key: tf.where(self._own(hidden), only_unknown, inputs[self.key])}
+
+    def place_of(self, field: int) -> dict[str, Any]:
+        return {"input": self.key}
+
+
+class Features(Form):
+    """Label statistics, as one matrix. Each field of it is a weighted sum of all its rows, like a `Mixture`."""
+
+    name = prefix = "statistics"
+    holds_ids = False
+
+    def specs(self) -> dict[str, tf.TensorSpec]:
+        return {self.key: tf.TensorSpec((None, int(self.sizes.sum())), tf.float32)}
+
+    def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
+        return {self.key: values[0]}
+
+    def rows(self, inputs: Inputs) -> tf.Tensor:
+        return tf.constant(np.arange(self.sizes[0], dtype=np.int32)[:, None] + self.offsets)
+
+    def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
+        features = tf.unstack(tf.reshape(inputs[self.key], [-1, len(self.fields), int(self.sizes[0])]), axis=1)
+        return tf.stack([x @ rows for x, rows in zip(features, tf.unstack(values, axis=1), strict=True)], axis=1)
+
+    def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:
+        """A new value has no statistics, so those of a hidden one go too."""
+        depends = np.zeros((hidden.shape[1], self.sizes.sum()), np.float32)
+        for feature, fields in enumerate(fields for slot in self.slots for fields in slot.hidden_with):
+            depends[fields, feature] = 1
+        blanks = np.concatenate([slot.blanks for slot in self.slots], dtype=np.float32)
+        return {self.key: tf.where(tf.cast(hidden, tf.float32) @ depends > 0, blanks, inputs[self.key])}
 
     def place_of(self, field: int) -> dict[str, Any]:
         return {"input": self.key}

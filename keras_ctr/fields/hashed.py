@@ -1,12 +1,15 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import tensorflow as tf
 
-from keras_ctr.fields.base import MISSING, RESERVED, Field, Server, require_count
+from keras_ctr.fields.base import MISSING, MOST_KEYED_VALUES, RESERVED, Field, Key, Server, require_count
 from keras_ctr.fields.tokens import factorize, respell_tensor
 
 
@@ -27,6 +30,21 @@ class Hashed(Field):
 
     def __post_init__(self) -> None:
         require_count("buckets", self.buckets)
+
+    def sources(self) -> list[Field]:
+        return [Hashed(min(self.buckets, MOST_KEYED_VALUES)).reading_like(self)]
+
+    def keys(self) -> list[Key]:
+        return [Key(can_be_new=True)]
+
+    def key_values(self, encoded: Any) -> list[Any]:
+        return [encoded]
+
+    def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
+        return factorize(frame[self.name])
+
+    def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        return respell_tensor(inputs[self.name])
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
         return np.bincount(self._ids(frame, MISSING), minlength=RESERVED + self.buckets)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from keras_ctr.fields import brackets, words
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import Field, refuse
+from keras_ctr.fields.base import FEW_VALUES, Field, refuse
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.fields.lists import MultiValued, flatten, holds_lists
@@ -22,8 +22,8 @@ from keras_ctr.fields.vector import Vector, read_items
 
 _DECORATED_NUMBER = r"^[-+]?[$£¥€]? ?\d+([., ]\d{3})*([.,]\d+)? ?[%€]?$"
 _OVERRIDE = "or choose its kind yourself (`fields=`, --field)"
+WHOLE_NUMBERS = "whole numbers"  # a reason that the labels may improve on
 _LOOKED_AT = 2000  # cells of lists and of text
-_FEW = 12  # values, up to which a row for each loses nothing
 
 
 def infer(column: pd.Series, untyped: bool = False) -> Field:
@@ -75,8 +75,8 @@ def _from_numbers(numbers: np.ndarray) -> Field:
     if _has_fractions(numbers):
         return because(Numeric(), "numbers with fractions")
     # Whole floats are ids or counts in a column that has gaps.
-    many = len(pd.unique(numbers)) > _FEW
-    return because(Categorical(), "whole numbers", "Numeric()" if many else "")
+    many = len(pd.unique(numbers)) > FEW_VALUES
+    return because(Categorical(), WHOLE_NUMBERS, "Numeric()" if many else "")
 
 
 def _are_vectors(lengths: np.ndarray) -> bool:
@@ -150,7 +150,7 @@ class _Cells:
             _warn(self.column, f"is read as categories, because among its numbers is the text {odd!r}", "Numeric()")
             return because(Categorical(), f"{odd!r} is no number", "Numeric()")
         has_gaps = self.gaps[self.codes].any()
-        if not (untyped or has_gaps) and len(self.some) <= _FEW:
+        if not (untyped or has_gaps) and len(self.some) <= FEW_VALUES:
             return because(Categorical(), "few numbers, as text", "Numeric()")
         field = Numeric()
         if not untyped or (self.gaps & ~self.like(NO_NUMBER)).any():  # the export takes them as they were written
@@ -177,7 +177,7 @@ class _Cells:
             if _are_vectors(read_items(self.some.to_pandas())[1]):
                 return because(Vector(), "equally long lists of floats")
         if brackets.separator_in(self.tokens.filter(~self.gaps)):
-            return because(MultiValued(), "lists in brackets", "Categorical()" if len(self.some) <= _FEW else "")
+            return because(MultiValued(), "lists in brackets", "Categorical()" if len(self.some) <= FEW_VALUES else "")
         for separator in "|^":
             if self._is_joined_by(separator):
                 return because(MultiValued(separator=separator), f"values joined by {separator!r}")
@@ -203,12 +203,12 @@ class _Cells:
             return because(Text(), "sentences")
         if len(self.some) >= 100 or (len(self.some) >= 20 and self.share(self.counts < 10) > 0.1):
             return because(Text(), "many values that share words", "Categorical()")
-        return because(Categorical(), "few values, which repeat", "Text()") if len(self.some) > _FEW else None
+        return because(Categorical(), "few values, which repeat", "Text()") if len(self.some) > FEW_VALUES else None
 
     def _as_category(self) -> Field:
         for separator in ",;|^":
             joined = pc.match_substring(self.tokens, separator).to_numpy(zero_copy_only=False)
-            if len(self.some) > _FEW and self.share(joined) > 0.2:
+            if len(self.some) > FEW_VALUES and self.share(joined) > 0.2:
                 kind = f"MultiValued(separator={separator!r})"
                 _warn(self.column, f"is read as one value a row, although many cells have a {separator!r}", kind)
                 return because(Categorical(), f"single values, but with {separator!r}", kind)

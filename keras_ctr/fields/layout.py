@@ -43,11 +43,6 @@ class Layout:
         slots = [self.slots[field] for field in fields]
         return FORMS[slots[0].form](np.array(fields), slots, self.offsets[fields], self.sizes[fields])
 
-    @property
-    def keys(self) -> dict[str, np.ndarray]:
-        """For each input that holds ids or positions, the fields that it holds."""
-        return {form.key: form.fields for form in self.forms if form.holds_ids}
-
     def form_of(self, field: int) -> Form:
         return self._form_of[field]
 
@@ -68,10 +63,13 @@ class Layout:
         return {key: keras.Input(spec.shape[1:], dtype=spec.dtype.name, name=key) for key, spec in self.specs().items()}
 
     def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
-        """Lays out what each field encoded as a model's inputs. `stack` is NumPy's or TensorFlow's."""
+        """Lays out what each field encoded as a model's inputs. `stack` is NumPy's or TensorFlow's.
+
+        The fields of the statistics come last, and have one value together.
+        """
         inputs: Inputs = {}
         for form in self.forms:
-            inputs |= form.pack([values[field] for field in form.fields], stack)
+            inputs |= form.pack([values[field] for field in form.fields if field < len(values)], stack)
         return inputs
 
     def join(self, pooled: Sequence[tf.Tensor]) -> tf.Tensor:
@@ -88,12 +86,8 @@ class Layout:
         """The inputs with the unknown row wherever `hidden`, `(B, F)`, says so."""
         inputs = dict(inputs)
         for form in self.forms:
-            inputs |= form.hide(inputs, hidden if len(self.forms) == 1 else tf.gather(hidden, form.fields, axis=1))
+            inputs |= form.hide(inputs, hidden)
         return inputs
-
-    def swap(self, arrays: dict[str, np.ndarray], field: int, donors: np.ndarray) -> dict[str, np.ndarray]:
-        """Each example with its donor's value in one field."""
-        return arrays | self.form_of(field).swap(arrays, field, donors)
 
     def check(self, arrays: Mapping[str, Any]) -> None:
         """Refuses arrays that this layout's encoder cannot have made."""

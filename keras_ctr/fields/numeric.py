@@ -6,13 +6,28 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import tensorflow as tf
 
 from keras_ctr.fields import ranks
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Server, fitted, floats, refuse, require_count
+from keras_ctr.fields.base import (
+    FEW_VALUES,
+    MISSING,
+    RESERVED,
+    UNKNOWN,
+    Field,
+    Key,
+    Server,
+    fitted,
+    floats,
+    refuse,
+    require_count,
+)
 from keras_ctr.fields.forms import Form, Positions
 from keras_ctr.fields.numbers import GAP, INFINITY, MONEY, MONEY_MARKS, NO_NUMBER, read_numbers
+
+_FINE_BINS, _COARSE_BINS = 64, 8
 
 
 @dataclasses.dataclass(eq=False)
@@ -76,18 +91,18 @@ class Numeric(Field):
         return np.where(unknown, UNKNOWN, positions).astype(np.float32)
 
     def server(self, lookups: list[tf.Module]) -> Server:
-        def serve(inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
-            numbers, no_number = inputs[self.name], float(self.missing_id)
-            if self.dtype == "string" and self.strict:
-                numbers = self._serve_strictly(tf.strings.strip(numbers))
-            elif self.dtype == "string":
-                text = spelling.respell_tensor(numbers)
-                no_number = tf.where(tf.strings.regex_full_match(text, NO_NUMBER), no_number, float(UNKNOWN))
-                numbers = spelling.to_number_tensor(text)
-            positions = ranks.interpolate_tensor(numbers, self.grid, self.positions)
-            return tf.where(tf.math.is_nan(numbers), no_number, positions)
+        return lambda inputs: self._serve(inputs, self.missing_id)
 
-        return serve
+    def _serve(self, inputs: Mapping[str, tf.Tensor], missing_id: int) -> tf.Tensor:
+        numbers, no_number = inputs[self.name], float(missing_id)
+        if self.dtype == "string" and self.strict:
+            numbers = self._serve_strictly(tf.strings.strip(numbers))
+        elif self.dtype == "string":
+            text = spelling.respell_tensor(numbers)
+            no_number = tf.where(tf.strings.regex_full_match(text, NO_NUMBER), no_number, float(UNKNOWN))
+            numbers = spelling.to_number_tensor(text)
+        positions = ranks.interpolate_tensor(numbers, self.grid, self.positions)
+        return tf.where(tf.math.is_nan(numbers), no_number, positions)
 
     def _serve_strictly(self, text: tf.Tensor) -> tf.Tensor:
         if self.money:
@@ -99,6 +114,16 @@ class Numeric(Field):
         with spelling.required(readable, text, f"Column {self.name!r} has a value that is no number:"):
             return tf.identity(numbers)
 
+    def sources(self) -> list[Field]:
+        return [Rank.of(self)]
+
+    def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
+        """The knot below."""
+        return spelling.factorize(pd.Series(self._place(frame, MISSING).astype(int)))
+
+    def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        return tf.strings.as_string(tf.cast(self._serve(inputs, MISSING), tf.int32))
+
     def meaning(self) -> list[Any]:
         return [self.grid]
 
@@ -108,3 +133,37 @@ class Numeric(Field):
 
     def describe(self) -> str:
         return f"from {self.grid[0]:g} to {self.grid[-1]:g}"
+
+
+@dataclasses.dataclass(eq=False)
+class Rank(Numeric):
+    """A number as label statistics read it: by its bin of equal use, and by the share of the numbers below it."""
+
+    @classmethod
+    def of(cls, field: Field) -> Field:
+        rank = cls(money=getattr(field, "money", False))
+        rank.strict = getattr(field, "strict", False)
+        return rank.reading_like(field)
+
+    def prepare(self, sample: pd.DataFrame) -> None:
+        self.grid, shares = ranks.fit_shares(self._read(sample)[0])
+        self.positions = RESERVED + _FINE_BINS * shares
+
+    def _read(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        if self.dtype == "float64" and not self.strict:  # its own field refuses text, if it has to
+            return read_numbers(frame[self.name], self.money)[0], np.zeros(len(frame), bool)
+        return super()._read(frame)
+
+    def count(self, frame: pd.DataFrame) -> np.ndarray:
+        return np.bincount(self._place(frame, MISSING).astype(int), minlength=RESERVED + _FINE_BINS)
+
+    def keys(self) -> list[Key]:
+        return [
+            Key(" in fine bins", rated=len(self.grid) > _FINE_BINS, crossed=False, counted=False),
+            Key(" in bins", rated=False, crossed=len(self.grid) > FEW_VALUES, counted=False),
+            Key(" by rank", is_share=True),
+        ]
+
+    def key_values(self, encoded: Any) -> list[Any]:
+        position = encoded - RESERVED  # below 0 where there is no number
+        return [encoded // 1, position // (_FINE_BINS // _COARSE_BINS) + 1, position / _FINE_BINS]

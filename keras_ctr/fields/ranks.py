@@ -15,20 +15,32 @@ def default_knots(rows: int) -> int:
 
 def fit_grid(numbers: np.ndarray, most_knots: int) -> tuple[np.ndarray, np.ndarray]:
     """Some of the numbers, and their positions: 0 at the first knot, 1 at the second, and so on."""
-    numbers = np.sort(np.clip(numbers[np.isfinite(numbers)], -_LARGEST, _LARGEST))
-    if not len(numbers):
-        numbers = np.zeros(1)
-
-    def quantiles(count: int) -> np.ndarray:
-        return np.unique(np.quantile(numbers, np.linspace(0, 1, count), method="nearest"))
-
-    def rank(values: np.ndarray) -> np.ndarray:
-        return np.searchsorted(numbers, values, "left") + np.searchsorted(numbers, values, "right")
-
+    numbers = _sorted(numbers)
     distinct = np.unique(numbers)
-    knots = distinct if len(distinct) <= most_knots else quantiles(most_knots)
-    grid = np.union1d(knots, quantiles(_GRID_POINTS))
-    return grid, np.interp(rank(grid), rank(knots), np.arange(len(knots)))
+    knots = distinct if len(distinct) <= most_knots else _quantiles(numbers, most_knots)
+    grid = np.union1d(knots, _quantiles(numbers, _GRID_POINTS))
+    return grid, np.interp(_shares(numbers, grid), _shares(numbers, knots), np.arange(len(knots)))
+
+
+def fit_shares(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some of the numbers, and the share of all that lie below each."""
+    numbers = _sorted(numbers)
+    grid = _quantiles(numbers, _GRID_POINTS)
+    return grid, np.clip(_shares(numbers, grid), 1e-3, 1 - 1e-3)
+
+
+def _sorted(numbers: np.ndarray) -> np.ndarray:
+    finite = np.clip(numbers[np.isfinite(numbers)], -_LARGEST, _LARGEST)
+    return np.sort(finite) if len(finite) else np.zeros(1)
+
+
+def _quantiles(numbers: np.ndarray, count: int) -> np.ndarray:
+    return np.unique(np.quantile(numbers, np.linspace(0, 1, count), method="nearest"))
+
+
+def _shares(numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Equal numbers count as half below."""
+    return (np.searchsorted(numbers, values, "left") + np.searchsorted(numbers, values, "right")) / (2 * len(numbers))
 
 
 def interpolate_tensor(numbers: tf.Tensor, grid: np.ndarray, positions: np.ndarray) -> tf.Tensor:

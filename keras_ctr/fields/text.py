@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields import words
-from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Server, fitted, require_count
+from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Server, fitted, require_count
+from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
@@ -101,11 +102,22 @@ class Text(VocabularyField):
     def missing_share(self) -> float:
         return self.counts[MISSING] / self.rows
 
+    def sources(self) -> list[Field]:
+        """Texts that repeat are ids, so they get statistics as ids do."""
+        names = self.counts[RESERVED:][spelling.matches(self.tokens, f"^{_NAME}")]
+        return [Categorical.of_every_value(self)] if names.sum() > self.rows / 2 else []
+
+    def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
+        return spelling.factorize(frame[self.name])
+
+    def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        return spelling.respell_tensor(inputs[self.name])
+
     def l2_scales(self) -> np.ndarray:
-        """A word's weight is one over the root of the length, so this gives its effect the prior of an id's."""
+        """Halfway, by ratio, between the prior of an id for each word's effect and that for the whole text's."""
         names = np.append([True] * RESERVED, spelling.matches(self.tokens, f"^{_NAME}"))
         terms_a_text = self.counts[~names].sum() / self.rows
-        return np.where(names, 1, 1 / max(terms_a_text, 1))
+        return np.where(names, 1, max(terms_a_text, 1) ** -0.5)
 
     def factorize(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         """The words."""

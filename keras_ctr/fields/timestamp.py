@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import tensorflow as tf
 
 from keras_ctr.fields import ranks, times
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Server, fitted, floats, refuse
+from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Key, Server, fitted, floats, refuse
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.fields.numbers import GAP, read_numbers
@@ -164,12 +165,11 @@ class Timestamp(Field):
         return serve
 
     def _serve_clock(self, values: tf.Tensor) -> tf.Tensor:
-        as_text = values.dtype == tf.string
-        text = spelling.respell_tensor(values) if as_text else spelling.spell_float_tensor(values)
+        text = spelling.spell_tensor(values)
         if self.unit is None:
             seconds, zoned = times.parse_tensor(text, self.format)
         else:
-            numbers = spelling.to_number_tensor(text) if as_text else values
+            numbers = spelling.to_number_tensor(text) if values.dtype == tf.string else values
             seconds, zoned = tf.floor(numbers / times.UNITS[self.unit]), tf.constant(True)
         readable = (tf.abs(seconds) <= (times.FURTHEST if self.unit else np.inf)) | tf.strings.regex_full_match(
             text, GAP
@@ -181,6 +181,28 @@ class Timestamp(Field):
         place = tf.searchsorted(np.append(self.changes, np.inf), seconds, side="right")
         offsets = tf.gather(self.offsets, tf.minimum(place, len(self.changes)))
         return seconds + tf.cast(zoned, tf.float64) * offsets
+
+    def sources(self) -> list[Field]:
+        return [Timestamp(self.format, self.unit, self.timezone).reading_like(self)]
+
+    def keys(self) -> list[Key]:
+        keys = [Key("'s hour"), Key("'s weekday")]
+        if self.grid is None:
+            return keys
+        return [Key("'s day", can_be_new=True), *keys, Key("'s period", rated=False), Key(" by rank", is_share=True)]
+
+    def key_values(self, encoded: Any) -> list[Any]:
+        ids = [encoded.ids[:, place] for place in range(2 if self.grid is None else 4)]
+        if self.grid is None:
+            return ids
+        return [*ids, (ids[3] - _FIRST_KNOT + 0.5) / (self._first_day_id - _FIRST_KNOT)]
+
+    def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
+        """The hour."""
+        return spelling.factorize(pd.Series(self.clock(frame[self.name]) % DAY // 3600))
+
+    def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        return spelling.spell_float_tensor(self._serve_clock(inputs[self.name]) % DAY // 3600)
 
     def meaning(self) -> list[Any]:
         return [array for array in (self.offsets, self.grid, self.days) if array is not None]

@@ -118,6 +118,10 @@ def respell_tensor(tokens: tf.Tensor) -> tf.Tensor:
     return tokens
 
 
+def spell_tensor(values: tf.Tensor) -> tf.Tensor:
+    return respell_tensor(values) if values.dtype == tf.string else spell_float_tensor(values)
+
+
 def spell_float_tensor(values: tf.Tensor) -> tf.Tensor:
     whole = tf.strings.as_string(tf.abs(values), precision=0)
     whole = tf.where(values < 0, "-" + whole, whole)

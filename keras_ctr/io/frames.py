@@ -19,6 +19,13 @@ def is_frame(data: Any) -> bool:
     return isinstance(narwhals.from_native(data, pass_through=True), narwhals.DataFrame | narwhals.LazyFrame)
 
 
+def has_names(data: Any) -> bool:
+    """Whether `data` is a frame whose columns are all named by text."""
+    if isinstance(data, pd.DataFrame):
+        return all(isinstance(name, str) for name in data.columns)
+    return is_frame(data)
+
+
 def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data

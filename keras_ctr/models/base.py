@@ -15,7 +15,7 @@ import tensorflow as tf
 from keras_ctr._system import atomic, memory, process
 from keras_ctr._system.quiet import quietly
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.engine import distribute
+from keras_ctr.engine import compat, distribute
 from keras_ctr.engine.parts import Parts
 from keras_ctr.engine.trainer import Trainer, settled
 from keras_ctr.layers.dropout import Dropout
@@ -54,6 +54,7 @@ class CTRModel(Trainer):
         stddev: As in `FieldEmbedding`.
     """
 
+    multiplies_vectors = True  # whether products of vectors reach the logit, so that their size matters at the start
     pairs_fields = False  # whether the architecture's own part works on pairs of fields, and is idle with one
     # What an estimator knew of the labels. They are saved with the model, for training it further.
     classes: Any = None
@@ -104,9 +105,11 @@ class CTRModel(Trainer):
                 "`field_map=` does for libFM files.",
                 stacklevel=3,
             )
+        if np.ndim(unknown_rate):  # a user gives one for each column, and none for the statistics
+            unknown_rate = np.pad(unknown_rate, (0, max(len(layout.slots) - np.size(unknown_rate), 0))).tolist()
         least_rates = [
             _WITHHELD_UNKNOWN_RATE if slot.training_only else field.least_unknown_rate * bool(np.any(unknown_rate))
-            for field, slot in zip(encoder.fields_, layout.slots, strict=True)
+            for field, slot in zip(encoder.table_fields, layout.slots, strict=True)
         ]
         if any(least_rates):
             unknown_rate = np.maximum(unknown_rate, least_rates).tolist()
@@ -143,6 +146,11 @@ class CTRModel(Trainer):
         """Sets the table's L2, for all but its frozen vectors. The first `fit` leaves a `chosen` one as it is."""
         lookup = self.parts.lookup
         strengths = penalty.strengths(self.encoder)
+        if not self.multiplies_vectors:
+            # Every example trains the few rows of the statistics, so they need no L2. Batch normalization undoes
+            # shrinking, though, and would let them drown the rows that have some.
+            is_normalized = bool(compat.layers_of(self, keras.layers.BatchNormalization))
+            strengths[sum(field.size for field in self.encoder.fields_) :] = penalty.vector * is_normalized
         for field in np.flatnonzero(lookup.frozen.numpy()):
             strengths[lookup.layout.span(field), 1] = 0
         lookup.l2.assign(strengths)

@@ -19,6 +19,8 @@ class DIN(CTRModel):
     With no such field, this is `DNN` with Dice. Other arguments are those of `CTRModel`.
     """
 
+    multiplies_vectors = False
+
     def __init__(
         self,
         encoder: FieldEncoder,

@@ -16,6 +16,8 @@ class DNN(CTRModel):
     Other arguments are those of `CTRModel`.
     """
 
+    multiplies_vectors = False
+
     def __init__(
         self,
         encoder: FieldEncoder,

@@ -19,6 +19,8 @@ class FNN(CTRModel):
     `activation` is any Keras activation, "prelu" or "dice". Other arguments are those of `CTRModel`.
     """
 
+    multiplies_vectors = False
+
     def __init__(
         self,
         encoder: FieldEncoder,

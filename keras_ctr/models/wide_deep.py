@@ -17,6 +17,8 @@ class WideDeep(CTRModel):
     Other arguments are those of `CTRModel`.
     """
 
+    multiplies_vectors = False
+
     def __init__(
         self,
         encoder: FieldEncoder,

@@ -55,6 +55,7 @@ class RowAdam(compat.Optimizer):
         beta_1: The decay of the mean gradient, for ordinary weights.
         beta_2: The decay of the mean squared gradient.
         epsilon: ε.
+        kernel_decay: As AdamW's `weight_decay`, but only for the kernels of dense layers, so the table is not visited.
         **kwargs: As for any Keras optimizer. Clipping stays sparse; `weight_decay`, `use_ema`, `loss_scale_factor`
             and `gradient_accumulation_steps` visit the whole table at every step.
     """
@@ -66,10 +67,12 @@ class RowAdam(compat.Optimizer):
         beta_2: float = 0.999,
         epsilon: float = 1e-7,
         name: str = "row_adam",
+        kernel_decay: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate=learning_rate, name=name, **kwargs)
         self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
+        self.kernel_decay = kernel_decay
         self.use_xla = True  # for a large table, which is otherwise copied at every step
         self._strategy = tf.distribute.get_strategy()
 
@@ -110,6 +113,9 @@ class RowAdam(compat.Optimizer):
             rows, log_beta = DistinctRows.of(gradient), float(np.log(self.beta_2))
             kernels.update(self._state_of(variable), rows.indices, rows.count, rows.values, rate, step, log_beta)
         elif 0 not in variable.shape:
+            if self.kernel_decay and variable.name == "kernel":
+                weights = compat.local(variable.value)
+                weights.assign(weights * tf.cast(1 - self.kernel_decay * rate, variable.dtype))
             mean, square = trained.slots
             scalars = {"beta1_power": self.beta_1**step, "beta2_power": self.beta_2**step, "lr": rate}
             scalars |= {"beta1": self.beta_1, "beta2": self.beta_2, "epsilon": self.epsilon}
@@ -162,4 +168,5 @@ class RowAdam(compat.Optimizer):
         super().finalize_variable_values(var_list)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"beta_1": self.beta_1, "beta_2": self.beta_2, "epsilon": self.epsilon}
+        names = ("beta_1", "beta_2", "epsilon", "kernel_decay")
+        return super().get_config() | {name: getattr(self, name) for name in names}

@@ -1,1 +1,1 @@
-"""What `CTRClassifier` does: the FM stage and the network stage, as a series of trials that can each be resumed."""
+"""How the estimators train: an FM, then a network that starts from it, as trials that can each be resumed."""

@@ -29,6 +29,10 @@ class Checkpoint:
         job = self._read("job")
         return int(distribute.gather(self.strategy, [job[0]["seed"] if job else fresh])[0, 0])
 
+    def within(self, name: str) -> Checkpoint:
+        """For a further job that follows this one."""
+        return Checkpoint(self.folder and self.folder / name)
+
     def claim(self, job: dict[str, Any]) -> None:
         """Refuses a folder that holds another job's state."""
         if (found := self._read("job")) is None:

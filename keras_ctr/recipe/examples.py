@@ -33,3 +33,10 @@ def training_rows(encoder: FieldEncoder, table: Table, task: Task) -> Rows:
     rows = encode(encoder, table, task=task)
     mean = np.float32(rows.mean_weight)
     return rows if mean == 1 else rows.map(lambda arrays: arrays | {WEIGHT: arrays[WEIGHT] / mean})
+
+
+def all_targets(table: Table, task: Task) -> np.ndarray | None:
+    """In memory, unless there are so many that chance alone keeps the classes in proportion."""
+    if len(table) > 1_000_000:
+        return None
+    return np.concatenate(list(table.map(lambda chunk: task.targets(table.labels_in(chunk)), table.targets)))

@@ -1,49 +1,62 @@
-"""Training a model further on new rows, without forgetting the old ones."""
+"""Training a model further on new rows, without forgetting the old ones, and only if that makes it better."""
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import expit
 
-from keras_ctr.data.rows import LABEL, WEIGHT, Rows
+from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays, length, take
 from keras_ctr.fields.base import UNKNOWN
 from keras_ctr.models import CTRModel
-from keras_ctr.recipe.stages import Job, finish
-from keras_ctr.recipe.trial import Runner
+from keras_ctr.recipe import defaults
+from keras_ctr.recipe.job import Job
 from keras_ctr.regularization import L2
 
-_DRIFT = 0.005  # the share of the loss by which the new rows alone must win, for the past to be dropped
 
+def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> tuple[bool, np.ndarray]:
+    """Trains a model that was grown from one of the `earlier` encoder.
 
-def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> np.ndarray:
-    """Trains a model that was grown from one of the `earlier` encoder. Returns what `Trained.validation` holds."""
-    runner, schedule, train = Runner(model, job.checkpoint, job.seed), job.schedule(2), job.split.train
-    if not job.split.has_holdout:
-        once = dataclasses.replace(schedule, steps=math.ceil(len(train) / schedule.batch_size), rounds=1)
-        job.run(runner, "update", train, once)
-        return finish(job, runner, lambda rows: None, keep_calibration=True)
+    Returns whether the trained weights are kept, and the validation rows' probabilities.
+    """
+    split = job.split
+    job.claim({})
+    earlier_logits = model.predict_logits(split.validation, calibrated=True) - math.log(job.negative_sample_rate)
+    model.optimizer.learning_rate.assign(model.default_learning_rate)  # whatever the last run ended with
+    runner = job.runner(model)
+    if not split.has_holdout:  # nothing could show that training helps
+        return False, model.task.predictions(earlier_logits)
 
-    def begin(rows: Rows, rehearsing: bool) -> Rows:
+    def rows_of(rows: Rows, rehearsing: bool) -> Rows:
+        return Rows.of(_rehearsed(rows, model, earlier, job.seed)) if rehearsing else rows
+
+    trials, outcomes = {}, {}
+    for rehearsing, name in ((True, "update, rehearsing"), (False, "update")):
         runner.reset()
-        return Rows.of(_rehearsed(rows, runner, earlier, job.seed)) if rehearsing else rows
+        trials[rehearsing] = job.trial(name, rows_of(split.train, rehearsing), 0.4)
+        outcomes[rehearsing] = job.run(runner, trials[rehearsing])
+    rehearsing = outcomes[False].loss > (1 - defaults.DRIFT) * outcomes[True].loss
+    runner.restore(outcomes[rehearsing])
 
-    alone = job.run(runner, "update", begin(train, rehearsing=False), schedule)
-    doubled = dataclasses.replace(schedule, steps=2 * schedule.steps)
-    rehearsed = job.run(runner, "update, rehearsing", begin(train, rehearsing=True), doubled)
-    rehearsing = alone.loss > (1 - _DRIFT) * rehearsed.loss
-    best, best_schedule = (rehearsed, doubled) if rehearsing else (alone, schedule)
-    runner.restore(best)
+    if not _is_better(model, split.validation, earlier_logits):
+        runner.reset()
+        return False, model.task.predictions(earlier_logits)
+    return True, job.finish(
+        runner, trials[rehearsing], outcomes[rehearsing], lambda: rows_of(split.everything, rehearsing)
+    )
 
-    def train_on(rows: Rows) -> None:
-        job.repeat(runner, "update, all rows", begin(rows, rehearsing), best_schedule, best.rounds)
 
-    return finish(job, runner, train_on)
+def _is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) -> bool:
+    """Whether the model beats the earlier one by more than luck. Both are calibrated on these rows first."""
+    losses = []
+    for logits in (earlier_logits, model.predict_logits(validation)):
+        slope, shift, _ = model.task.calibration(logits, validation)
+        losses.append(model.task.losses(slope * logits + shift, validation[LABEL]))
+    gains = weights_of(validation) * (losses[0] - losses[1])
+    return bool(gains.mean() > defaults.UPDATE_MARGIN * gains.std() / math.sqrt(len(gains)))
 
 
 def relax(model: CTRModel, earlier: FieldEncoder) -> None:
@@ -52,23 +65,22 @@ def relax(model: CTRModel, earlier: FieldEncoder) -> None:
         model.regularize(model.penalty.times(np.divide(L2.default(model.encoder), L2.default(earlier))))
 
 
-def _rehearsed(rows: Rows, runner: Runner, earlier: FieldEncoder, seed: int) -> Iterator[Arrays]:
+def _rehearsed(rows: Rows, model: CTRModel, earlier: FieldEncoder, seed: int) -> Iterator[Arrays]:
     """The new rows, and as many made-up ones of earlier values, labelled with what the model now predicts.
 
-    Their ids are drawn by their earlier frequencies. Their numbers and lists are those of the new rows.
+    Their ids are drawn by their earlier frequencies. Their numbers, lists and statistics are those of the new rows.
     """
-    rng, layout = np.random.default_rng(seed), earlier.layout
-    shares = [
-        earlier.fields_[field].counts / earlier.fields_[field].counts.sum() for field in layout.keys.get("ids", ())
-    ]
-    for block in rows.blocks():
+    rng = np.random.default_rng(seed)
+    forms = [form for form in earlier.layout.forms if form.holds_ids]
+    for block in rows.blocks(rng):
         count = min(length(block), math.ceil(length(block) * earlier.rows_ / len(rows)))
         made = take(block, rng.permutation(length(block))[:count])
-        if shares:
-            made["ids"] = np.stack([rng.choice(len(p), count, p=p) for p in shares], axis=1).astype(np.int32)
-        for key, fields in layout.keys.items():
-            withheld = np.array([layout.slots[field].training_only for field in fields])
-            made[key][withheld | (made[key] >= layout.sizes[fields])] = UNKNOWN
-        made[LABEL] = expit(runner.logits(made)).astype(np.float32)
+        for form in forms:
+            ids = made[form.key]
+            for column, field in enumerate(form.fields if form.key == "ids" else ()):
+                ids[:, column] = rng.choice(form.sizes[column], count, p=earlier.fields_[field].shares_of_use())
+            withheld = np.array([slot.training_only for slot in form.slots])
+            ids[withheld | (ids >= form.sizes)] = UNKNOWN
+        made[LABEL] = model.task.predictions(model.predict_logits(made)).astype(np.float32)
         yield block
         yield made | ({WEIGHT: np.ones(count, np.float32)} if WEIGHT in made else {})

@@ -52,7 +52,7 @@ def _describe(model: Trainer) -> dict[str, Any]:
     layout, fields = model.parts.lookup.layout, []
     for form in layout.forms:
         for index in form.fields.tolist():
-            field = model.encoder.fields_[index]
+            field = model.encoder.table_fields[index]
             data = schema.to_data(field) | form.place_of(index) | field.client_facts()
             data["training_only"] = layout.slots[index].training_only
             del data["counts"]

@@ -15,7 +15,7 @@ import tensorflow as tf
 from keras_ctr._system import atomic
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine.trainer import Trainer
-from keras_ctr.fields.base import Field
+from keras_ctr.fields.base import joint_server
 
 
 class EncoderServer(tf.Module):
@@ -26,19 +26,14 @@ class EncoderServer(tf.Module):
         fields, lookups = encoder.fields_, list[tf.Module]()
         served = {name: spec for field in encoder.served_fields for name, spec in field.inputs.items()}
         withheld = {name: spec for field in fields for name, spec in field.inputs.items() if name not in served}
-        kinds: dict[type[Field], list[Field]] = {}
-        for field in fields:
-            kinds.setdefault(type(field), []).append(field)
-        servers = [(members, kind.joint_server(members, lookups)) for kind, members in kinds.items()]
+        serve_fields = joint_server(fields, lookups)
+        statistics = encoder.statistics_ and encoder.statistics_.server(lookups)
         layout = encoder.layout
 
         def encode(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
             rows = tf.shape(next(iter(columns.values())))[0]
-            blanks = {name: _blank(rows, spec) for name, spec in withheld.items()}
-            encoded: dict[Field, Any] = {}
-            for members, serve in servers:
-                encoded.update(zip(members, serve(blanks | dict(columns)), strict=True))
-            return layout.pack([encoded[field] for field in fields], tf.stack)
+            columns = {name: _blank(rows, spec) for name, spec in withheld.items()} | dict(columns)
+            return layout.pack(serve_fields(columns) + ([statistics(columns)] if statistics else []), tf.stack)
 
         self.encode, self.lookups = encode, lookups
         self.specs = lambda: {

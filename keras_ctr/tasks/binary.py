@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
+import re
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +19,7 @@ from sklearn.utils.multiclass import type_of_target
 from keras_ctr import metrics
 from keras_ctr.data import labels
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
+from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.tables import Table
 from keras_ctr.layers.click_probability import ClickProbability
@@ -24,6 +27,7 @@ from keras_ctr.tasks.base import Task
 from keras_ctr.tasks.platt import platt
 
 _RULE = "Labels must be binary (0/1, -1/1 or False/True), but found"
+_LIKE_NO_CLICK = r"(?i)(no|not|non|un|neg|false|miss|skip|ignore|view|impression)"
 _TARGETS = {"0": 0, "-1": 0, "false": 0, "1": 1, "true": 1}
 
 
@@ -48,6 +52,8 @@ class Binary(Task):
 
     def targets(self, labels: np.ndarray) -> np.ndarray:
         click = 1 if self.classes is None else self.classes[1]
+        if click in (0, -1) and self.classes and self.classes[0] == 1:  # 0 and -1 are one way of saying it
+            return (labels != 1).astype(np.float32)
         return (labels == click).astype(np.float32)
 
     def checked_targets(self, labels: tf.Tensor) -> tf.Tensor:
@@ -109,6 +115,25 @@ class Binary(Task):
 
     def calibration(self, logits: np.ndarray, rows: Arrays) -> tuple[float, float, float]:
         return platt(logits, rows)
+
+
+def with_positive(classes: np.ndarray, positive: Any) -> Binary:
+    """The task of two sorted `classes`, of which `positive` is the click, or else the second."""
+    other, click = classes.tolist()
+    if positive is None:
+        if isinstance(click, str) and re.match(_LIKE_NO_CLICK, click) and not re.match(_LIKE_NO_CLICK, other):
+            warnings.warn(
+                f"The click is taken to be {click!r}, the second class in sorted order. If it is {other!r}, say so "
+                f"(`positive={other!r}`, --positive).",
+                stacklevel=4,
+            )
+        return Binary((other, click))
+    named = spelling.factorize(pd.Series([positive, other, click], dtype=object).map(str))
+    wanted, *spelled = named[1].take(named[0]).to_pylist()
+    matches = [wanted == text or positive == label for text, label in zip(spelled, (other, click), strict=True)]
+    if not any(matches):
+        raise ValueError(f"`positive={positive!r}` is not one of the labels, which are {labels.show(classes)}.")
+    return Binary((other, click) if matches[1] else (click, other))
 
 
 def as_clicks(y: Any) -> np.ndarray:

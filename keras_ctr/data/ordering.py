@@ -1,0 +1,99 @@
+"""Label statistics for training rows, which must not know their own labels.
+
+A row sees only the rows before it, as in CatBoost (Prokhorenkova et al., 2018). The order is that of the batches,
+drawn anew at each pass, or else the order in time.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+
+import numpy as np
+
+from keras_ctr.data.rows import Rows
+from keras_ctr.fields.arrays import Arrays, length
+from keras_ctr.fields.statistics import Statistics
+from keras_ctr.io.label_statistics import CELLS, FEATURES, OUTCOME
+
+_STEPS = 32  # of a pass; a row sees the rows of all earlier steps
+
+
+def totals_of(statistics: Statistics, rows: Rows) -> np.ndarray:
+    """`(2, cells)`: the counts and the sums of labels."""
+    found = np.zeros((2, len(statistics.cells.codes)), np.float32)
+    for shard in rows:
+        _add(found, shard[CELLS], shard[OUTCOME])
+    return found
+
+
+def without_labels(arrays: Arrays) -> Arrays:
+    return {key: array for key, array in arrays.items() if key not in (CELLS, OUTCOME)}
+
+
+def scored_by(statistics: Statistics, known: np.ndarray, arrays: Arrays) -> Arrays:
+    """Rows with the features that the totals `known` give, which do not hold them."""
+    counts, sums = known[:, arrays[CELLS]]
+    return without_labels(arrays) | {FEATURES: statistics.fill(arrays[FEATURES], sums, counts)}
+
+
+def in_random_order(statistics: Statistics, rows: Rows, counts: np.ndarray, earlier: np.ndarray | None = None) -> Rows:
+    """Rows whose rates are redrawn at each pass.
+
+    Args:
+        statistics: Those of the encoder.
+        rows: Encoded with their labels.
+        counts: Of all cells, with these rows. They hold no label, so a row has them all, less itself.
+        earlier: Totals from before these rows, which every row sees.
+    """
+
+    def with_counts(arrays: Arrays) -> Arrays:
+        others = np.maximum(counts[arrays[CELLS]] - ~np.isnan(arrays[OUTCOME])[:, None], 0)
+        features = statistics.fill(arrays[FEATURES], np.zeros(others.shape), others)
+        features[:, : others.shape[1]] = 0
+        return arrays | {FEATURES: features}
+
+    def redraw(blocks: Iterator[Arrays]) -> Iterator[Arrays]:
+        seen = np.zeros((2, len(counts)), np.float32) if earlier is None else earlier.astype(np.float32)
+        step = -(len(rows) // -_STEPS)
+        for block in blocks:
+            for start in range(0, length(block), step):
+                cells, outcome = block[CELLS][start : start + step], block[OUTCOME][start : start + step]
+                block[FEATURES][start : start + step, : cells.shape[1]] = statistics.rates(
+                    seen[1][cells], seen[0][cells]
+                )
+                _add(seen, cells, outcome)
+            yield without_labels(block)
+
+    return rows.map(with_counts).redrawn(redraw)
+
+
+def in_time_order(statistics: Statistics, rows: Rows, moments: np.ndarray, earlier: np.ndarray | None = None) -> Rows:
+    """Rows whose rates and counts come from earlier periods alone. They lag a little, as they will in service."""
+    edges = np.unique(np.quantile(moments, np.linspace(0, 1, _STEPS + 1)[1:-1], method="nearest"))
+    periods = np.searchsorted(edges, moments)
+    seen = np.zeros((2, len(statistics.cells.codes)), np.float32) if earlier is None else earlier.astype(np.float32)
+    with tempfile.TemporaryFile() as file:
+        known = np.memmap(file, np.float32, "w+", shape=(2, len(rows), max(len(statistics.keys), 1)))
+        known = known[..., : len(statistics.keys)]
+        for period in np.unique(periods):
+            before = seen.copy()
+            for start, shard in rows.numbered():
+                members = np.flatnonzero(periods[start : start + length(shard)] == period)
+                known[:, start + members] = before[:, shard[CELLS][members]]
+                _add(seen, shard[CELLS][members], shard[OUTCOME][members])
+
+        def chunks() -> Iterator[Arrays]:
+            for start, shard in rows.numbered():
+                counts, sums = known[:, start : start + length(shard)]
+                yield without_labels(shard) | {FEATURES: statistics.fill(shard[FEATURES], sums, counts)}
+
+        return Rows.of(chunks())
+
+
+def _add(seen: np.ndarray, cells: np.ndarray, outcome: np.ndarray) -> None:
+    counted = ~np.isnan(outcome)
+    cells, outcome = cells[counted], outcome[counted]
+    np.add.at(seen[0], cells.ravel(), np.float32(1))
+    np.add.at(seen[1], cells.ravel(), np.repeat(outcome, cells.shape[1]))
+    seen[:, -1] = 0

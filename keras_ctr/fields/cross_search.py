@@ -1,0 +1,111 @@
+"""Finds the pairs and triples of columns whose combinations say more about the label than their parts."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy.special import expit, logit
+
+from keras_ctr.fields import evidence
+from keras_ctr.fields.base import FEW_VALUES
+
+# Many weak crosses beat a few strong ones, since their noise averages out. Each costs two inputs and a table.
+_MOST_PAIRS, _MOST_TRIPLES = 36, 16
+_FULL_BUDGET_ROWS = 150_000  # beyond which the budget shrinks: the table learns pairs itself, and cells cost memory
+_SHARE_OF_NUMBERS = 0.25  # of the budget, for crosses of numbers alone, whose smooth effects a network finds better
+_LEAST_EVIDENCE = 2.0  # odds of about 7 to 1; a false find does little harm, since its prior is strong
+_MOST_COLUMNS = 32  # the search grows as their square
+
+Cross = tuple[int, ...]
+
+
+def find_crosses(columns: Sequence[np.ndarray], are_ids: Sequence[bool], labels: np.ndarray, rows: int) -> list[Cross]:
+    """Returns positions among `columns`, which hold ids or the bins of numbers, in a sample of `rows` rows."""
+    search = _Search([evidence.combined(column) for column in columns], are_ids, labels)
+    varied = [place for place, groups in enumerate(search.groups) if 0 < groups.max() < 0.9 * len(labels)]
+    if len(varied) > _MOST_COLUMNS:
+        varied = sorted(sorted(varied, key=lambda place: -search.evidence_for((place,)))[:_MOST_COLUMNS])
+    if len(varied) < 2:
+        return []
+    budget = min(_FULL_BUDGET_ROWS / rows, 1)
+    search.explain([(place,) for place in varied])
+    pairs = search.choose(itertools.combinations(varied, 2), max(round(budget * _MOST_PAIRS), 4))
+    most_triples = round(budget * _MOST_TRIPLES)
+    triples = {tuple(sorted({*pair, third})) for pair in pairs[:most_triples] for third in varied if third not in pair}
+    if not triples:
+        return pairs
+    search.explain(pairs)
+    return pairs + search.choose(sorted(triples), most_triples)
+
+
+class _Search:
+    def __init__(self, groups: list[np.ndarray], are_ids: Sequence[bool], labels: np.ndarray) -> None:
+        self.groups, self.are_ids = groups, are_ids
+        self.model = _AdditiveModel(labels)
+        self.evidence_for = functools.cache(lambda cross: self.model.evidence_for(self.cells(cross)))
+        self.taken: set[int] = set()  # the ways of grouping the rows that the model has
+        ids = [place for place, is_id in enumerate(are_ids) if is_id and groups[place].max() > FEW_VALUES]
+        self.telling_ids = {place for place in ids if self.evidence_for((place,)) > 2 * _LEAST_EVIDENCE}
+
+    def cells(self, cross: Cross) -> np.ndarray:
+        return evidence.combined(*(self.groups[place] for place in cross))
+
+    def explain(self, crosses: list[Cross]) -> None:
+        """Adds them to the model, so that further ones must say something new."""
+        columns = [self.cells(cross) for cross in crosses]
+        self.taken |= {hash(column.tobytes()) for column in columns}
+        self.model.add(columns)
+        self.evidence_for.cache_clear()
+
+    def gain(self, cross: Cross) -> float:
+        """Residuals keep a little of every effect, so a cross is ranked by how far it beats its parts."""
+        return self.evidence_for(cross) - max(map(self.evidence_for, itertools.combinations(cross, len(cross) - 1)))
+
+    def is_credible(self, cross: Cross) -> bool:
+        """A cross of ids has too few rows a cell to prove itself, so it is enough that each of its parts matters."""
+        return set(cross) <= self.telling_ids or self.evidence_for(cross) > _LEAST_EVIDENCE
+
+    def choose(self, candidates: Iterable[Cross], most: int) -> list[Cross]:
+        credible = [cross for cross in candidates if self.is_credible(cross)]
+        chosen: list[Cross] = []
+        room_for_numbers = _SHARE_OF_NUMBERS * most
+        for cross in sorted(credible, key=self.gain, reverse=True):
+            if len(chosen) == most:
+                break
+            has_ids = any(self.are_ids[place] for place in cross)
+            grouping = hash(self.cells(cross).tobytes())
+            if grouping not in self.taken and (has_ids or room_for_numbers > 0):
+                self.taken.add(grouping)
+                chosen.append(cross)
+                room_for_numbers -= not has_ids
+        return chosen
+
+
+class _AdditiveModel:
+    """Logistic regression on ordered label rates. Its residuals are those of rows that it had not seen."""
+
+    def __init__(self, labels: np.ndarray) -> None:
+        self.labels = labels
+        self.steps = evidence.steps_of(np.random.default_rng(0).permutation(len(labels)))
+        self.features = np.ones((len(labels), 1))
+        self.weights = np.array([logit(labels.mean())])
+        self.predictions = expit(self.features @ self.weights)
+
+    def evidence_for(self, groups: np.ndarray) -> float:
+        p = self.predictions
+        return evidence.effect_of(groups, self.labels - p, p * (1 - p)).evidence
+
+    def add(self, columns: list[np.ndarray]) -> None:
+        rates = [evidence.ordered_rates(groups, self.labels, self.steps) for groups in columns]
+        self.features = np.column_stack([self.features, *rates])
+        self.weights = np.append(self.weights, np.zeros(len(columns)))
+        penalized = np.arange(len(self.weights)) > 0
+        for _ in range(5):  # damped steps of Newton's method
+            p = self.predictions
+            gradient = self.features.T @ (self.labels - p) - penalized * self.weights
+            curvature = (self.features.T * (p * (1 - p))) @ self.features + np.eye(len(self.weights))
+            self.weights += 0.8 * np.linalg.solve(curvature, gradient)
+            self.predictions = expit(self.features @ self.weights)

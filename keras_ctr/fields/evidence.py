@@ -1,0 +1,71 @@
+"""Whether the labels differ between groups of rows by more than luck, as a model of random effects tells it.
+
+Each group has an effect that is drawn from a normal distribution. The strength of that prior is found by marginal
+likelihood, and the evidence is the logarithm of how much likelier the labels are with such effects than without.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+_STRENGTHS = np.geomspace(1 / 16, 4096, 17)
+_STEPS = 32  # of a pass in random order; a row sees the rows of all earlier steps
+
+
+class Effect(NamedTuple):
+    evidence: float
+    strength: float  # one over the variance of the effects, in logits
+
+
+def effect_of(groups: np.ndarray, residuals: np.ndarray, variances: np.ndarray) -> Effect:
+    """`residuals` are labels minus predictions, and `variances` those of the labels. Groups are numbered from 0."""
+    several = np.bincount(groups) > 1  # one row alone cannot show that its group is special
+    return effect_of_sums(np.bincount(groups, residuals)[several], np.bincount(groups, variances)[several])
+
+
+def effect_of_sums(residuals: np.ndarray, variances: np.ndarray) -> Effect:
+    """`effect_of`, from each group's sums."""
+    squares = residuals**2
+    evidence = [np.sum(squares / (variances + s) - np.log1p(variances / s)) / 2 for s in _STRENGTHS]
+    best = len(evidence) - 1 - int(np.argmax(evidence[::-1]))  # with nothing to go by, the strongest
+    return Effect(float(evidence[best]), float(_STRENGTHS[best]))
+
+
+def prior_rows(groups: np.ndarray, labels: np.ndarray) -> float:
+    """As how many rows of the mean label the prior of a group's rate counts."""
+    mean = labels.mean()
+    variance = mean * (1 - mean)
+    return effect_of(groups, labels - mean, np.full(len(labels), variance)).strength / variance
+
+
+def shrunken_logit(sums: np.ndarray, counts: np.ndarray, mean: float, prior: np.ndarray | float) -> np.ndarray:
+    """How far a group's rate lies from the mean, in logits."""
+    return logit((sums + prior * mean) / (counts + prior)) - logit(mean)
+
+
+def combined(*columns: np.ndarray) -> np.ndarray:
+    """Numbers the combinations of values from 0."""
+    groups = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        groups = pd.factorize(groups * (column.max(initial=0) + 1) + column)[0]
+    return groups
+
+
+def steps_of(order: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(order, min(_STEPS, max(len(order), 1)))
+
+
+def ordered_rates(groups: np.ndarray, labels: np.ndarray, steps: list[np.ndarray]) -> np.ndarray:
+    """The `shrunken_logit` of each row's group, from the rows of earlier steps alone."""
+    mean, prior = labels.mean(), prior_rows(groups, labels)
+    sums, counts = np.zeros((2, groups.max() + 1))
+    rates = np.empty(len(groups))
+    for rows in steps:
+        rates[rows] = shrunken_logit(sums[groups[rows]], counts[groups[rows]], mean, prior)
+        np.add.at(sums, groups[rows], labels[rows])
+        np.add.at(counts, groups[rows], 1.0)
+    return rates

@@ -1,0 +1,232 @@
+"""Label statistics: how often each value, and each combination of some columns, occurred, and how often it clicked."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from scipy.special import logit
+
+from keras_ctr.fields import evidence, schema
+from keras_ctr.fields.base import Field, Key, Server, fitted, joint_server
+from keras_ctr.fields.cells import Cells
+from keras_ctr.fields.cross_search import find_crosses
+from keras_ctr.fields.forms import Features, Form, Slot
+
+GROUP = 16  # features that make one field for the network, as many as the default vector has room for
+_COUNT_SCALE = 0.5  # counts say less than rates, and a network learns single cells by heart from them
+
+
+@dataclasses.dataclass(eq=False)
+class StatisticsGroup(Field):
+    """`GROUP` features as one field of the model. Each has a row of the table, and they add up by their values."""
+
+    form: ClassVar[type[Form]] = Features
+    has_column: ClassVar[bool] = False
+
+    features: list[str] = fitted()
+    hidden_with: list[list[str]] = fitted()
+    blanks: list[float] = fitted()
+
+    def slot(self, positions: Mapping[str, int]) -> Slot:
+        hidden_with = [[positions[name] for name in names] for names in self.hidden_with]
+        return super().slot(positions)._replace(hidden_with=hidden_with, blanks=self.blanks)
+
+    def shares_of_use(self) -> np.ndarray:
+        """Each row is used by every example."""
+        return np.ones(self.size)
+
+    def meaning(self) -> list[Any]:
+        return [np.frombuffer("\n".join(self.features).encode(), np.uint8)]
+
+    def client_facts(self) -> dict[str, Any]:
+        return {}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Statistics:
+    """Turns a row into features: a rate for each key, a count for most, and the rank of each number.
+
+    A key is one column's value, or a cross of two or three. Its rate is a logit, shrunken towards the mean label by
+    a prior that is fitted for that key.
+
+    Attributes:
+        sources: Fields that read the columns. Their `keys`, in order, are the parts.
+        keys: For each key, the positions of its parts.
+        priors: For each key, as how many rows its prior counts.
+        centres: For each key, the mean of its log count, whose deviation is in `spreads`.
+        mean: The mean label.
+    """
+
+    sources: list[Field]
+    keys: list[list[int]]
+    priors: np.ndarray
+    centres: np.ndarray
+    spreads: np.ndarray
+    mean: float
+    cells: Cells = dataclasses.field(default_factory=Cells)
+
+    @classmethod
+    def design(cls, sources: list[Field], sample: pd.DataFrame, labels: np.ndarray, rows: int) -> Statistics:
+        """Chooses the keys and their priors from a sample of `rows` rows. The cells are still empty."""
+        parts = [key for source in sources for key in source.keys()]  # noqa: SIM118  (a field is no dict)
+        columns = _part_values(sources, sample).astype(np.int64).T
+        varied = [place for place, part in enumerate(parts) if not part.is_share and np.ptp(columns[place])]
+        crossable = [place for place in varied if parts[place].crossed]
+        keys = [[place] for place in varied if parts[place].rated]
+        crosses = find_crosses(list(columns[crossable]), [parts[place].counted for place in crossable], labels, rows)
+        keys += [[crossable[n] for n in cross] for cross in crosses]
+
+        groups = [evidence.combined(*columns[key]) for key in keys]
+        priors = [evidence.prior_rows(group, labels) for group in groups]
+        counts = [np.log1p((np.bincount(group)[group] - 1) * rows / len(labels)) for group in groups]
+        centres, spreads = [count.mean() for count in counts], [max(count.std(), 0.5) for count in counts]
+        return cls(sources, keys, np.array(priors), np.array(centres), np.array(spreads), float(labels.mean()))
+
+    @functools.cached_property
+    def _parts(self) -> list[tuple[str, Key]]:
+        return [(source.name, key) for source in self.sources for key in source.keys()]  # noqa: SIM118
+
+    @functools.cached_property
+    def _counted(self) -> np.ndarray:
+        return np.flatnonzero([any(self._parts[place][1].counted for place in key) for key in self.keys])
+
+    @functools.cached_property
+    def _shares(self) -> np.ndarray:
+        return np.flatnonzero([key.is_share for _, key in self._parts])
+
+    @functools.cached_property
+    def _hashes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A cell's code is `salt + Σ factor · id` over three parts, which stays below 2⁶³ for ids below 2²²."""
+        places, factors = np.zeros((2, len(self.keys), 3), np.int64)
+        numbers = np.arange(1, 4 * len(self.keys) + 1, dtype=np.uint64)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 0x9E3779B97F4A7C15)):
+            numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)  # after SplitMix64
+        draws = numbers.reshape(-1, 4)
+        for row, key in enumerate(self.keys):
+            places[row, : len(key)] = key
+            factors[row, : len(key)] = draws[row, : len(key)] >> np.uint64(25)
+        return places, factors, (draws[:, 3] >> np.uint64(4)).astype(np.int64)
+
+    @property
+    def names(self) -> list[str]:
+        """Of the keys."""
+        return [" × ".join(self._parts[p][0] + self._parts[p][1].suffix for p in key) for key in self.keys]
+
+    @property
+    def width(self) -> int:
+        """The number of features, with the zeros that fill the last group."""
+        return -((len(self.keys) + len(self._counted) + len(self._shares)) // -GROUP) * GROUP
+
+    @functools.cached_property
+    def groups(self) -> list[Field]:
+        """The features as fields of the model."""
+        hidden_with = [[self._parts[p][0] for p in key if self._parts[p][1].can_be_new] for key in self.keys]
+        names, blanks = self.names, self._count_features(np.zeros(len(self.keys)))
+        features = [(f"rate of {name}", hidden, 0.0) for name, hidden in zip(names, hidden_with, strict=True)]
+        features += [
+            (f"count of {names[k]}", hidden_with[k], float(b)) for k, b in zip(self._counted, blanks, strict=True)
+        ]
+        features += [(f"rank of {self._parts[place][0]}", [], 0.0) for place in self._shares]
+        features += [("", [], 0.0)] * (self.width - len(features))
+        groups: list[Field] = []
+        for start in range(0, self.width, GROUP):
+            group = StatisticsGroup()
+            group.name, group.counts = f"(statistics {len(groups) + 1})", np.ones(GROUP, np.int64)
+            group.features, group.hidden_with, group.blanks = map(
+                list, zip(*features[start : start + GROUP], strict=True)
+            )
+            groups.append(group)
+        return groups
+
+    def read(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """The code of each row's cell for each key, and the features that need no cell."""
+        values = _part_values(self.sources, frame)
+        places, factors, salts = self._hashes
+        ids = values.astype(np.int64)
+        codes = salts + sum(ids[:, places[:, n]] * factors[:, n] for n in range(3))
+        shares = values[:, self._shares]
+        return codes, logit(np.where(shares > 0, shares, 0.5))
+
+    def rates(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The first features, one for each key."""
+        return evidence.shrunken_logit(sums, counts, self.mean, self.priors)
+
+    def _count_features(self, counts: np.ndarray) -> np.ndarray:
+        standard = (np.log1p(counts) - self.centres) / self.spreads
+        return _COUNT_SCALE * standard[..., self._counted]
+
+    def fill(self, features: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """A copy of `features` with the rates and counts of these totals, `(rows, keys)`."""
+        features, keys = features.copy(), len(self.keys)
+        features[:, :keys] = self.rates(sums, counts)
+        features[:, keys : keys + len(self._counted)] = self._count_features(counts)
+        return features
+
+    def encode(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """The features from all rows that the cells hold, and each row's cells."""
+        codes, ranks = self.read(frame)
+        found = self.cells.find(codes)
+        features, first = np.zeros((len(frame), self.width), np.float32), len(self.keys) + len(self._counted)
+        features[:, first : first + ranks.shape[1]] = ranks
+        return self.fill(features, self.cells.sums[found], self.cells.counts[found]), found
+
+    def server(self, lookups: list[tf.Module]) -> Server:
+        """The features of `encode`, in TensorFlow."""
+        serve_sources = joint_server(self.sources, lookups)
+        places, factors, salts = self._hashes
+        totals = np.stack([self.cells.sums, self.cells.counts], axis=1)
+
+        def serve(inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+            encoded = tf.nest.map_structure(lambda tensor: tf.cast(tensor, tf.float64), serve_sources(inputs))
+            pairs = zip(self.sources, encoded, strict=True)
+            values = tf.stack([value for source, part in pairs for value in source.key_values(part)], axis=1)
+            codes = salts + tf.reduce_sum(tf.gather(tf.cast(values, tf.int64), places, axis=1) * factors, axis=2)
+            table = tf.constant(self.cells.codes)
+            found = tf.reshape(tf.searchsorted(table, tf.reshape(codes, [-1])), tf.shape(codes))
+            found = tf.where(tf.equal(tf.gather(table, found), codes), found, len(totals) - 1)
+            sums, counts = tf.unstack(tf.cast(tf.gather(totals, found), tf.float64), 2, axis=2)
+            rates = _logit_tensor((sums + self.priors * self.mean) / (counts + self.priors)) - logit(self.mean)
+            standard = tf.gather((tf.math.log1p(counts) - self.centres) / self.spreads, self._counted, axis=1)
+            shares = tf.gather(values, self._shares, axis=1)
+            ranks = _logit_tensor(tf.where(shares > 0, shares, np.float64(0.5)))
+            features = tf.cast(tf.concat([rates, _COUNT_SCALE * standard, ranks], axis=1), tf.float32)
+            return tf.pad(features, [[0, 0], [0, self.width - features.shape[1]]])
+
+        return serve
+
+    def replace(self, **changes: Any) -> Statistics:
+        return dataclasses.replace(self, **changes)
+
+    def linked(self, fields: Sequence[Field]) -> Statistics:
+        """With copies of the sources, which find their partners among `fields`."""
+        sources, by_name = [copy.copy(source) for source in self.sources], {field.name: field for field in fields}
+        for source in sources:
+            source.link(by_name)
+        return self.replace(sources=sources)
+
+    def to_data(self) -> dict[str, Any]:
+        numbers = {name: getattr(self, name).tolist() for name in ("priors", "centres", "spreads")}
+        sources = [schema.to_data(source) for source in self.sources]
+        return numbers | {"sources": sources, "keys": self.keys, "mean": self.mean, "cells": self.cells.to_data()}
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Statistics:
+        numbers = (np.array(data[name], float) for name in ("priors", "centres", "spreads"))
+        sources = [schema.from_data(source) for source in data["sources"]]
+        return cls(sources, data["keys"], *numbers, data["mean"], Cells.from_data(data["cells"]))  # type: ignore[call-arg]
+
+
+def _part_values(sources: Sequence[Field], frame: pd.DataFrame) -> np.ndarray:
+    """`(rows, parts)`."""
+    return np.stack([value for s in sources for value in s.key_values(s.encode(frame))], axis=1, dtype=float)
+
+
+def _logit_tensor(p: tf.Tensor) -> tf.Tensor:
+    return tf.math.log(p / (1 - p))

@@ -1,0 +1,37 @@
+"""The time that a fit has, and one bar for its progress."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Any
+
+from tqdm.auto import tqdm
+
+
+class Clock:
+    """Starts when it is made. The bar counts rounds, whose number is not known ahead."""
+
+    def __init__(self, limit: float | None, shown: bool) -> None:
+        self.started, self.limit = time.perf_counter(), math.inf if limit is None else limit
+        self.bar = tqdm(desc="Reading", disable=not shown, bar_format="{desc}: {n} rounds in {elapsed}{postfix}")
+
+    def __enter__(self) -> Clock:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self.bar.close()
+
+    @property
+    def left(self) -> float:
+        return self.started + self.limit - time.perf_counter()
+
+    def deadline(self, share: float) -> float:
+        """The moment at which this share of the time that is left will be over."""
+        return time.perf_counter() + share * self.left
+
+    def show(self, trial: str, best_auc: float) -> None:
+        self.bar.set_description_str(trial, refresh=False)
+        if not math.isnan(best_auc):
+            self.bar.set_postfix_str(f"validation AUC {best_auc:.4f}", refresh=False)
+        self.bar.update()

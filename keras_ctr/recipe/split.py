@@ -1,0 +1,137 @@
+"""Encoded rows to train on and to validate on, such that the validation rows meet a model as new rows will."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from keras_ctr.data import ordering
+from keras_ctr.data.rows import Rows
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.fields.arrays import Arrays
+from keras_ctr.fields.base import UNKNOWN
+from keras_ctr.fields.forms import Form, Ids
+from keras_ctr.recipe import defaults
+from keras_ctr.tasks import Task
+
+
+@dataclasses.dataclass
+class Split:
+    """Rows that `encoder` has encoded, and that its statistics hold.
+
+    Attributes:
+        encoder: Fitted on all of `rows`.
+        rows: With their labels.
+        marks: Those of `rows` that are held out, if any are.
+        given: Validation rows of the user's, which are never trained on.
+        times: Of `rows`, if they are split by time.
+        is_new: Whether the model is untrained, so that it knows only what these rows teach.
+    """
+
+    encoder: FieldEncoder
+    rows: Rows
+    marks: np.ndarray | None = None
+    given: Rows | None = None
+    times: np.ndarray | None = None
+    is_new: bool = True
+
+    def drop_useless_holdout(self, task: Task) -> None:
+        if self.marks is not None:
+            too_few = task.fewest_examples(self.rows) < defaults.FEWEST_OF_A_CLASS
+            if too_few or not min(task.fewest_examples(part) for part in (self._part(False), self._part(True))):
+                self.marks = None
+
+    @property
+    def has_holdout(self) -> bool:
+        """Whether the validation rows are other than the training rows."""
+        return self.marks is not None or self.given is not None
+
+    def _part(self, held_out: bool) -> Rows:
+        marks = self.marks
+        return self.rows if marks is None else self.rows.select(lambda positions: marks[positions] == held_out)
+
+    @functools.cached_property
+    def _earlier(self) -> np.ndarray:
+        """The totals of the statistics from before these rows."""
+        statistics = self.encoder.statistics_
+        assert statistics is not None
+        totals = np.stack([statistics.cells.counts, statistics.cells.sums])
+        return (
+            np.zeros_like(totals) if self.is_new else np.maximum(totals - ordering.totals_of(statistics, self.rows), 0)
+        )
+
+    @functools.cached_property
+    def totals(self) -> np.ndarray:
+        """Of the statistics, without the held-out rows."""
+        assert self.encoder.statistics_ is not None
+        return self._earlier + ordering.totals_of(self.encoder.statistics_, self._part(False))
+
+    def _ordered(self, rows: Rows, times: np.ndarray | None, with_held_out: bool) -> Rows:
+        statistics = self.encoder.statistics_
+        if statistics is None:
+            return rows
+        if times is not None:
+            return ordering.in_time_order(statistics, rows, times, self._earlier)
+        counts = statistics.cells.counts if with_held_out else self.totals[0]
+        return ordering.in_random_order(statistics, rows, counts, self._earlier)
+
+    @functools.cached_property
+    def train(self) -> Rows:
+        times = self.times if self.times is None or self.marks is None else self.times[~self.marks]
+        return self._ordered(self._part(False), times, with_held_out=False)
+
+    @functools.cached_property
+    def everything(self) -> Rows:
+        return self._ordered(self.rows, self.times, with_held_out=True)
+
+    @functools.cached_property
+    def train_sample(self) -> Arrays:
+        return self.train.sample(defaults.MOST_VALIDATION_ROWS)
+
+    @functools.cached_property
+    def validation(self) -> Arrays:
+        if not self.has_holdout:
+            return self.train_sample
+        arrays = (self.given or self._part(True)).sample(defaults.MOST_VALIDATION_ROWS)
+        if self.encoder.statistics_:
+            arrays = ordering.scored_by(self.encoder.statistics_, self.totals, arrays)
+        # The vocabulary is that of all rows. A value that only held-out rows have must validate as an unseen one.
+        if self.marks is not None and self.is_new:
+            for form in self._id_forms():
+                known = self.used[arrays[form.key] + form.offsets]
+                arrays = arrays | {form.key: np.where(known, arrays[form.key], UNKNOWN).astype(np.int32)}
+        return arrays
+
+    def _id_forms(self) -> list[Form]:
+        forms = self.encoder.layout.forms
+        return [form for form in forms if form.holds_ids and form.specs()[form.key].dtype.is_integer]
+
+    @functools.cached_property
+    def used(self) -> np.ndarray:
+        """For each row of the table, whether training reads it."""
+        layout, forms = self.encoder.layout, self._id_forms()
+        used = np.ones(layout.rows, bool)
+        for field in (field for form in forms for field in form.fields):
+            used[layout.span(field)] = False
+        for shard in self.train:
+            for form in forms:
+                used[shard[form.key] + form.offsets] = True
+        return used
+
+    def fallback_rows(self) -> np.ndarray:
+        """For each row of the table, itself or, if training never reads it, its field's unknown row."""
+        layout = self.encoder.layout
+        unknown = np.repeat(layout.offsets, [slot.size for slot in layout.slots]) + UNKNOWN
+        return np.where(self.used, np.arange(layout.rows), unknown)
+
+    def unknown_rates(self) -> list[float]:
+        """A field whose values are often new at validation gets more training for its unknown row."""
+        rates = np.zeros(len(self.encoder.fields_))
+        for form in self._id_forms():
+            if isinstance(form, Ids) or form.slots[0].only_first_is_new:
+                parts = (self.validation, self.train_sample)
+                later, earlier = ((part[form.key][:, : len(form.fields)] == UNKNOWN).mean(axis=0) for part in parts)
+                rates[form.fields] = (later - earlier) / 2
+        return rates.clip(*defaults.UNKNOWN_RATES).round(3).tolist()
