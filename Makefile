@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint notebooks bench leaderboard
+.PHONY: check demo test lint notebooks bench leaderboard
 
 $(VENV)/.core: setup.cfg
 	$(PYTHON) -m venv $(VENV)
@@ -26,6 +26,9 @@ endif
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+check: lint
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

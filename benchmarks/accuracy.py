@@ -1,31 +1,35 @@
-"""The default `CTRClassifier` on each task: its accuracy, its time beside CatBoost's, and its starts compared.
+"""The default `CTRClassifier` on each task, and what its ingredients are worth.
 
-Usage: accuracy.py accuracy|starts|time [TASK …]. `time` needs `pip install catboost` and an idle machine.
+Usage: accuracy.py accuracy|catboost|ingredients|plain [TASK …]. `catboost` runs CatBoost and us in turn, and needs
+`pip install catboost` and an idle machine. `plain` compares the starts of a plain Keras FNN.
 """
 
 import functools
 import sys
 import time
-import types
 import warnings
 
+import keras
 import pandas as pd
+import peer
 import tasks
 from results import cached
 
 import keras_ctr as kc
-from keras_ctr.recipe.starts import Start
 
 SEEDS = (0, 1, 2)
-LARGE = ("ml-1m", "frappe")  # their starts are compared on one seed
-STARTS = {
-    "default": {},
-    "random": {"scale": 0},
-    "exact copy": {"scale": 1, "distillation": 0},
-    "shrunken copy": {"scale": 0.03, "distillation": 0},
+LARGE = ("ml-1m", "frappe", "census")  # they get one seed
+WITHOUT = {
+    "the FM's start": {"scale": 0},
+    "label statistics": {"encoder": kc.FieldEncoder(statistics=False)},
 }
 
-load = functools.cache(lambda name: tasks.TASKS[name]())
+load = functools.cache(lambda name: (tasks.TASKS | tasks.SIMULATED)[name]())
+
+
+def measured(task, probabilities, seconds):
+    metrics = kc.report(task.test[1], probabilities).metrics
+    return {name: metrics[name] for name in ("auc", "log_loss", "calibration_ratio")} | {"seconds": seconds}
 
 
 def score(task, **options):
@@ -34,77 +38,55 @@ def score(task, **options):
         warnings.filterwarnings("ignore", "The FM validated better")
         classifier = kc.CTRClassifier(**options).fit(*task.train, validation_data=task.validation)
     seconds = time.perf_counter() - start
-    metrics = kc.report(task.test[1], classifier.predict_proba(task.test[0])).metrics
-    networks = classifier.history_[classifier.history_["trial"].str.startswith("network")]
-    chosen = Start(*map(classifier.choices_.get, Start._fields)).name if len(networks) else ""
-    return {name: metrics[name] for name in ("auc", "log_loss", "calibration_ratio")} | {
-        "validation_auc": classifier.validation_metrics_["auc"],
-        "steps": classifier.choices_["steps"],
-        "seconds": seconds,
-        "chosen": chosen,
-        "l2": list(classifier.choices_["l2"]),
-        "curves": networks[["trial", "step", "auc"]].to_numpy().tolist(),
-    }
+    return measured(task, classifier.predict_proba(task.test[0]), seconds)
 
 
-def run(name, start, seed):
-    """Other starts take the L2 that the default's search on the FM found, which does not depend on the start."""
-    found = {} if start == "default" else {"l2": run(name, "default", seed)["l2"]}
-    return cached(f"{name} {start} {seed}", lambda: score(load(name), random_state=seed, **STARTS[start] | found))
+def run(name, seed):
+    return cached(f"{name} {seed}", lambda: score(load(name), random_state=seed))
 
 
 def accuracy(name):
-    runs = pd.DataFrame([run(name, "default", seed) for seed in SEEDS])
-    return runs[["auc", "log_loss", "calibration_ratio"]].mean().to_dict() | {
-        "auc_range": runs["auc"].max() - runs["auc"].min()
-    }
+    runs = pd.DataFrame([run(name, seed) for seed in (SEEDS[:1] if name in LARGE else SEEDS)])
+    return runs.drop(columns="seconds").mean().to_dict() | {"auc_range": runs["auc"].max() - runs["auc"].min()}
 
 
-def starts(name):
-    seeds = SEEDS[:1] if name in LARGE else SEEDS
-    runs = {start: pd.DataFrame([run(name, start, seed) for seed in seeds]) for start in ("default", "random")}
-    row = {start: frame["auc"].mean() for start, frame in runs.items()}
-    row |= {start: run(name, start, SEEDS[0])["auc"] for start in STARTS if start not in row}
-    reached = [
-        min(
-            (step for trial, step, auc in ours.curves if trial == ours.chosen and auc >= random.validation_auc),
-            default=None,
-        )
-        for ours, random in zip(runs["default"].itertuples(), runs["random"].itertuples(), strict=True)
-    ]
-    return row | {"random's steps": runs["random"]["steps"].tolist(), "default gets there in": reached}
-
-
-def catboost_seconds(task, limit):
-    """CatBoost's defaults, with the validation rows to choose its best iteration. It is stopped after `limit`."""
-    from catboost import CatBoostClassifier
-
-    categories = [name for name, column in task.train[0].items() if column.dtype.kind != "f"]
-    timer = types.SimpleNamespace(after_iteration=lambda info: time.perf_counter() - start < limit)
-    train, validation = (
-        (X.astype(dict.fromkeys(categories, str)).fillna(dict.fromkeys(categories, "")), y) for X, y in task[:2]
-    )
-    start = time.perf_counter()
-    model = CatBoostClassifier(cat_features=categories, verbose=0, allow_writing_files=False)
-    model.fit(*train, eval_set=validation, callbacks=[timer])
-    return {
-        "catboost": time.perf_counter() - start,
-        "iterations of 1,000": len(model.evals_result_["learn"]["Logloss"]),
-    }
-
-
-def timing(name):
+def catboost(name):
     ours = cached(f"{name} timed", lambda: score(load(name), random_state=SEEDS[0]))
-    cached(f"{name} default {SEEDS[0]}", lambda: ours)
-    return {"ours": ours["seconds"]} | cached(
-        f"{name} catboost", lambda: catboost_seconds(load(name), ours["seconds"] / 3)
-    )
+    theirs = cached(f"{name} catboost", lambda: measured(load(name), *peer.catboost(name, load(name))))
+    cached(f"{name} {SEEDS[0]}", lambda: ours)
+    return ours | {f"catboost {key}": value for key, value in theirs.items()}
+
+
+def ingredients(name):
+    """The AUC that is lost without each."""
+    whole = run(name, SEEDS[0])["auc"]
+    return {
+        part: whole
+        - cached(f"{name} without {part}", functools.partial(score, load(name), random_state=0, **options))["auc"]
+        for part, options in WITHOUT.items()
+    }
+
+
+def plain_starts(task, seed):
+    encoder = kc.FieldEncoder().fit(task.train[0])
+
+    def fit(model_class, *callbacks):
+        keras.utils.set_random_seed(seed)
+        model, stop = model_class(encoder), keras.callbacks.EarlyStopping(patience=3, restore_best_weights=True)
+        model.fit(*task.train, 512, 30, 0, [stop, *callbacks], validation_data=task.validation)
+        return model
+
+    fm = fit(kc.models.FM)
+    models = {"FM": fm, "random": fit(kc.models.FNN), "copy": fit(kc.models.FNN, kc.callbacks.FMWeightTransfer(fm))}
+    return {key: measured(task, model.predict(task.test[0], verbose=0), 0)["auc"] for key, model in models.items()}
+
+
+def plain(name):
+    runs = [cached(f"{name} plain {seed}", functools.partial(plain_starts, load(name), seed)) for seed in SEEDS]
+    return pd.DataFrame(runs).mean().to_dict()
 
 
 if __name__ == "__main__":
-    measure = {"accuracy": accuracy, "starts": starts, "time": timing}[sys.argv[1]]
-    print(
-        pd.DataFrame.from_dict({name: measure(name) for name in sys.argv[2:] or tasks.TASKS}, "index")
-        .round(4)
-        .to_string()
-    )
+    measure = {function.__name__: function for function in (accuracy, catboost, ingredients, plain)}[sys.argv[1]]
+    table = pd.DataFrame.from_dict({name: measure(name) for name in sys.argv[2:] or tasks.TASKS}, "index")
+    print(table.round(4).to_string())

@@ -3,10 +3,7 @@
 Usage: leaderboard.py [frappe|ml-100k|criteo|amazon …]
 """
 
-import inspect
-import shutil
 import sys
-import tempfile
 import time
 
 import accuracy
@@ -14,14 +11,11 @@ import frappe_recipe
 import keras
 import pandas as pd
 import tasks
-from results import FOLDER, cached
+from results import cached
 
 import keras_ctr as kc
 
 MODELS = [name for name in kc.models.__all__ if name != "CTRModel"]
-# For each task, the start without batch normalization that validates best for FNN.
-FROM_THE_FM = {"ml-100k": {"scale": 1, "distillation": 0.3}, "criteo": {"scale": 0.1, "distillation": 0.7}}
-PLAIN = {"dropout": 0.0, "batch_norm": False}
 
 
 def on_frappe(name):
@@ -40,32 +34,15 @@ def frappe():
     return {name: on_frappe(name) for name in frappe_recipe.MODELS}
 
 
-def fm_of(task):
-    options = {"model": "fm", "random_state": 0, "checkpoint": FOLDER / f"zoo {task} FM"}
-    return cached(f"zoo {task} FM", lambda: accuracy.score(accuracy.load(task), **options))
-
-
 def on_task(task, name, start):
-    """One start, with the L2 that the search on the FM finds, in the plain form."""
-
-    def run():
-        takes, l2 = inspect.signature(getattr(kc.models, name)).parameters, fm_of(task)["l2"]
-        params = {key: value for key, value in PLAIN.items() if key in takes}
-        with tempfile.TemporaryDirectory() as checkpoint:
-            # With the FM's trials in its checkpoint, the job does not run them again.
-            shutil.copytree(FOLDER / f"zoo {task} FM", checkpoint, ignore=lambda *_: ["job.npz"], dirs_exist_ok=True)
-            options = {"model_params": params, "l2": l2, "random_state": 0, "checkpoint": checkpoint}
-            options |= {"scale": 0} if start == "random" else FROM_THE_FM[task]
-            return accuracy.score(accuracy.load(task), model=name.lower(), **options)
-
-    return cached(f"zoo {task} {name} {start}", run)["auc"]
+    options = {"model": name.lower(), "random_state": 0} | ({"scale": 0} if start == "random" else {})
+    return cached(f"zoo {task} {name} {start}", lambda: accuracy.score(accuracy.load(task), **options))["auc"]
 
 
 def from_both_starts(task):
     return {
-        name: {"random start": fm_of(task)["auc"]}
-        if name == "FM"
-        else {"random start": on_task(task, name, "random"), "from the FM": on_task(task, name, "default")}
+        name: {"random start": on_task(task, name, "random")}
+        | ({} if name in ("FM", "LR") else {"from the FM": on_task(task, name, "default")})
         for name in MODELS
     }
 
@@ -74,7 +51,7 @@ def amazon():
     def run(name):
         options = {
             "encoder": kc.FieldEncoder(tasks.AMAZON_FIELDS),
-            "model_params": {"activation": "dice"} | PLAIN,
+            "model_params": {"activation": "dice"},
         }
         return accuracy.score(tasks.amazon(), model=name, random_state=0, **options)
 

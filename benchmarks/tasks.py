@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import simulated
 from sklearn.model_selection import train_test_split
 
 import keras_ctr as kc
@@ -114,3 +115,4 @@ TASKS = {
     "reviews": lambda: split(*_table("reviews", "Recommended IND")),
     "census": census,
 }
+SIMULATED = {"sensors": lambda: split(*simulated.sensors()), "shop": lambda: split(*simulated.shop())}

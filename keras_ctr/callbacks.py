@@ -26,12 +26,18 @@ class FMWeightTransfer(keras.callbacks.Callback):
     When to shrink the copy: the network inherits the FM's noise along with its knowledge. An exact copy pays if
     the FM is well regularised and validates about as well as a network does, as on MovieLens. If the FM validates
     clearly worse than a network from random weights, or no better than logistic regression, pass a `scale` of 0.03
-    to 0.1: it keeps the directions that the FM found, and lets the network outgrow them. `CTRClassifier` makes
-    this choice on validation rows.
+    to 0.1: it keeps the directions that the FM found, and lets the network outgrow them.
 
     Args:
         fm: A trained `kc.models.FM`, with the model's vocabulary and `embedding_dim`.
         scale: The factor for all copied numbers. The model's base rate is not scaled.
+
+    Example:
+        >>> import keras_ctr as kc
+        >>> X, y, _ = kc.datasets.make_clicks(256)
+        >>> fm = FM(kc.FieldEncoder().fit(X))
+        >>> _ = fm.fit(X, y, verbose=0)
+        >>> _ = kc.models.FNN(fm.encoder).fit(X, y, verbose=0, callbacks=[FMWeightTransfer(fm)])
     """
 
     def __init__(self, fm: FM, scale: float = 1.0) -> None:

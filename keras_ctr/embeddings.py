@@ -37,6 +37,10 @@ def get(model: CTRModel, column: Hashable) -> pd.DataFrame:
     """The vector of each value that has a row of its own, indexed by raw value, most frequent first.
 
     The index holds integers if the encoder was fitted on a column of numbers, and otherwise text.
+
+    Args:
+        model: A model, or a fitted `CTRClassifier`.
+        column: The field.
     """
     model = model_of(model)
     index, field = _locate(model, column)
@@ -47,7 +51,14 @@ def get(model: CTRModel, column: Hashable) -> pd.DataFrame:
 
 
 def nearest(model: CTRModel, column: Hashable, value: Any, k: int = 10) -> pd.Series:
-    """The `k` other values whose vectors point most like that of `value`, with their cosine similarity."""
+    """The `k` other values whose vectors point most like that of `value`, with their cosine similarity.
+
+    Args:
+        model: A model, or a fitted `CTRClassifier`.
+        column: The field.
+        value: A raw value that has a row of its own.
+        k: How many to return.
+    """
     vectors, field = get(model, column), _locate(model_of(model), column)[1]
     position = int(field.lookup(_spelled([value]))[0]) - field.first_token_id
     if position < 0:

@@ -50,7 +50,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         scale: Of the FM's copy in the network; 0 starts the network from random weights. By default the network
             gets the FM's vectors, and the statistics in place of its weights.
         distillation: The share of each label that is replaced by the FM's prediction, for the network to learn from.
-            By default none is.
+            By default none is, except in a large table.
         l2: The FM's `(linear_l2, l2, frequency_l2)`, as in `kc.models.CTRModel`. A network's follows from it, unless
             `model_params` names its own.
         batch_size: Of training.
@@ -174,7 +174,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
             if split.has_holdout:
                 leaks.warn_of_leaks(split.train_sample, split.validation, encoder.layout)
             penalty = None if self.l2 is None else L2(*self.l2)
-            trained = stages.train(job, Architecture(make, params), penalty, self.scale, self.distillation)
+            trained = stages.train(job, Architecture(make, params, encoder), penalty, self.scale, self.distillation)
 
         self.model_, self.classes_ = trained.model, classes
         self.model_.classes = list(task.classes or ())

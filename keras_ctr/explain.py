@@ -46,6 +46,14 @@ def importance(
     """How much the log loss rises when a field is shuffled among the rows, most important first.
 
     Use rows that were not trained on. Fields that say the same, such as a user and the user's age, share the credit.
+
+    Args:
+        model: A model, or a fitted `CTRClassifier`.
+        X: A raw table, or what `kc.read` returns.
+        y: Its labels.
+        repeats: How many shuffles are averaged.
+        max_rows: The most rows that are scored.
+        random_state: The seed.
     """
     model, rng = model_of(model), np.random.default_rng(random_state)
     table = labelled(model.encoder.table(X), y)
@@ -67,6 +75,12 @@ def pairs(model: CTRModel, X: Any, *, max_rows: int = 2000, random_state: int = 
 
     With `f(i)` for the logit when field i is taken from another row, it is half the root mean square of
     `f(i, j) - f(i) - f(j) + f()`. That is 0 for fields whose effects just add up.
+
+    Args:
+        model: A model, or a fitted `CTRClassifier`.
+        X: A raw table, or what `kc.read` returns.
+        max_rows: The most rows that are scored.
+        random_state: The seed.
     """
     model, rng = model_of(model), np.random.default_rng(random_state)
     sample, fields = _sample(model, model.encoder.table(X), max_rows, rng), _column_fields(model)

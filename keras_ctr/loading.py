@@ -15,7 +15,11 @@ from keras_ctr.models import CTRModel
 
 
 def load_model(path: str | os.PathLike[str]) -> CTRModel:
-    """`keras.saving.load_model`, after checking that the file is whole, is ours, and is not from a newer release."""
+    """`keras.saving.load_model`, after checking that the file is whole, is ours, and is not from a newer release.
+
+    Args:
+        path: A `.keras` file. The class of a model or a field of your own must have been imported.
+    """
     if Path(path).is_dir():
         raise ValueError(f"{path} is a folder. Name the .keras file; a SavedModel opens with tf.saved_model.load.")
     with Path(path).open("rb") as file:

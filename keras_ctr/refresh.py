@@ -20,6 +20,10 @@ def grow(model: CTRModel, X: Any) -> CTRModel:
 
     A new value starts from the row that stood for it so far, so no prediction changes until you train again. The
     new model is compiled like the old one, and `RowAdam` keeps its state.
+
+    Args:
+        model: A model, or a fitted `CTRClassifier`.
+        X: The new rows, as a raw table or what `kc.read` returns.
     """
     model = model_of(model)
     return moved(model, *model.encoder.grown(X))
@@ -44,6 +48,10 @@ def unseen(model: CTRModel | FieldEncoder, X: Any) -> pd.Series:
     """For each field that has a vocabulary, the share of the values in `X` that have no row of their own.
 
     Missing values are not counted. When a share rises well above that of the training rows, it is time to `grow`.
+
+    Args:
+        model: A model, a fitted `CTRClassifier` or a fitted encoder.
+        X: The new rows.
     """
     encoder = model if isinstance(model, FieldEncoder) else model_of(model).encoder
     table = encoder.table(X)

@@ -10,6 +10,8 @@ from support import ROOT, python
 
 import keras_ctr as kc
 
+pytestmark = pytest.mark.slow
+
 PAGES = [page for page in sorted((ROOT / "docs").glob("*.md")) if "```python\n" in page.read_text(encoding="utf-8")]
 
 

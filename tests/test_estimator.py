@@ -1,8 +1,11 @@
 import pickle
+import types
 import warnings
 
+import keras
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -16,10 +19,10 @@ from support import ONE_START, QUICK, served, signature_of
 
 import keras_ctr as kc
 from keras_ctr.io.tables import as_table
-from keras_ctr.recipe import columns, holdout
-from keras_ctr.recipe.starts import Architecture
+from keras_ctr.recipe import holdout
+from keras_ctr.recipe.architecture import Architecture
 
-pytestmark = pytest.mark.filterwarnings("ignore:The FM validated better")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The FM validated better")]
 
 
 def quick(model="fm", **options):
@@ -30,33 +33,32 @@ def test_the_default_beats_a_linear_model_and_shows_its_choices():
     X, y, _ = kc.datasets.make_clicks(30_000, click_rate=0.3)
     labels = np.where(y, "yes", "no")
     classifier = kc.CTRClassifier(random_state=0, max_epochs=12).fit(X[:20_000], labels[:20_000])
-    linear = quick("lr", scale=0).fit(X[:20_000], y[:20_000])
+    linear = quick("lr").fit(X[:20_000], y[:20_000])
     p, baseline = (model.predict_proba(X[20_000:]) for model in (classifier, linear))
     assert type(classifier.model_) is kc.models.FNN and list(classifier.classes_) == ["no", "yes"]
     assert roc_auc_score(y[20_000:], p[:, 1]) > roc_auc_score(y[20_000:], baseline[:, 1]) + 0.03
     assert p[:, 1].mean() == pytest.approx(0.3, rel=0.05)
     assert {"l2", "batch_size", "learning_rate", "min_count", "scale", "distillation"} <= set(classifier.choices_)
-    assert classifier.trials_.index.str.startswith("FM").sum() >= 2
+    assert list(classifier.trials_.index) == ["FM", "network"] and list(linear.trials_.index) == ["network"]
     assert_array_equal(pickle.loads(pickle.dumps(classifier)).predict_proba(X[20_000:]), p)
 
 
 @pytest.mark.parametrize(
-    "model, params, gain, forms",
+    "model, params, rows, normalized",
     [
-        ("FNN", {}, 0.0, ["plain", "dropout", "normalized"]),
-        ("FNN", {}, 0.05, ["plain", "normalized"]),
-        ("FNN", {"dropout": 0.1, "batch_norm": False}, 0.0, ["plain", "plain"]),
-        ("MaskNet", {}, 0.0, ["plain", "dropout"]),
-        ("AFM", {}, 0.05, ["plain", "plain"]),
+        ("FNN", {}, 6000, False),
+        ("FNN", {}, 10**6, True),
+        ("FNN", {"batch_norm": False}, 10**6, False),
+        ("AFM", {}, 10**6, False),
     ],
 )
-def test_starts_take_only_the_forms_that_the_model_and_the_user_leave_open(clicks, model, params, gain, forms):
-    architecture = Architecture(getattr(kc.models, model), params, kc.FieldEncoder().fit(clicks[0]))
-    starts = list(architecture.starts(lambda: gain))
-    assert [start.form for start in starts] == forms
-    assert {start.overridden(0, None)[:2] for start in starts} == {(0, 0)}
-    layers = {type(layer).__name__ for layer in architecture([0.01], forms[-1]).layers}
-    assert ("BatchNormalization" in layers) == (forms[-1] == "normalized")
+def test_a_large_table_gets_batch_normalization_where_the_model_and_the_user_leave_it_open(
+    clicks, model, params, rows, normalized
+):
+    encoder = kc.FieldEncoder().fit(clicks[0])
+    encoder.rows_ = rows
+    layers = {type(layer).__name__ for layer in Architecture(getattr(kc.models, model), params, encoder)([0.01]).layers}
+    assert ("BatchNormalization" in layers) == normalized
 
 
 def test_overrides_hold_and_a_users_function_is_the_model(clicks):
@@ -82,8 +84,10 @@ def test_labels_weights_and_files_in_any_form_give_the_same_model(clicks, tmp_pa
 def test_it_is_at_home_in_scikit_learn(clicks):
     X, y = (part[:1000] for part in clicks)
     pipeline = make_pipeline(FunctionTransformer(lambda X: X[["site", "slot"]]), quick(max_epochs=1))
-    search = GridSearchCV(pipeline, {"ctrclassifier__min_count": [1, 10_000]}, cv=2, scoring="roc_auc", refit=False)
-    assert search.fit(X, y).best_params_ == {"ctrclassifier__min_count": 1}
+    search = GridSearchCV(
+        pipeline, {"ctrclassifier__learning_rate": [1e-9, 0.02]}, cv=2, scoring="roc_auc", refit=False
+    )
+    assert search.fit(X, y).best_params_ == {"ctrclassifier__learning_rate": 0.02}
     assert CalibratedClassifierCV(quick(max_epochs=1), cv=2).fit(X, y).predict_proba(X).shape == (1000, 2)
 
 
@@ -131,23 +135,14 @@ def test_holding_out_by_time_and_by_group():
         frac=1
     )
     for column in ("day", "text", "n"):
-        assert_array_equal(holdout.held_out(as_table(X), None, 0.1, 0, time=column)(np.arange(200)), X["n"] >= 180)
-    marks = holdout.held_out(as_table(X), None, 0.2, 0, group="user")(np.arange(200))
+        assert_array_equal(holdout.held_out(as_table(X), 0.1, 0, time=column), X["n"] >= 180)
+    marks = holdout.held_out(as_table(X), 0.2, 0, group="user")
     assert not set(X["user"][marks]) & set(X["user"][~marks]) and 40 <= marks.sum() < 50
 
 
 def test_new_users_at_validation_train_the_unknown_row(clicks):
     rates = quick(split_by_group="user", refit=False).fit(*clicks).choices_["unknown_rate"]
     assert rates[0] > 0.2 and max(rates[1:]) < 0.05
-
-
-def test_counts_become_numbers_and_ids_stay_ids():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"count": (1e5 ** rng.random(20_000)).astype(int), "id": rng.integers(300, size=20_000)})
-    X["popular"], X["row"] = rng.integers(900, size=20_000), np.arange(20_000)
-    logit = np.log(X["count"]) / 5 + rng.normal(size=300)[X["id"]] - X["popular"] / 400 + X["row"] / 10_000
-    kinds = columns.whole_number_kinds(X, 1.0 * (rng.logistic(size=20_000) < logit).to_numpy(), X.columns, False)
-    assert {name: type(kind).__name__ for name, kind in kinds.items()} == {"count": "Numeric", "id": "Categorical"}
 
 
 def test_a_fitted_encoder_keeps_the_serving_signature(tmp_path):
@@ -182,7 +177,7 @@ def test_calibrating_on_other_rows_matches_their_rate_and_keeps_the_order(clicks
 def test_compare_ranks_models_on_one_split():
     X = pd.DataFrame(np.random.randint(6, size=(4000, 3)), columns=["a", "b", "day"])
     y = (X["a"] + X["b"] + (np.random.rand(4000) < 0.1)) % 2
-    table = kc.compare(X, y, ["lr", "fm"], split_by_time="day", l2=QUICK["l2"], max_epochs=4, scale=0)
+    table = kc.compare(X, y, ["lr", "fm"], split_by_time="day", l2=QUICK["l2"], max_epochs=4)
     assert list(table.index) == ["fm", "lr"] and table.loc["lr", "behind_low"] > 0.2
     assert (table["auc_low"] < table["auc"]).all() and (table["auc"] < table["auc_high"]).all()
     assert table.loc["fm", "parameters"] > 10 * table.loc["lr", "parameters"]
@@ -195,3 +190,42 @@ def test_a_clone_keeps_a_fitted_encoders_kinds_and_min_count_still_counts():
     for each in (classifier, clone(clone(classifier)), quick("lr", min_count=11).set_params(encoder=clone(encoder))):
         (field,) = each.fit(X, y).model_.encoder.fields_
         assert (field.dtype, field.min_count, len(field.tokens)) == ("float64", 11, 0)
+
+
+def test_positive_names_the_click_while_the_classes_stay_sorted(clicks, tmp_path):
+    X, y = clicks[0][:2000], np.where(clicks[1][:2000], "click", "no_click")
+    with pytest.warns(UserWarning, match="taken to be 'no_click'.*positive='click'"):
+        quick("lr", max_epochs=1).fit(X, y)
+    with pytest.raises(ValueError, match="positive='tap'"):
+        quick("lr", positive="tap").fit(X, y)
+    classifier = quick(positive="click").fit(pl.from_pandas(X), pl.Series(y))
+    expected = quick().fit(X, y == "click").predict_proba(X)
+    assert list(classifier.classes_) == ["click", "no_click"] and list(classifier.feature_names_in_) == list(X)
+    assert_allclose(classifier.predict_proba(X), expected[:, ::-1], atol=1e-6)
+    classifier.model_.export(tmp_path / "export")
+    assert_allclose(served(tmp_path / "export", X), expected[:, 1:], atol=1e-5)
+
+
+def test_callbacks_see_each_round_and_can_stop_and_one_bar_shows(clicks, capsys):
+    seen = []
+
+    def end(index, logs):
+        seen.append(logs["val_auc"])
+        callback.model.stop_training = index == 1
+
+    callback = keras.callbacks.LambdaCallback(on_epoch_end=end)
+    classifier = quick(verbose=1, max_epochs=9).fit(*clicks, callbacks=[callback])
+    assert seen == classifier.history_["auc"].tolist() and len(seen) == 2
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+def test_a_time_limit_returns_the_best_model_so_far(clicks, monkeypatch):
+    now = types.SimpleNamespace(seconds=0)  # a clock on which each round takes ten seconds
+    for module in ("clock", "trial"):
+        monkeypatch.setattr(f"keras_ctr.recipe.{module}.time", types.SimpleNamespace(perf_counter=lambda: now.seconds))
+    tick = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: setattr(now, "seconds", now.seconds + 10))
+    X, y = clicks
+    classifier = quick(max_epochs=30, time_limit=15).fit(X[:4000], y[:4000], None, (X[4000:], y[4000:]), [tick])
+    assert len(classifier.history_) == 3  # the third round ends after its first step
+    found = roc_auc_score(y[4000:], classifier.predict_proba(X[4000:])[:, 1])
+    assert found == pytest.approx(classifier.trials_["auc"].iloc[0], abs=1e-4) and found > 0.6

@@ -131,6 +131,7 @@ def test_columns_named_as_keywords_are_exported(tmp_path):
     assert_allclose(served(tmp_path / "export", frame), predict(model, frame), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_failed_export_leaves_the_trained_model_which_knows_its_sample_rate(job, monkeypatch, capsys):
     options = ["in.csv", "--label", "y", "--max-epochs", 1]
     with monkeypatch.context() as patch:

@@ -8,7 +8,7 @@ from support import predict
 
 import keras_ctr as kc
 
-pytestmark = pytest.mark.usefixtures("data")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("data")]
 
 
 def auc(model, X, y):
@@ -38,6 +38,13 @@ def test_the_default_classifier_on_the_criteo_sample():
     p = classifier.predict_proba(task.test[0])
     assert roc_auc_score(task.test[1], p[:, 1]) > 0.76
     assert p[:, 1].mean() == pytest.approx(task.test[1].mean(), rel=0.06)
+
+
+@pytest.mark.parametrize("name, floor", [("employee", 0.88), ("reviews", 0.94)])
+def test_the_default_classifier_on_rare_ids_and_on_text(name, floor):
+    task = tasks.TASKS[name]()
+    classifier = kc.CTRClassifier(random_state=0, max_epochs=6).fit(*task.train, validation_data=task.validation)
+    assert roc_auc_score(task.test[1], classifier.predict_proba(task.test[0])[:, 1]) > floor
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,16 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
+import tasks
 from numpy.testing import assert_array_equal
 from sklearn.metrics import roc_auc_score
 from support import ONE_START, PLAIN, QUICK, kinds, mixed_table, new_rows, predict
 
 import keras_ctr as kc
+
+pytestmark = pytest.mark.slow
 
 
 def test_growing_changes_no_prediction_and_leaves_the_old_model(mixed_fnn):
@@ -61,4 +66,22 @@ def test_refreshing_follows_a_change_in_taste_in_a_table_of_all_kinds():
     (X, y), encoder = mixed_table(2000), kc.FieldEncoder(kinds(), training_only=["a/b.c"])
     classifier = kc.CTRClassifier("fm", encoder, **QUICK, learning_rate=0.02).fit(X, y)
     classifier.partial_fit(X.assign(item=X["item"].replace(0, 50)), 1 - y, sample_weight=np.random.rand(len(y)))
-    assert roc_auc_score(1 - y, classifier.predict_proba(X)[:, 1]) > 0.7
+    assert roc_auc_score(1 - y, classifier.predict_proba(X)[:, 1]) > 0.7 and classifier.kept_ == "updated"
+
+
+@pytest.mark.parametrize("rows, batch_size", [(150, None), (600, None), (600, 16)])
+def test_a_small_update_is_no_worse_than_none(rows, batch_size, ads):
+    classifier, X, y = ads
+    before = roc_auc_score(y[8000:], classifier.predict_proba(X[8000:])[:, 1])
+    updated = copy.copy(classifier).set_params(batch_size=batch_size)
+    updated.partial_fit(X[7000 : 7000 + rows], y[7000 : 7000 + rows])
+    assert roc_auc_score(y[8000:], updated.predict_proba(X[8000:])[:, 1]) > before - 0.002
+    assert updated.kept_ == "earlier"
+    assert updated.model_.optimizer.learning_rate.numpy() == pytest.approx(classifier.choices_["learning_rate"])
+
+
+@pytest.fixture(scope="module")
+def ads(data):
+    X, y = tasks.criteo().train
+    X = X.iloc[:, ::3]
+    return kc.CTRClassifier(random_state=0, max_epochs=3).fit(X[:7000], y[:7000]), X, y

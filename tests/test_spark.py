@@ -59,6 +59,8 @@ except Exception as error:
 print("RESULT", json.dumps([scores, message]))
 """
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("way", ["master", "remote"], ids=["classic", "connect"])
 def test_text_in_a_column_of_numbers_under_ansi_mode(way, tmp_path):

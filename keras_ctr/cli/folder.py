@@ -41,7 +41,7 @@ def read(path: str) -> tuple[CTRModel, dict[str, Any]]:
     """The model in a folder or a .keras file, and what is known of its training."""
     file = Path(path, MODEL) if Path(path).is_dir() else Path(path)
     model, beside = load_model(file), file.with_name(FACTS)
-    facts = {}
+    facts: dict[str, Any] = {}
     if file.name == MODEL and beside.exists():
         try:
             facts = json.loads(beside.read_bytes()) if Path(path).is_dir() or _are_our_facts(beside) else {}

@@ -66,7 +66,7 @@ def _field(text: str) -> tuple[str, Field]:
             return column, fields.Vector()
         case "timestamp", _:
             spelling, _, zone = option.partition("@")
-            how = {"format" if "%" in spelling else "unit": spelling or None}
+            how: dict[str, Any] = {"format" if "%" in spelling else "unit": spelling or None}
             return column, fields.Timestamp(**how, timezone=zone or "UTC")
         case "hashed", buckets if buckets.isdecimal() or not buckets:
             return column, fields.Hashed(buckets=int(buckets)) if buckets else fields.Hashed()

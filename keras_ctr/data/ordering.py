@@ -74,8 +74,8 @@ def in_time_order(statistics: Statistics, rows: Rows, moments: np.ndarray, earli
     periods = np.searchsorted(edges, moments)
     seen = np.zeros((2, len(statistics.cells.codes)), np.float32) if earlier is None else earlier.astype(np.float32)
     with tempfile.TemporaryFile() as file:
-        known = np.memmap(file, np.float32, "w+", shape=(2, len(rows), max(len(statistics.keys), 1)))
-        known = known[..., : len(statistics.keys)]
+        mapped = np.memmap(file, np.float32, "w+", shape=(2, len(rows), max(len(statistics.keys), 1)))
+        known = mapped[..., : len(statistics.keys)]
         for period in np.unique(periods):
             before = seen.copy()
             for start, shard in rows.numbered():

@@ -184,7 +184,8 @@ class Trainer(compat.Model):
         statistics: Any = self.encoder.statistics_
         parts = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
         if validation_data is not None and not batches.is_batched(parts[0]):
-            held_out = encode(self.encoder, *parts, task=self.task)
+            x, y, weights = keras.utils.unpack_x_y_sample_weight(tuple(parts))
+            held_out = encode(self.encoder, x, y, weights, self.task)
         if held_out is not None and held_out.has_cells:
             known = ordering.totals_of(statistics, rows)
             held_out = held_out.map(lambda arrays: ordering.scored_by(statistics, known, arrays))

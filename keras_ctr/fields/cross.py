@@ -91,7 +91,7 @@ class Cross(VocabularyField):
         return serve
 
     def sources(self) -> list[Field]:
-        return [Cross(self.columns, min_count=1, max_size=MOST_KEYED_VALUES).reading_like(self)]
+        return [Cross(columns=self.columns, min_count=1, max_size=MOST_KEYED_VALUES).reading_like(self)]
 
     def keys(self) -> list[Key]:
         return [Key(can_be_new=True)]

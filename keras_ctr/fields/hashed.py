@@ -32,7 +32,7 @@ class Hashed(Field):
         require_count("buckets", self.buckets)
 
     def sources(self) -> list[Field]:
-        return [Hashed(min(self.buckets, MOST_KEYED_VALUES)).reading_like(self)]
+        return [Hashed(buckets=min(self.buckets, MOST_KEYED_VALUES)).reading_like(self)]
 
     def keys(self) -> list[Key]:
         return [Key(can_be_new=True)]

@@ -64,7 +64,9 @@ def _as_time(column: pd.Series) -> Field | None:
     if found is None:
         return None
     could_be_ids = found.unit is not None or "digits" in found.reason
-    return because(Timestamp(found.format, found.unit), found.reason, "Categorical()" if could_be_ids else "")
+    return because(
+        Timestamp(format=found.format, unit=found.unit), found.reason, "Categorical()" if could_be_ids else ""
+    )
 
 
 def _has_fractions(numbers: np.ndarray) -> bool:

@@ -218,9 +218,9 @@ class Statistics:
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Statistics:
-        numbers = (np.array(data[name], float) for name in ("priors", "centres", "spreads"))
+        priors, centres, spreads = (np.array(data[name], float) for name in ("priors", "centres", "spreads"))
         sources = [schema.from_data(source) for source in data["sources"]]
-        return cls(sources, data["keys"], *numbers, data["mean"], Cells.from_data(data["cells"]))  # type: ignore[call-arg]
+        return cls(sources, data["keys"], priors, centres, spreads, data["mean"], Cells.from_data(data["cells"]))
 
 
 def _part_values(sources: Sequence[Field], frame: pd.DataFrame) -> np.ndarray:

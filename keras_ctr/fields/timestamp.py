@@ -86,8 +86,8 @@ class Timestamp(Field):
     def seconds(self, column: pd.Series) -> tuple[np.ndarray, Any]:
         """The seconds since 1970, and whether they are in UTC and not by the zone's clocks."""
         if column.dtype.kind == "M":
-            zoned = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None) is not None
-            return times.seconds_of(pd.DatetimeIndex(pd.to_datetime(column, utc=True))), zoned
+            has_zone = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None) is not None
+            return times.seconds_of(pd.DatetimeIndex(pd.to_datetime(column, utc=True))), has_zone
         if self.unit is not None:
             numbers, unreadable = read_numbers(column)
             seconds = np.floor(numbers / times.UNITS[self.unit])
@@ -183,7 +183,7 @@ class Timestamp(Field):
         return seconds + tf.cast(zoned, tf.float64) * offsets
 
     def sources(self) -> list[Field]:
-        return [Timestamp(self.format, self.unit, self.timezone).reading_like(self)]
+        return [Timestamp(format=self.format, unit=self.unit, timezone=self.timezone).reading_like(self)]
 
     def keys(self) -> list[Key]:
         keys = [Key("'s hour"), Key("'s weekday")]

@@ -76,7 +76,7 @@ class Vector(Field):
         vectors = np.full((len(column), length), np.nan)
         vectors[lengths > 0] = numbers.reshape(-1, length)
         whole = np.isfinite(vectors).all(axis=1) | np.isnan(vectors).all(axis=1)
-        refuse(column, ~whole, "in which a number is NaN, infinite or unreadable")
+        refuse(column, ~np.asarray(whole), "in which a number is NaN, infinite or unreadable")
         return vectors
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:

@@ -13,6 +13,13 @@ class AttentionalInteraction(FieldLayer):
         y = Σ_{i<j} a_ij v_i ⊙ v_j
 
     `(B, F, K)` gives `(B, K)`.
+
+    Args:
+        attention_dim: The width of the attention network.
+
+    Example:
+        >>> tuple(AttentionalInteraction(8)(ops.ones((2, 3, 4))).shape)
+        (2, 4)
     """
 
     def __init__(self, attention_dim: int = 16, **kwargs: Any) -> None:

@@ -14,6 +14,13 @@ class BilinearFusion(keras.layers.Layer):
         y = w_1ᵀ a + w_2ᵀ b + Σ_h a_hᵀ W_h b_h
 
     `[a, b]`, of shapes `(B, m)` and `(B, n)`, gives `(B, 1)`.
+
+    Args:
+        heads: Into how many parts both inputs are cut.
+
+    Example:
+        >>> tuple(BilinearFusion(heads=2)([ops.ones((2, 4)), ops.ones((2, 6))]).shape)
+        (2, 1)
     """
 
     def __init__(self, heads: int = 1, **kwargs: Any) -> None:

@@ -11,6 +11,13 @@ class BilinearInteraction(FieldLayer):
     """The pair vectors of FiBiNET (Huang, Zhang and Zhang, 2019, arXiv:1905.09433): `p_ij = (v_i W) ⊙ v_j`.
 
     `(B, F, K)` gives `(B, F(F - 1) / 2, K)`. There is one `W` for "all" pairs, for each "field" i, or for each "pair".
+
+    Args:
+        per: Whether there is one matrix for "all" pairs, for each "field" or for each "pair".
+
+    Example:
+        >>> tuple(BilinearInteraction()(ops.ones((2, 3, 4))).shape)
+        (2, 3, 4)
     """
 
     def __init__(self, per: str = "all", **kwargs: Any) -> None:

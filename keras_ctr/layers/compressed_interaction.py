@@ -13,6 +13,13 @@ class CompressedInteraction(FieldLayer):
         X^k_h = Σ_i Σ_j W^k_ijh  X^{k-1}_i ⊙ X^0_j
 
     Layer k has `units[k]` maps `X^k_h`, each summed over its K numbers. `(B, F, K)` gives `(B, sum(units))`.
+
+    Args:
+        units: The number of maps in each layer.
+
+    Example:
+        >>> tuple(CompressedInteraction((5, 2))(ops.ones((2, 3, 4))).shape)
+        (2, 7)
     """
 
     def __init__(self, units: Sequence[int] = (16, 16), **kwargs: Any) -> None:

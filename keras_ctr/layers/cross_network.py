@@ -11,6 +11,13 @@ class CrossNetwork(keras.layers.Layer):
     """The cross layers of DCN V2 (Wang et al., 2021, arXiv:2008.13535): `x_{l+1} = x_0 ⊙ (W_l x_l + b_l) + x_l`.
 
     `(B, n)` gives `(B, n)`.
+
+    Args:
+        depth: The number of cross layers.
+
+    Example:
+        >>> tuple(CrossNetwork(depth=2)(ops.ones((2, 4))).shape)
+        (2, 4)
     """
 
     def __init__(self, depth: int = 3, **kwargs: Any) -> None:

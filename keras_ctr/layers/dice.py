@@ -16,6 +16,14 @@ class Dice(keras.layers.Layer):
 
     The mean and variance are the batch's in training, and moving averages otherwise. Any shape gives the same shape.
     The call argument `real` marks the vectors that are not padding.
+
+    Args:
+        epsilon: ε.
+        momentum: Of the moving averages.
+
+    Example:
+        >>> tuple(Dice()(ops.ones((2, 4))).shape)
+        (2, 4)
     """
 
     def __init__(self, epsilon: float = 1e-8, momentum: float = 0.9, **kwargs: Any) -> None:

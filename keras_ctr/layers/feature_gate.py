@@ -11,6 +11,14 @@ class FeatureGate(keras.layers.Layer):
     """The feature selection of FinalMLP (Mao et al., 2023, arXiv:2304.00902): `y = 2 sigmoid(MLP(context)) ⊙ x`.
 
     `[x, context]`, of shapes `(B, n)` and `(B, m)`, gives `(B, n)`. The MLP has one ReLU layer of `units`.
+
+    Args:
+        units: The width of the hidden layer.
+
+    Example:
+        >>> from keras import ops
+        >>> tuple(FeatureGate(8)([ops.ones((2, 4)), ops.ones((2, 6))]).shape)
+        (2, 4)
     """
 
     def __init__(self, units: int = 64, **kwargs: Any) -> None:

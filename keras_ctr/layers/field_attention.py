@@ -13,6 +13,14 @@ class FieldAttention(FieldLayer):
         u_i = Σ_j α_ij W_value v_j
 
     The result is `relu(heads' u_i side by side + W_residual v_i)`. `(B, F, K)` gives `(B, F, heads · head_dim)`.
+
+    Args:
+        heads: The number of heads.
+        head_dim: The length of each head's vectors.
+
+    Example:
+        >>> tuple(FieldAttention(heads=2, head_dim=5)(ops.ones((2, 3, 4))).shape)
+        (2, 3, 10)
     """
 
     def __init__(self, heads: int = 2, head_dim: int = 16, **kwargs: Any) -> None:

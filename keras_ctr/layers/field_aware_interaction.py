@@ -8,6 +8,10 @@ class FieldAwareInteraction(FieldLayer):
     """The pair term of FFM (Juan et al., 2016): `Σ_{i<j} <v_ij, v_ji>`, where `v_ij` is field i's vector for field j.
 
     `(B, F, F·K)`, which holds each field's F vectors side by side, gives `(B, 1)`.
+
+    Example:
+        >>> tuple(FieldAwareInteraction()(ops.ones((2, 3, 12))).shape)
+        (2, 1)
     """
 
     def build(self, shape: Shape) -> None:

@@ -11,6 +11,13 @@ class FieldWeightedInteraction(FieldLayer):
 
     `(B, F, K)` gives `(B, 1)`. `r` is the upper triangle of `strengths`. `initializer` names the Keras initializer
     for it; at 1, the layer starts as an FM's.
+
+    Args:
+        initializer: The name of the Keras initializer for `r`.
+
+    Example:
+        >>> tuple(FieldWeightedInteraction()(ops.ones((2, 3, 4))).shape)
+        (2, 1)
     """
 
     def __init__(self, initializer: str = "ones", **kwargs: Any) -> None:

@@ -16,6 +16,14 @@ class MaskBlock(keras.layers.Layer):
         y = relu(LayerNorm(W (mask ⊙ x)))
 
     `[e, x]`, the flat embeddings `(B, m)` and the input `(B, n)`, gives `(B, units)`. `W_1` has `ratio · n` units.
+
+    Args:
+        units: The width of the output.
+        ratio: The width of a mask's hidden layer, as a multiple of its input's.
+
+    Example:
+        >>> tuple(MaskBlock(5)([ops.ones((2, 4)), ops.ones((2, 6))]).shape)
+        (2, 5)
     """
 
     def __init__(self, units: int, ratio: float = 1.0, **kwargs: Any) -> None:

@@ -27,6 +27,13 @@ def mlp(
     """Flattens the symbolic tensor `x` and adds hidden layers: dense, batch normalization, activation, dropout.
 
     `activation` is any Keras activation, "prelu" or "dice".
+
+    Args:
+        x: A symbolic tensor, such as the fields' vectors.
+        hidden_units: The width of each hidden layer.
+        activation: Of each.
+        dropout: The dropout rate after each.
+        batch_norm: Whether each has batch normalization.
     """
     if len(x.shape) > 2:
         x = keras.layers.Flatten()(x)

@@ -13,6 +13,13 @@ class SqueezeExcitation(FieldLayer):
         y_i = a_i v_i
 
     `(B, F, K)` gives `(B, F, K)`. The middle has `F / reduction` units.
+
+    Args:
+        reduction: By what factor the squeeze narrows the fields.
+
+    Example:
+        >>> tuple(SqueezeExcitation()(ops.ones((2, 3, 4))).shape)
+        (2, 3, 4)
     """
 
     def __init__(self, reduction: float = 3, **kwargs: Any) -> None:

@@ -19,6 +19,14 @@ class TargetAttention(keras.layers.Layer):
     As in the paper, the `a_l` are not normalised. `[c, e, weights]`, of shapes `(B, K)`, `(B, L, K)` and `(B, L)`,
     gives `(B, K)`. Padding has a weight of 0, and takes no part in Dice's statistics either. With
     `undo_mean`, the weights are those of a mean, and are multiplied by the history's length to make it a sum.
+
+    Args:
+        units: The width of the hidden layer.
+        undo_mean: Whether to turn the weights of a mean into those of a sum.
+
+    Example:
+        >>> tuple(TargetAttention(8)([ops.ones((2, 4)), ops.ones((2, 3, 4)), ops.ones((2, 3))]).shape)
+        (2, 4)
     """
 
     def __init__(self, units: int = 36, undo_mean: bool = False, **kwargs: Any) -> None:

@@ -14,7 +14,19 @@ class AFM(CTRModel):
         logit = w0 + Σ_i w_i + pᵀ Σ_{i<j} a_ij v_i ⊙ v_j
 
     `AttentionalInteraction` gives `a_ij`. `dropout` applies to the pooled pairs.
-    Other arguments are those of `CTRModel`.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        attention_dim: The width of the attention network.
+        dropout: The dropout rate of the pooled pairs.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = AFM(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     pairs_fields = True

@@ -15,7 +15,24 @@ class AutoInt(CTRModel):
         logit = uᵀ Attention(… Attention(v)) + MLP(v_1, …, v_F)
 
     That is the paper's AutoInt+; with `hidden_units=()` the MLP is left out.
-    Other arguments are those of `CTRModel`.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        hidden_units: The width of each hidden layer.
+        activation: Any Keras activation, "prelu" or "dice".
+        dropout: The dropout rate after each hidden layer.
+        batch_norm: Whether each hidden layer has batch normalization.
+        attention_layers: The number of attention layers.
+        heads: The number of heads.
+        head_dim: The length of each head's vectors.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = AutoInt(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     pairs_fields = True

@@ -113,8 +113,11 @@ class CTRModel(Trainer):
         ]
         if any(least_rates):
             unknown_rate = np.maximum(unknown_rate, least_rates).tolist()
-        settings = dict(zip(_L2_NAMES, (linear_l2, l2, frequency_l2), strict=True))
-        settings |= {"unknown_rate": np.float32(unknown_rate).tolist(), "embedding_dropout": embedding_dropout}
+        settings: dict[str, Any] = dict(zip(_L2_NAMES, (linear_l2, l2, frequency_l2), strict=True))
+        settings |= {
+            "unknown_rate": np.asarray(unknown_rate, np.float32).tolist(),
+            "embedding_dropout": embedding_dropout,
+        }
         settings["follows_labels"] = frequency_l2 is None  # until the first `fit` has seen their mean
         settings = self._arguments.settings = settings | self._arguments.settings  # a saved model brings its own
 
@@ -244,6 +247,8 @@ def _network(logit: Callable[..., keras.KerasTensor], looked_up: Any, embedding_
     w, v, *histories = inputs = keras.tree.map_structure(
         lambda output: keras.Input(batch_shape=output.shape, dtype=output.dtype), looked_up
     )
+    for tensor in keras.tree.flatten(inputs):  # Keras 3.12 refuses an input that nothing reads, as `w` may be
+        keras.ops.copy(tensor)
     if embedding_dropout:
         v = Dropout(embedding_dropout)(v)
     return keras.Model(keras.tree.flatten(inputs), logit(w, v, *histories), name="network")

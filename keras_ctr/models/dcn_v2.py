@@ -14,7 +14,22 @@ class DCNv2(CTRModel):
 
         logit = uᵀ [Cross(x), MLP(x)]      or, if `stacked`,      logit = uᵀ MLP(Cross(x))
 
-    Other arguments are those of `CTRModel`.
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        hidden_units: The width of each hidden layer.
+        activation: Any Keras activation, "prelu" or "dice".
+        dropout: The dropout rate after each hidden layer.
+        batch_norm: Whether each hidden layer has batch normalization.
+        cross_layers: The number of cross layers.
+        stacked: Whether the MLP reads the cross network's output, and not its input.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = DCNv2(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     def __init__(

@@ -13,7 +13,20 @@ class DeepFM(CTRModel):
 
         logit = w0 + Σ_i w_i + Σ_{i<j} <v_i, v_j> + MLP(v_1, …, v_F)
 
-    Other arguments are those of `CTRModel`.
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        hidden_units: The width of each hidden layer.
+        activation: Any Keras activation, "prelu" or "dice".
+        dropout: The dropout rate after each hidden layer.
+        batch_norm: Whether each hidden layer has batch normalization.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = DeepFM(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     def __init__(

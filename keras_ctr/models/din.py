@@ -16,7 +16,23 @@ class DIN(CTRModel):
 
     Each `Sequence` field is pooled by `TargetAttention`, for the candidate `c` in the field whose rows it shares.
     As in the paper, that is a sum, whatever the field's `pooling`.
-    With no such field, this is `DNN` with Dice. Other arguments are those of `CTRModel`.
+    With no such field, this is `DNN` with Dice.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        hidden_units: The width of each hidden layer.
+        activation: Any Keras activation, "prelu" or "dice".
+        dropout: The dropout rate after each hidden layer.
+        batch_norm: Whether each hidden layer has batch normalization.
+        attention_units: The width of the attention network.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = DIN(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     multiplies_vectors = False

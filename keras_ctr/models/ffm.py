@@ -13,7 +13,17 @@ class FFM(CTRModel):
         logit = w0 + Σ_i w_i + Σ_{i<j} <v_ij, v_ji>
 
     Its table is F times as wide as an FM's. The transfer starts each of a value's vectors as the FM's.
-    Other arguments are those of `CTRModel`.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = FFM(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     pairs_fields = True

@@ -14,7 +14,23 @@ class FiBiNET(CTRModel):
         logit = w0 + Σ_i w_i + MLP(Bilinear(v), Bilinear(SENET(v)))
 
     The MLP reads F(F - 1)K numbers, which is slow with many fields. `bilinear` is `BilinearInteraction`'s `per`.
-    Other arguments are those of `CTRModel`.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        hidden_units: The width of each hidden layer.
+        activation: Any Keras activation, "prelu" or "dice".
+        dropout: The dropout rate after each hidden layer.
+        batch_norm: Whether each hidden layer has batch normalization.
+        bilinear: Whether there is one matrix for "all" pairs, for each "field" or for each "pair".
+        reduction: By what factor the squeeze narrows the fields.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = FiBiNET(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     pairs_fields = True

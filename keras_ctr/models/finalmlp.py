@@ -16,7 +16,26 @@ class FinalMLP(CTRModel):
 
     `contexts` names the columns that each gate reads, such as the user's for one and the item's for the other. A
     gate with none is the same for every row. `second_units` and `second_dropout` shape the second MLP.
-    Other arguments are those of `CTRModel`.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        hidden_units: The width of each hidden layer.
+        activation: Any Keras activation, "prelu" or "dice".
+        dropout: The dropout rate after each hidden layer.
+        batch_norm: Whether each hidden layer has batch normalization.
+        second_units: The widths of the second MLP.
+        second_dropout: The dropout rate of the second MLP.
+        contexts: For each of the two gates, the columns that it reads.
+        gate_units: The width of each gate's hidden layer.
+        heads: Into how many parts the fusion cuts its inputs.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = FinalMLP(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     def __init__(

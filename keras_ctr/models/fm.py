@@ -13,7 +13,18 @@ class FM(CTRModel):
         logit = w0 + Σ_i w_i + Σ_{i<j} <v_i, v_j>
 
     Its loss first rests at the level of logistic regression, and falls again when the pairs start to help: give
-    early stopping a patience of several epochs. Other arguments are those of `CTRModel`.
+    early stopping a patience of several epochs.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = FM(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     default_learning_rate = 1e-2

@@ -16,7 +16,22 @@ class FNN(CTRModel):
     Start it from a trained FM with `kc.callbacks.FMWeightTransfer`. The defaults are the paper's form. With
     `field_bias=False` and `activation="relu"` it is the common plain form, which reads only the vectors. That
     form soon overfits a copied table, so its `embedding_dropout` is 0.4 by default.
-    `activation` is any Keras activation, "prelu" or "dice". Other arguments are those of `CTRModel`.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        hidden_units: The width of each hidden layer.
+        activation: Any Keras activation, "prelu" or "dice".
+        field_bias: Whether the network also reads `w0` and each value's weight.
+        dropout: The dropout rate after each hidden layer.
+        batch_norm: Whether each hidden layer has batch normalization.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = FNN(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     multiplies_vectors = False

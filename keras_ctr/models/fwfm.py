@@ -13,7 +13,19 @@ class FwFM(CTRModel):
         logit = w0 + Σ_i w_i + Σ_{i<j} r_ij <v_i, v_j>
 
     `r` starts at 1, so that a copied FM predicts as before. From random weights, with many rows and a weak L2,
-    `strength_initializer="glorot_normal"` does better. Other arguments are those of `CTRModel`.
+    `strength_initializer="glorot_normal"` does better.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        strength_initializer: The Keras initializer of the pairs' strengths.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = FwFM(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     pairs_fields = True

@@ -12,7 +12,17 @@ class LR(CTRModel):
         logit = w0 + Σ_i w_i
 
     It has no vectors: `embedding_dim` is there so that all models can be made alike.
-    Other arguments are those of `CTRModel`.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: Not used.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = LR(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     default_learning_rate = 1e-2

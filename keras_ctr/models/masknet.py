@@ -19,7 +19,24 @@ class MaskNet(CTRModel):
         serial:    logit = uᵀ Block(e, … Block(e, x)),  with one block for each of `hidden_units`
         parallel:  logit = MLP(Block_1(e, x), …, Block_n(e, x)),  for n = `parallel_blocks` of `block_units` each
 
-    Without `normalize_vectors`, `x = e`. `ratio` is `MaskBlock`'s. Other arguments are those of `CTRModel`.
+    Without `normalize_vectors`, `x = e`. `ratio` is `MaskBlock`'s.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        hidden_units: The width of each hidden layer.
+        dropout: The dropout rate after each hidden layer.
+        ratio: The width of a mask's hidden layer, as a multiple of its input's.
+        parallel_blocks: The number of blocks side by side; 0 puts them in series.
+        block_units: The width of each parallel block.
+        normalize_vectors: Whether each field's vector gets layer normalization.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = MaskNet(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     def __init__(

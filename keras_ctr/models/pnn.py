@@ -14,7 +14,20 @@ class PNN(CTRModel):
 
         logit = MLP(v_1, …, v_F, <v_1, v_2>, …, <v_{F-1}, v_F>)
 
-    Other arguments are those of `CTRModel`.
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        hidden_units: The width of each hidden layer.
+        activation: Any Keras activation, "prelu" or "dice".
+        dropout: The dropout rate after each hidden layer.
+        batch_norm: Whether each hidden layer has batch normalization.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = PNN(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     pairs_fields = True

@@ -14,7 +14,21 @@ class WideDeep(CTRModel):
         logit = w0 + Σ_i w_i + MLP(v_1, …, v_F)
 
     The paper's crossed features are columns like any other: add them to the table.
-    Other arguments are those of `CTRModel`.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        embedding_dim: K, the length of each value's vector.
+        hidden_units: The width of each hidden layer.
+        activation: Any Keras activation, "prelu" or "dice".
+        dropout: The dropout rate after each hidden layer.
+        batch_norm: Whether each hidden layer has batch normalization.
+        **kwargs: As in `CTRModel`.
+
+    Example:
+        >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
+        >>> model = WideDeep(FieldEncoder().fit(X), embedding_dim=4)
+        >>> tuple(model(model.encoder.transform(X)).shape)
+        (2, 1)
     """
 
     multiplies_vectors = False

@@ -97,8 +97,9 @@ class RowAdam(compat.Optimizer):
     def _state_of(self, table: keras.Variable) -> TableState:
         (state,) = self._trained[self.index_of(table)].slots
         values, state, strengths = (compat.local(each.value) for each in (table, state, table.row_l2.strengths))
-        scalars = [tf.cast(scalar, tf.float32) for scalar in (self._clock.value, self._settled_at.value, self.epsilon)]
-        return TableState(values, state, strengths, table.row_l2.split, *scalars, self.use_xla)
+        scalars = (self._clock.value, self._settled_at.value, self.epsilon)
+        clock, settled_at, epsilon = (tf.cast(scalar, tf.float32) for scalar in scalars)
+        return TableState(values, state, strengths, table.row_l2.split, clock, settled_at, epsilon, self.use_xla)
 
     def current(self, table: keras.Variable, rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         """The values that the first `count` of `rows` have once they have caught up. Nothing is written."""

@@ -14,37 +14,50 @@ from keras_ctr.regularization import L2
 
 
 class Architecture:
-    """Makes the user's model. `params` win over every choice of ours."""
+    """Makes the user's model for `encoder`. `params` win over every choice of ours."""
 
-    def __init__(self, make: Callable[..., CTRModel], params: Mapping[str, Any]) -> None:
-        self.make, self.params = make, params
+    def __init__(self, make: Callable[..., CTRModel], params: Mapping[str, Any], encoder: FieldEncoder) -> None:
+        self.make, self.params, self.encoder = make, params, encoder
         self.is_class = isinstance(make, type) and issubclass(make, CTRModel)
         self._takes = set(inspect.signature(make).parameters) if self.is_class else set()
         self.is_shallow = self.is_class and "hidden_units" not in self._takes  # as FM and its variants are
+        is_large = encoder.rows_ >= defaults.LARGE_TABLE
+        self.is_normalized = is_large and "batch_norm" in self._takes and "batch_norm" not in params
 
-    def __call__(self, encoder: FieldEncoder, unknown_rates: list[float]) -> CTRModel:
-        ours = {"unknown_rate": unknown_rates} | self._settings(encoder) if self.is_class else {}
-        model = self.make(encoder, **ours | dict(self.params))
+    def __call__(self, unknown_rates: list[float]) -> CTRModel:
+        ours = {"unknown_rate": unknown_rates} | self._settings() if self.is_class else {}
+        model = self.make(self.encoder, **ours | dict(self.params))
         if not isinstance(model, CTRModel):
             raise TypeError(f"`model` must make a kc.models.CTRModel from an encoder, but made {type(model).__name__}.")
-        if self.is_class and not self.is_shallow:
+        if self.is_class and not (self.is_shallow or self.is_normalized):
             model.compile(RowAdam(model.default_learning_rate, kernel_decay=defaults.WEIGHT_DECAY))
         return model
 
-    def _settings(self, encoder: FieldEncoder) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Any]:
         if self.is_shallow:
             return {}
-        settings: dict[str, Any] = {"embedding_dropout": defaults.EMBEDDING_DROPOUT}
-        if "dropout" in self._takes:
-            settings["dropout"] = defaults.DROPOUT
+        settings: dict[str, Any] = {"dropout": defaults.DROPOUT, "embedding_dropout": defaults.EMBEDDING_DROPOUT}
         if self.make is FNN:
-            rate = min(defaults.RATE_TIMES_FIELDS / len(encoder.table_fields), defaults.HIGHEST_RATE)
+            rate = min(defaults.RATE_TIMES_FIELDS / len(self.encoder.table_fields), defaults.HIGHEST_RATE)
             settings |= defaults.FNN | {"learning_rate": rate}
-        return settings
+        if self.is_normalized:
+            settings |= defaults.NORMALIZED | {"learning_rate": defaults.NORMALIZED_RATE}
+        return {name: value for name, value in settings.items() if name != "dropout" or name in self._takes}
 
-    def penalty(self, fm: L2, rows: int, given: bool) -> L2:
+    @property
+    def rate_decay(self) -> float:
+        """The other models start at rates that need none."""
+        return defaults.RATE_DECAY if self.make is FNN or self.is_normalized else 1.0
+
+    def penalty(self, fm: L2, given: bool) -> L2:
         """The model's L2, from the FM's. `given` says that the user chose that."""
-        if not self.is_shallow:
-            prior = [max(strength, 3 / rows) if given else defaults.NETWORK_PRIOR / rows for strength in fm[:2]]
-            fm = L2(*prior, defaults.NETWORK_FREQUENCY_SHARE * fm.frequency)  # type: ignore[call-arg]
-        return fm.overridden(*(self.params.get(name) for name in ("linear_l2", "l2", "frequency_l2")))
+        rows, frequency = self.encoder.rows_, defaults.NETWORK_FREQUENCY_SHARE * fm.frequency
+        if self.is_shallow:
+            ours = fm
+        elif self.is_normalized:
+            ours = L2(defaults.NORMALIZED_PRIOR / rows, defaults.NORMALIZED_PRIOR / rows, 0.0)
+        elif given:
+            ours = fm._replace(frequency=frequency)
+        else:
+            ours = L2(defaults.NETWORK_PRIOR / rows, defaults.NETWORK_PRIOR / rows, frequency)
+        return ours.overridden(*(self.params.get(name) for name in ("linear_l2", "l2", "frequency_l2")))

@@ -15,7 +15,7 @@ PATIENCE = 4  # rounds; an FM's loss rests for about three before its pairs star
 LEAST_GAIN = 3e-4  # as a share of the loss; less counts as no progress
 AVERAGE_DECAY = 0.7  # a round; the average of the last three or so is steadier than any one, and is what validates
 
-# The network. Two small layers do as well as larger ones up to a million rows, and SiLU overfits later than ReLU.
+# The network. Two small layers do as well as larger ones, and SiLU overfits later than ReLU.
 FNN = {"hidden_units": (128, 64), "activation": "silu"}
 # Adam moves every weight by about the rate, so a unit moves by that times its inputs: the rate falls with the fields.
 RATE_TIMES_FIELDS, HIGHEST_RATE = 0.1, 0.01
@@ -26,11 +26,18 @@ WEIGHT_DECAY = 0.1  # on dense kernels, which the table's L2 does not reach
 NETWORK_PRIOR = 30.0
 NETWORK_FREQUENCY_SHARE = 0.7  # of the FM's L2 by frequency; dropout does the rest of its work
 
+# With many rows, batch normalization pays: its noise regularises better than a prior does, but takes many steps to
+# average out. It undoes shrinking, so the table needs a far stronger L2, and the copy starts near the size that it
+# will have. A little distillation keeps what the noise wears off the copy.
+LARGE_TABLE = 300_000
+NORMALIZED = {"batch_norm": True, "dropout": 0.2, "embedding_dropout": 0.0, "hidden_units": (256, 128)}
+NORMALIZED_RATE, NORMALIZED_PRIOR, NORMALIZED_SCALE, NORMALIZED_DISTILLATION = 2e-3, 1000.0, 0.12, 0.1
+
 # The share of `time_limit` that the FM may use, since the network is the result.
 FM_TIME_SHARE = 0.25
 
-# Updating. New rows alone must win by this share of the loss for the past to be dropped.
-DRIFT = 0.005
+# The share of the loss by which an FM must win to be pointed out, or new rows alone for the past to be dropped.
+CLEAR_GAIN = 0.005
 # An update replaces the model only if it is better by this many standard errors of the paired difference.
 # The best of many rounds is picked on the same rows, so a smaller margin would let luck through.
 UPDATE_MARGIN = 2.0

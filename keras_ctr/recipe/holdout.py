@@ -65,7 +65,7 @@ def moments(table: Table, name: Hashable, field: Any = None) -> np.ndarray:
     numbers, unreadable = (np.empty(0), True) if column.dtype.kind == "M" else read_numbers(column)
     if np.any(unreadable):
         format = getattr(field, "format", None) or getattr(read_as_time(column, certain=True), "format", None)
-        numbers = Timestamp(format).seconds(column)[0]
+        numbers = Timestamp(format=format).seconds(column)[0]
     if (missing := np.isnan(numbers)).any():
         raise ValueError(f"Column {column.name!r} has no time in row {missing.argmax()}, so it cannot split the rows.")
     return numbers

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import warnings
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from keras_ctr.callbacks import transfer
 from keras_ctr.data.rows import LABEL, Rows
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.statistics import GROUP
-from keras_ctr.models import FM, FNN, CTRModel
+from keras_ctr.models import FM, CTRModel
 from keras_ctr.recipe import defaults, identity
 from keras_ctr.recipe.architecture import Architecture
 from keras_ctr.recipe.job import Job
@@ -27,6 +26,27 @@ class Trained(NamedTuple):
     validation: np.ndarray  # the probabilities that the validation rows got before anything was trained on them
 
 
+class Start(NamedTuple):
+    """What the model takes from the FM."""
+
+    scale: float  # of the copy; 0 is a random start
+    distillation: float  # the share of each label that the FM's prediction replaces
+    with_weights: bool  # whether the copy has the FM's weights, or only its vectors
+
+    @classmethod
+    def of(cls, model: CTRModel, is_normalized: bool, scale: float | None, distillation: float | None) -> Start:
+        """With the user's values in place of ours."""
+        if type(model) is FM:
+            return cls(0.0, 0.0, False)
+        # The FM's weights know the labels of the very rows that the network trains on. The statistics do not.
+        with_weights = scale is not None or model.encoder.statistics_ is None or model.multiplies_vectors
+        if scale is None:  # a model with no vectors is a baseline
+            scale = 0.0 if not model.embedding_dim else defaults.NORMALIZED_SCALE if is_normalized else 1.0
+        if distillation is None:
+            distillation = defaults.NORMALIZED_DISTILLATION if is_normalized and scale else 0.0
+        return cls(scale, distillation, with_weights)
+
+
 def train(
     job: Job, architecture: Architecture, l2: L2 | None, scale: float | None, distillation: float | None
 ) -> Trained:
@@ -34,55 +54,51 @@ def train(
     split, encoder = job.split, job.split.encoder
     unknown_rates = split.unknown_rates()
     with seeded(job.seed):
-        model = architecture(encoder, unknown_rates)
+        model = architecture(unknown_rates)
     penalty = l2 or L2.default(encoder, model.task.variance(split.train.mean_label))
-    model.regularize(architecture.penalty(penalty, encoder.rows_, given=l2 is not None))
+    model.regularize(architecture.penalty(penalty, given=l2 is not None))
     job.claim({"model": identity.of_model(model)} if job.checkpoint.folder else {})
-    choices: dict[str, Any] = {"l2": penalty, "unknown_rate": unknown_rates}
 
+    start = Start.of(model, architecture.is_normalized, scale, distillation)
     fm = fm_outcome = None
-    if type(model) is not FM:
-        # A model with no vectors is a baseline, and takes nothing from an FM unless the user says so.
-        wants_fm = bool(scale or distillation or (scale is None and model.embedding_dim))
-        if wants_fm:
-            with seeded(job.seed):
-                fm = FM(encoder, model.embedding_dim or 16, unknown_rate=unknown_rates)
-            fm.regularize(penalty)
-            trial = job.trial("FM", split.train, defaults.FM_TIME_SHARE, with_callbacks=False)
-            fm_outcome = job.run(job.runner(fm), trial)
-        used = _start(model, fm, scale, split.train.mean_label)
-        choices |= {"scale": used, "distillation": distillation or 0.0, "form": "plain"}
+    if start.scale or start.distillation:
+        with seeded(job.seed):
+            fm = FM(encoder, model.embedding_dim or 16, unknown_rate=unknown_rates)
+        fm.regularize(penalty)
+        fm_trial = job.trial("FM", split.train, defaults.FM_TIME_SHARE, with_callbacks=False)
+        fm_outcome = job.run(job.runner(fm), fm_trial)
+    _begin(model, fm, start, split.train.mean_label)
 
-    runner = job.runner(model)
-    name, share = "FM" if type(model) is FM else "network", 0.5 if split.marks is not None and job.refit else 1.0
-    trial = job.trial(name, _distilled(split.train, fm, distillation), share)
-    if architecture.make is FNN:  # other models start at rates that need no decay
-        trial = dataclasses.replace(trial, rate_decay=defaults.RATE_DECAY)
+    runner, name = job.runner(model), "FM" if type(model) is FM else "network"
+    time_share = 0.5 if split.marks is not None and job.refit else 1.0
+    trial = job.trial(name, _distilled(split.train, fm, start.distillation), time_share)
+    trial = dataclasses.replace(trial, rate_decay=architecture.rate_decay)
     outcome = job.run(runner, trial)
     if fm_outcome and split.has_holdout:
         _warn_if_behind(model, outcome, fm_outcome)
+    validation = job.finish(runner, trial, outcome, lambda: _distilled(split.everything, fm, start.distillation))
+
+    choices = {"l2": penalty, "unknown_rate": unknown_rates, "steps": outcome.rounds * outcome.steps}
     choices |= {"batch_size": trial.batch_size, "learning_rate": model.default_learning_rate}
-    choices |= {"steps": outcome.rounds * outcome.steps}
-    validation = job.finish(runner, trial, outcome, lambda: _distilled(split.everything, fm, distillation))
+    if type(model) is not FM:
+        form = "normalized" if architecture.is_normalized else "plain"
+        choices |= {"scale": start.scale, "distillation": start.distillation, "form": form}
     return Trained(model, choices, validation)
 
 
-def _start(model: CTRModel, fm: FM | None, scale: float | None, mean_label: float) -> float:
-    """Puts the model at its start. Returns the scale of the FM's vectors in it."""
+def _begin(model: CTRModel, fm: FM | None, start: Start, mean_label: float) -> None:
+    """Puts the model at its start."""
     model.parts.head.bias.assign([model.task.link(mean_label)])
-    copies = fm is not None and scale != 0
-    if fm is not None and copies:
-        transfer(fm, model, scale or float(os.environ.get("VS", 1.0)))
+    if fm is not None and start.scale:
+        transfer(fm, model, start.scale)
     lookup, table = model.parts.lookup, model.get_table()
     columns = sum(field.size for field in model.encoder.fields_)
-    if copies and scale is None and model.encoder.statistics_ and not model.multiplies_vectors:
-        # The FM's weights know the labels of the very rows that the network trains on. The statistics do not.
-        table[:columns, : lookup.field_bias] *= float(os.environ.get("WS", 0))
-    if not model.multiplies_vectors:  # each feature then reaches the first layer at its own size
+    if not start.with_weights:
+        table[:columns, : lookup.field_bias] = 0
+    if not model.multiplies_vectors:  # each feature of the statistics then reaches the first layer at its own size
         vectors = table[columns:, lookup.field_bias :]
         vectors[:] = np.tile(_spread(GROUP, lookup.embedding_dim), (len(vectors) // GROUP, 1))
     model.set_table(table)
-    return (1.0 if scale is None else scale) if copies else 0.0
 
 
 def _spread(features: int, width: int) -> np.ndarray:
@@ -103,7 +119,7 @@ def _distilled(rows: Rows, fm: FM | None, share: float | None) -> Rows:
 
 
 def _warn_if_behind(model: CTRModel, outcome: Outcome, fm: Outcome) -> None:
-    if outcome.loss > (1 + defaults.DRIFT) * fm.loss and not outcome.auc > fm.auc:
+    if outcome.loss > (1 + defaults.CLEAR_GAIN) * fm.loss and not outcome.auc > fm.auc:
         warnings.warn(
             f"The FM validated better than {model.name}: log loss {fm.loss:.4f} against {outcome.loss:.4f}, "
             f"AUC {fm.auc:.4f} against {outcome.auc:.4f}. Consider model='fm'.",

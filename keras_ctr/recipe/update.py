@@ -38,7 +38,7 @@ def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> tuple[bool, np.n
         runner.reset()
         trials[rehearsing] = job.trial(name, rows_of(split.train, rehearsing), 0.4)
         outcomes[rehearsing] = job.run(runner, trials[rehearsing])
-    rehearsing = outcomes[False].loss > (1 - defaults.DRIFT) * outcomes[True].loss
+    rehearsing = outcomes[False].loss > (1 - defaults.CLEAR_GAIN) * outcomes[True].loss
     runner.restore(outcomes[rehearsing])
 
     if not _is_better(model, split.validation, earlier_logits):

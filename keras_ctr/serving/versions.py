@@ -13,6 +13,10 @@ def publish(model: Trainer, folder: str | os.PathLike[str]) -> Path:
     """Exports `model` as the next numbered version in `folder`, where TensorFlow Serving looks for it.
 
     The version appears whole or not at all. Returns its path.
+
+    Args:
+        model: The model to export.
+        folder: A local folder, which may hold earlier versions.
     """
     versions = [int(path.name) for path in atomic.local(folder).glob("*") if path.name.isdecimal()]
     path = Path(folder, str(max(versions, default=0) + 1))

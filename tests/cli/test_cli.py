@@ -13,6 +13,8 @@ from support import ROOT, predict, python, served
 import keras_ctr as kc
 from keras_ctr_cli import main
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = ROOT / "keras_ctr_cli.py"
 
 

@@ -8,6 +8,8 @@ from support import ROOT, predict, served
 
 import keras_ctr as kc
 
+pytestmark = pytest.mark.slow
+
 WORKER = ROOT / "tests" / "engine" / "worker.py"
 
 

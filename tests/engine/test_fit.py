@@ -103,6 +103,7 @@ def test_integer_ids_and_counts_both_learn_with_no_override():
     assert roc_auc_score(y[8192:], predict(model, X[8192:])) > roc_auc_score(y[8192:], logit[8192:]) - 0.02
 
 
+@pytest.mark.slow
 def test_a_click_rate_of_a_thousandth():
     X, y, _ = kc.datasets.make_clicks(204_800, click_rate=0.001)
     model = fm_for(X)
@@ -124,6 +125,7 @@ def test_class_weights_are_sample_weights_and_a_split_validates(clicks):
 
 
 @pytest.mark.parametrize("activation", ["gelu", "prelu", "dice"])
+@pytest.mark.slow
 def test_activations(activation, clicks, tmp_path):
     X, y = (part[:512] for part in clicks)
     model = kc.models.FNN(kc.FieldEncoder().fit(X), 4, (8, 8), activation, field_bias=False, learning_rate=0.02)
@@ -163,5 +165,6 @@ print(model.predict(X, verbose=0).tobytes().hex())
 """
 
 
+@pytest.mark.slow
 def test_one_seed_gives_the_same_predictions_in_two_processes_without_a_network():
     assert python("-c", SEEDED).stdout == python("-c", SEEDED).stdout != ""

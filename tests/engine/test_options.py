@@ -40,6 +40,7 @@ def test_class_weights_by_text_and_balanced(few):
 
 
 @pytest.mark.parametrize("options, size", [({"gradient_accumulation_steps": 2}, 32), ({"loss_scale_factor": 64.0}, 64)])
+@pytest.mark.slow
 def test_accumulated_and_scaled_gradients_give_the_plain_steps(options, size, few, either_way):
     expected = table_of(trained(*few, {"optimizer": RowAdam(0.01)}))
     found = table_of(trained(*few, {"optimizer": RowAdam(0.01, **options)}, size))
@@ -47,6 +48,7 @@ def test_accumulated_and_scaled_gradients_give_the_plain_steps(options, size, fe
     assert_allclose(found[used], expected[used], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_jit_compile_false_holds_also_after_a_copy(few, xla):
     for jit_compile in (False, "auto"):
         model = copy.deepcopy(trained(*few, {"jit_compile": jit_compile}, epochs=0))

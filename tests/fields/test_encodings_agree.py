@@ -52,6 +52,7 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 @given(st.data())
+@pytest.mark.slow
 def test_each_kind(case, drawn):
     field, values, dtype = CASES[case]
     train, new = (drawn.draw(st.lists(values, min_size=1, max_size=12)) for _ in range(2))

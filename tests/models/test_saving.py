@@ -42,6 +42,7 @@ print(json.dumps([serve(columns).numpy().tolist(), named["probability"].numpy().
 """
 
 
+@pytest.mark.slow
 def test_the_export_serves_raw_values_with_tensorflow_alone(mixed_fnn, saved):
     columns = json.dumps(request(new_rows(), signature_of(saved / "export")))
     for probabilities in json.loads(python("-c", CLIENT, saved / "export", input=columns).stdout):

@@ -19,6 +19,8 @@ from keras_ctr.layers.field_embedding import embedding_of
 
 every_model = pytest.mark.parametrize("name", [name for name in kc.models.__all__ if name != "CTRModel"])
 
+pytestmark = pytest.mark.slow
+
 
 def build(name, encoder, **options):
     model = getattr(kc.models, name)

@@ -53,6 +53,7 @@ def follow(steps, draw_ids, learning_rate, rng, **options):
     assert_allclose(layer.table.numpy(), rule.table, rtol=2e-3, atol=2e-5)
 
 
+@pytest.mark.slow
 def test_rows_unseen_for_a_thousand_steps_catch_up_under_a_schedule(either_way):
     rng = np.random.default_rng(0)
     schedule = keras.optimizers.schedules.CosineDecay(0.002, 1100, alpha=0.1)
@@ -87,6 +88,7 @@ def test_fit_follows_the_rule(clicks, either_way):
     assert_allclose(table_of(model), rule.table, atol=2e-4)
 
 
+@pytest.mark.slow
 def test_xla_takes_over_once_training_is_no_longer_brief(clicks):
     X, y = (part[:1024] for part in clicks)
     model = kc.models.FM(kc.FieldEncoder().fit(X), 3)
@@ -150,6 +152,7 @@ def test_a_frozen_table_stays_as_it_is(clicks):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_other_ways_to_compile_learn(clicks, options, xla):
     X = clicks[0][:512]
     model = kc.models.FM(kc.FieldEncoder().fit(X), 4)

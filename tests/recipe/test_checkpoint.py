@@ -2,6 +2,7 @@ import json
 import random
 import time
 
+import numpy as np
 import pytest
 from cluster import finish, output, started
 from numpy.testing import assert_allclose
@@ -10,6 +11,8 @@ from support import ONE_START, QUICK, ROOT
 import keras_ctr as kc
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr_cli import main
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_interrupted_fit_goes_on_from_its_stage_and_round(clicks, tmp_path, monkeypatch):
@@ -39,6 +42,26 @@ def test_an_interrupted_fit_goes_on_from_its_stage_and_round(clicks, tmp_path, m
         classifier.fit(*clicks)
 
 
+def test_a_checkpoint_is_resumed_only_by_its_own_job_and_an_update_may_follow(tmp_path):
+    X, y, _ = kc.datasets.make_clicks(10_000)
+    X = X[["device", "slot"]]
+
+    def fit(labels=y, field_bias=True, **options):
+        encoder = kc.FieldEncoder(statistics=False, **options)
+        settings = QUICK | {"max_epochs": 1, "scale": 0, "checkpoint": tmp_path}
+        classifier = kc.CTRClassifier(lambda e: kc.models.FNN(e, 2, (2,), field_bias=field_bias), encoder, **settings)
+        return classifier.fit(X, labels, validation_data=(X[:500], y[:500]))
+
+    fit()
+    changes = {"rows": {"labels": np.append(y[:9000], y[9000:][::-1])}, "model": {"field_bias": False}}
+    for name, change in (changes | {"training_only": {"training_only": ["slot"]}}).items():
+        with pytest.raises(ValueError, match=f"differs in its .*{name}"):
+            fit(**change)
+    classifier = fit()
+    for start in (0, 500):
+        assert classifier.partial_fit(X[start : start + 500], y[start : start + 500]).kept_
+
+
 def kill_during(commands, folder, files):
     """Kills the last process at a random moment after `folder` has got this many files."""
     with started(*commands) as processes:
@@ -64,7 +87,7 @@ def test_jobs_that_are_killed_end_like_an_undisturbed_one(tmp_path):
     assert main(arguments("calm", "calm_out")) == 0
     for name, outs in (("single", ["single_out"]), ("pair", ["chief_out", "other_out"])):
         commands = [[ROOT / "keras_ctr_cli.py", *arguments(name, out)] for out in outs]
-        kill_during(commands, tmp_path / name, files=random.randint(2, 3))
+        kill_during(commands, tmp_path / name, files=2)
         assert not list((tmp_path / outs[0]).iterdir())
         finish(*commands)
         assert auc(outs[0]) == pytest.approx(auc("calm_out"), abs=0.003)

@@ -1,0 +1,26 @@
+"""Simulated tables of shapes that the real tasks lack. Each function returns `(X, y)`."""
+
+import numpy as np
+import pandas as pd
+
+
+def sensors(rows=12_000):
+    """Only numbers, half of them noise, with steps and products."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, 14))
+    logit = 1.5 * (x[:, 0] > 0.6) * x[:, 1] + x[:, 2] * x[:, 3] + np.sin(3 * x[:, 4]) - 2 * (np.abs(x[:, 5]) < 0.3)
+    X = pd.DataFrame(np.exp(x), columns=[f"x{n}" for n in range(14)])
+    return X, pd.Series(rng.logistic(size=rows) < logit + 0.5 * x[:, 6]).astype(int)
+
+
+def shop(rows=40_000):
+    """Purchases that hang on the date: a drifting level, single days of sales, and a rhythm by hour and channel."""
+    rng = np.random.default_rng(0)
+    day, hour, channel = rng.integers(400, size=rows), rng.integers(24, size=rows), rng.integers(6, size=rows)
+    visits, product = rng.geometric(0.15, rows), (2000 ** rng.random(rows)).astype(int)
+    days = np.cumsum(rng.normal(0, 0.08, 400)) + 1.5 * (rng.random(400) < 0.06)
+    logit = days[day] + 0.6 * np.sin(hour / 3.8 + channel) + 0.4 * np.log(visits) + rng.normal(0, 0.6, 2000)[product]
+    times = pd.Timestamp("2023-01-01") + pd.to_timedelta(day * 24 + hour, "h")
+    X = pd.DataFrame({"time": times.astype(str), "channel": channel, "visits": visits})
+    X["product"] = rng.permutation(2000)[product]
+    return X, pd.Series(rng.logistic(size=rows) < logit - logit.mean() - 1.5).astype(int)
