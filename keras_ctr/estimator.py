@@ -18,7 +18,7 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.io.frames import as_frame, has_names, is_frame
 from keras_ctr.io.label_statistics import clicks_by
 from keras_ctr.io.tables import Table
-from keras_ctr.recipe import holdout, identity, leaks, stages, update
+from keras_ctr.recipe import defaults, holdout, identity, leaks, stages, update
 from keras_ctr.recipe.architecture import Architecture
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
@@ -300,7 +300,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         encoder = (FieldEncoder() if self.encoder is None else self.encoder).for_retraining(table)
         encoder.min_count = self.min_count or encoder.min_count
         if encoder.statistics is None:  # with crosses, logistic regression would be no baseline
-            encoder.statistics = not is_baseline
+            encoder.statistics = not is_baseline and len(table) < defaults.LARGE_TABLE
         return encoder
 
     @staticmethod

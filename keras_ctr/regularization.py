@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from keras_ctr.data.rows import LABEL
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.fields import evidence
+from keras_ctr.fields.arrays import Arrays
+from keras_ctr.fields.forms import Ids
+
+_RARE = 30  # examples
+_NARROWEST_PRIOR = 64  # a value with no effect of its own may still have one in pairs
 
 
 class L2(NamedTuple):
@@ -22,8 +30,7 @@ class L2(NamedTuple):
         """A prior of fixed width, narrower where the table has few examples a row; and `frequency` at the level of
         the noise in a row's gradient, so that only the pairs that stand out from it are learned. `variance` is the
         labels'."""
-        used = sum(np.sum((field.counts > 0) * field.l2_scales()) for field in encoder.fields_)
-        crowding = min(used / encoder.rows_, 1.25)
+        crowding = _crowding(encoder)
         prior = float(max(12 * crowding, 1) / encoder.rows_)
         return cls(prior, prior, float(0.16 * np.sqrt(crowding * variance)))
 
@@ -46,3 +53,33 @@ class L2(NamedTuple):
             strengths[start : start + field.size, 1] = self.vector * field.l2_scales() + self.frequency * shares
             start += field.size
         return strengths
+
+
+def rare_row_priors(encoder: FieldEncoder, sample: Arrays) -> np.ndarray:
+    """For each field, how hard `rare_row_strengths` shrinks it. `sample` holds encoded, labelled rows.
+
+    An FM learns the labels of rare values by heart, and a network that starts from it then trusts it too much. The
+    less the labels differ between a field's values, the more of what it learns there is noise; and the more crowded
+    the table, the more fields do so together.
+    """
+    priors, labels = np.zeros(len(encoder.fields_)), sample[LABEL].astype(float)
+    variance = max(labels.var(), 1e-6)
+    for form in (form for form in encoder.layout.forms if isinstance(form, Ids)):
+        for field, ids in zip(form.fields, sample[form.key].T, strict=True):
+            effect = evidence.effect_of(ids, labels - labels.mean(), np.full(len(labels), variance))
+            if effect.evidence > 0 or np.median(np.bincount(ids)[ids]) < _RARE:
+                priors[field] = 2 * min(effect.strength, _NARROWEST_PRIOR) ** 2 / variance
+    return priors * (1 + 8 * _crowding(encoder) ** 2) / encoder.rows_
+
+
+def rare_row_strengths(encoder: FieldEncoder, priors: Sequence[float]) -> np.ndarray:
+    """A further L2 for each row of the columns' fields. It fades once a row has some tens of examples."""
+    counts = [np.maximum(field.counts, 1).astype(np.float32) for field in encoder.fields_]
+    strengths = [prior / n / (1 + (n / _RARE) ** 2) for prior, n in zip(priors, counts, strict=True)]
+    return np.minimum(np.concatenate(strengths), 1)
+
+
+def _crowding(encoder: FieldEncoder) -> float:
+    """Rows of the table for each example."""
+    used = sum(np.sum((field.counts > 0) * field.l2_scales()) for field in encoder.fields_)
+    return float(min(used / encoder.rows_, 1.25))

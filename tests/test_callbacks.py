@@ -67,3 +67,16 @@ def test_another_width_or_vocabulary_names_the_field(mixed_fm):
     renamed = kc.FieldEncoder(kinds()).fit(X.assign(genres=X["genres"].str.upper()))
     with pytest.raises(ValueError, match="'genres' has another vocabulary"):
         start(kc.models.FNN(renamed, 4), mixed_fm)
+
+
+def test_the_default_fm_does_not_learn_a_column_of_noise_by_heart():
+    rng = np.random.default_rng(0)
+    X, y = {"id": rng.integers(1000, size=4096).astype(str), "site": rng.integers(5, size=4096)}, rng.random(4096) < 0.3
+    scores = []
+    for fixed in (False, True):
+        fm = kc.models.FM(kc.FieldEncoder().fit(X), 4)
+        if fixed:
+            fm.regularize(fm.penalty)
+        fm.fit(X, y, batch_size=256, epochs=8, verbose=0)
+        scores.append(np.abs(table_of(fm)[2:900, 0]).mean())
+    assert scores[0] < scores[1] / 20

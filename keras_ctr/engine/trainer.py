@@ -59,8 +59,8 @@ class Trainer(compat.Model):
     _brief = False  # whether training is over so soon that XLA would not pay for its compilation
     _logits: Logits | None = None
 
-    def _start_at(self, mean_label: float) -> None:
-        """Called by `fit` with the mean label of its rows."""
+    def _start_at(self, rows: Rows) -> None:
+        """Called by `fit` with its training rows."""
 
     @settled
     def compile(self, *args: Any, **kwargs: Any) -> None:
@@ -131,7 +131,7 @@ class Trainer(compat.Model):
             validation_data = validation_data if held_out is None else held_out
             if class_weight:
                 rows = self.task.weigh_classes(rows, class_weight)
-            self._start_at(rows.mean_label)
+            self._start_at(rows)
             steps = kwargs.get("steps_per_epoch")
             x, kwargs["steps_per_epoch"] = batches.for_training(self, rows, batch_size, shuffle, steps)
         self._plan(epochs * (kwargs.get("steps_per_epoch") or batches.count(x)))

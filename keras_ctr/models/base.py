@@ -14,14 +14,16 @@ import tensorflow as tf
 
 from keras_ctr._system import atomic, memory, process
 from keras_ctr._system.quiet import quietly
+from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine import compat, distribute
 from keras_ctr.engine.parts import Parts
 from keras_ctr.engine.trainer import Trainer, settled
+from keras_ctr.io.tables import SAMPLE_ROWS
 from keras_ctr.layers.dropout import Dropout
 from keras_ctr.layers.field_embedding import FieldEmbedding
 from keras_ctr.models.arguments import Arguments
-from keras_ctr.regularization import L2
+from keras_ctr.regularization import L2, rare_row_priors, rare_row_strengths
 from keras_ctr.serving import onnx, saved_model
 from keras_ctr.tasks import Binary
 
@@ -55,6 +57,7 @@ class CTRModel(Trainer):
     """
 
     multiplies_vectors = True  # whether products of vectors reach the logit, so that their size matters at the start
+    shrinks_rare_rows = False  # whether the default L2 keeps it from learning rare values by heart
     pairs_fields = False  # whether the architecture's own part works on pairs of fields, and is idle with one
     # What an estimator knew of the labels. They are saved with the model, for training it further.
     classes: Any = None
@@ -119,6 +122,8 @@ class CTRModel(Trainer):
             "embedding_dropout": embedding_dropout,
         }
         settings["follows_labels"] = frequency_l2 is None  # until the first `fit` has seen their mean
+        if self.shrinks_rare_rows and (linear_l2, l2, frequency_l2) == (None, None, None):
+            settings["rare_rows"] = "by evidence"  # which the first `fit` replaces with a number for each field
         settings = self._arguments.settings = settings | self._arguments.settings  # a saved model brings its own
 
         task = Binary()
@@ -149,6 +154,9 @@ class CTRModel(Trainer):
         """Sets the table's L2, for all but its frozen vectors. The first `fit` leaves a `chosen` one as it is."""
         lookup = self.parts.lookup
         strengths = penalty.strengths(self.encoder)
+        if isinstance(priors := self._arguments.settings.get("rare_rows"), list):
+            further = rare_row_strengths(self.encoder, priors)
+            strengths[: len(further)] += further[:, None]
         if not self.multiplies_vectors:
             # Every example trains the few rows of the statistics, so they need no L2. Batch normalization undoes
             # shrinking, though, and would let them drown the rows that have some.
@@ -168,14 +176,19 @@ class CTRModel(Trainer):
         """An untrained model of the same architecture, for `encoder`."""
         return self._from_architecture(encoder, self._architecture())
 
-    def _start_at(self, mean_label: float) -> None:
+    def _start_at(self, rows: Rows) -> None:
         """Suits a new model's L2 to its labels, and starts its bias at their mean, which steps are slow to find."""
         lookup = self.parts.lookup
         if lookup.trained.numpy():
             return
-        mean_label = distribute.gather(self.distribute_strategy, [mean_label]).mean()
+        mean_label = distribute.gather(self.distribute_strategy, [rows.mean_label]).mean()
         self.task.require_variety(mean_label)
         if self._arguments.settings["follows_labels"]:
+            if self._arguments.settings.get("rare_rows") == "by evidence":
+                priors = rare_row_priors(self.encoder, rows.sample(SAMPLE_ROWS))
+                self._arguments.settings["rare_rows"] = distribute.gather(self.distribute_strategy, priors.tolist())[
+                    0
+                ].tolist()
             suited = L2.default(self.encoder, self.task.variance(mean_label))
             self.regularize(self.penalty._replace(frequency=suited.frequency))
         if not lookup.pretrained.numpy():

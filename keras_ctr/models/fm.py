@@ -13,7 +13,8 @@ class FM(CTRModel):
         logit = w0 + Σ_i w_i + Σ_{i<j} <v_i, v_j>
 
     Its loss first rests at the level of logistic regression, and falls again when the pairs start to help: give
-    early stopping a patience of several epochs.
+    early stopping a patience of several epochs. Unless you give an L2, rare values are shrunken by how little
+    the labels differ between them, so that a network that starts from the FM does not inherit memorised labels.
 
     Args:
         encoder: A fitted `FieldEncoder`.
@@ -27,6 +28,7 @@ class FM(CTRModel):
         (2, 1)
     """
 
+    shrinks_rare_rows = True
     default_learning_rate = 1e-2
 
     def __init__(self, encoder: FieldEncoder, embedding_dim: int = 16, **kwargs: Any) -> None:
