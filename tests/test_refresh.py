@@ -44,8 +44,7 @@ def daily_logs(days, rows=15_000):
 
 
 @pytest.mark.filterwarnings("ignore:The FM validated better")
-def test_refreshing_comes_close_to_retraining(monkeypatch):
-    monkeypatch.setattr("keras_ctr.engine.step.BRIEF_STEPS", np.inf)  # compiling would take longer than it saves
+def test_refreshing_comes_close_to_retraining():
     options = ONE_START | {"model_params": PLAIN, "random_state": 0}
     *days, (X, y) = daily_logs(4)
     days.append((X[:9000], y[:9000]))

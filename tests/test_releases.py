@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from saved.write import FLAT_COLUMNS, small
+from saved.write import FLAT_COLUMNS, later_kinds, small
 from support import ROOT, mixed_table, new_rows, predict, served
 
 import keras_ctr as kc
@@ -32,6 +32,11 @@ def test_every_model(path):
     model = kc.load_model(path)
     assert_allclose(model(model.encoder.transform(new_rows())), expected(path.parents[1], path.stem), atol=1e-5)
     assert type(model).__name__ == path.stem and model.optimizer.iterations.numpy() == 4
+
+
+def test_the_kinds_of_format_2():
+    model = kc.load_model(SAVED / "format_2" / "kinds.keras")
+    assert_allclose(predict(model, later_kinds())[:24], expected(SAVED / "format_2", "kinds"), atol=1e-5)
 
 
 def test_a_model_goes_on_training_and_exports(tmp_path):

@@ -1,4 +1,4 @@
-"""Writes the tiny files that pin a format version. Run it at the commit that is released: write.py FOLDER"""
+"""Writes the tiny files that pin a format version. Run it at the commit that is released: write.py FOLDER [MODEL …]"""
 
 import inspect
 import json
@@ -28,7 +28,7 @@ def write_models(folder, X, y):
     encoder = kc.FieldEncoder(kinds(), training_only=["A/B.C"]).fit(X)
     (folder / "encoder.pickle").write_bytes(pickle.dumps(encoder))
     (folder / "zoo").mkdir(exist_ok=True)
-    for name in sorted(set(kc.models.__all__) - {"CTRModel"}):
+    for name in sys.argv[2:] or sorted(set(kc.models.__all__) - {"CTRModel"}):
         model = small(name, encoder)
         model.fit(X, y, batch_size=128, verbose=0)
         kc.calibrate(model, X, y)
@@ -47,6 +47,21 @@ def write_classifier(folder, X, y):
     return classifier.predict_proba(new_rows().assign(count=range(0, 2400, 100)))[:, 1:]
 
 
+def later_kinds():
+    """Columns of the kinds that format 2 brought."""
+    rng = np.random.default_rng(0)
+    X = {"title": [" ".join(words) for words in rng.choice(list("abcdef"), (200, 7))], "content": rng.random((200, 3))}
+    return X | {"seconds": 1_700_000_000 + rng.integers(10**6, size=200), "id": rng.integers(20, size=200)}
+
+
+def write_later_kinds(folder, y):
+    X, fields = later_kinds(), {"pair": kc.fields.Cross(["id", "seconds"])}
+    model = small("FNN", kc.FieldEncoder(fields, statistics=True).fit(X, y[:200]))
+    assert model.encoder.summary()["kind"].tolist() == ["Text", "Vector", "Timestamp", "IdAndNumber", "Cross"]
+    model.save(folder / "kinds.keras")
+    return predict(model, X)[:24]
+
+
 def write_command_folder(folder, X, y):
     log = folder / "log.csv"
     X[FLAT_COLUMNS].assign(y=np.where(y, "yes", "no")).to_csv(log, index=False)
@@ -63,5 +78,6 @@ if __name__ == "__main__":
     folder.mkdir(exist_ok=True)
     predictions = dict(write_models(folder, X, y))
     predictions["classifier"] = write_classifier(folder, X, y)
+    predictions["kinds"] = write_later_kinds(folder, y)
     predictions["trained"] = write_command_folder(folder, X, y)
     (folder / "predictions.json").write_text(json.dumps({name: p.tolist() for name, p in predictions.items()}) + "\n")
