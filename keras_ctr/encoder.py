@@ -131,8 +131,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         twin = clone(self)
         if twin._earlier_kinds is not None:
             twin.fields = {options["name"]: schema.from_data(options) for options in twin._earlier_kinds}
-            read = columns_of(twin.fields.values())
-            twin.ignore = [name for name in table.columns if name not in read]
+            twin.ignore = [name for name in table.columns if name not in twin.fields]
         return twin
 
     def __sklearn_clone__(self) -> FieldEncoder:

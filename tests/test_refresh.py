@@ -84,3 +84,10 @@ def ads(data):
     X, y = tasks.criteo().train
     X = X.iloc[:, ::3]
     return kc.CTRClassifier(random_state=0, max_epochs=3).fit(X[:7000], y[:7000]), X, y
+
+
+def test_an_update_follows_a_change_in_the_click_rate():
+    X = pd.DataFrame({"site": np.random.randint(3, size=4000)})
+    classifier = kc.CTRClassifier("lr", **QUICK).fit(X, np.random.rand(4000) < 0.1)
+    classifier.partial_fit(X, np.random.rand(4000) < 0.3)
+    assert classifier.predict_proba(X)[:, 1].mean() == pytest.approx(0.3, abs=0.03)

@@ -20,7 +20,7 @@ from keras_ctr.fields.text import Text
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.fields.vector import Vector, read_items
 
-_DECORATED_NUMBER = r"^[-+]?[$£¥€]? ?\d+([., ]\d{3})*([.,]\d+)? ?[%€]?$"
+_DECORATED_NUMBER = r"^[-+]?[$£¥€]? ?\d+([.,'\p{Zs}]\d{3})*([.,]\d+)? ?[%€]?$"
 _OVERRIDE = "or choose its kind yourself (`fields=`, --field)"
 WHOLE_NUMBERS = "whole numbers"  # a reason that the labels may improve on
 _LOOKED_AT = 2000  # cells of lists and of text

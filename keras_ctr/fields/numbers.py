@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from keras_ctr.fields import tokens as spelling
 
 NO_NUMBER = r"^(|NA|N/A|#N/A|n/a|NaN|nan|NULL|null|None|<NA>)$"
-# With what MySQL, Hive, R, Stata and people write for a missing value.
-GAP = NO_NUMBER.replace("(|", r"(|\\N|-+|\?|\.|na|NaT|none|Null|")
+# With what MySQL, Hive, R, Stata, spreadsheets and people write for a missing value.
+GAP = NO_NUMBER.replace("(|", r"(|\\N|-+|\?|\.|#[A-Z/0]+[!?]|na|NaT|none|Null|")
 INFINITY = r"^[-+]?(?i:inf|infinity)$"
 MONEY = r"^[-+]?[$£¥]?[-+]?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?$"
 MONEY_MARKS = "[$£¥,]"
@@ -31,6 +31,8 @@ def read_numbers(column: pd.Series, money: bool = False) -> tuple[np.ndarray, np
 
 def parse_numbers(tokens: pa.Array, money: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """`read_numbers` for tokens."""
+    if not pc.all(pc.string_is_ascii(tokens)).as_py():
+        tokens = pc.utf8_normalize(tokens, "NFKC")  # full-width digits
     tokens = pc.utf8_trim_whitespace(tokens)
     if money:
         tokens = pc.if_else(

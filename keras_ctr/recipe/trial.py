@@ -162,8 +162,9 @@ class _Rounds(keras.callbacks.Callback):
         outcome.seconds = time.perf_counter() - self.started
         outcome.done = index + 1 >= trial.rounds or outcome.has_stalled()
         late = distribute.gather(self.model.distribute_strategy, [time.perf_counter() > trial.deadline]).any()
-        self.model.stop_training = outcome.done or bool(late)
-        self.model.optimizer.learning_rate.assign(trial.rate_decay * self.model.optimizer.learning_rate)
+        self.model.stop_training |= outcome.done or bool(late)
+        if trial.rate_decay != 1:
+            self.model.optimizer.learning_rate.assign(trial.rate_decay * self.model.optimizer.learning_rate)
         runner.clock.show(trial.name, outcome.auc)
         self._save()
 

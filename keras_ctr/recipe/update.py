@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+import keras
 import numpy as np
 
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
@@ -15,6 +16,7 @@ from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.job import Job
 from keras_ctr.regularization import L2
+from keras_ctr.tasks.platt import clear_shift
 
 
 def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> tuple[bool, np.ndarray]:
@@ -25,7 +27,8 @@ def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> tuple[bool, np.n
     split = job.split
     job.claim({})
     earlier_logits = model.predict_logits(split.validation, calibrated=True) - math.log(job.negative_sample_rate)
-    model.optimizer.learning_rate.assign(model.default_learning_rate)  # whatever the last run ended with
+    if isinstance(model.optimizer.learning_rate, keras.Variable):  # and no schedule of the user's
+        model.optimizer.learning_rate.assign(model.default_learning_rate)  # whatever the last run ended with
     runner = job.runner(model)
     if not split.has_holdout:  # nothing could show that training helps
         return False, model.task.predictions(earlier_logits)
@@ -43,6 +46,7 @@ def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> tuple[bool, np.n
 
     if not _is_better(model, split.validation, earlier_logits):
         runner.reset()
+        _follow_mean(model, split.train_sample, job.negative_sample_rate)
         return False, model.task.predictions(earlier_logits)
     return True, job.finish(
         runner, trials[rehearsing], outcomes[rehearsing], lambda: rows_of(split.everything, rehearsing)
@@ -57,6 +61,12 @@ def _is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) 
         losses.append(model.task.losses(slope * logits + shift, validation[LABEL]))
     gains = weights_of(validation) * (losses[0] - losses[1])
     return bool(gains.mean() > defaults.UPDATE_MARGIN * gains.std() / math.sqrt(len(gains)))
+
+
+def _follow_mean(model: CTRModel, rows: Arrays, negative_sample_rate: float) -> None:
+    """Moves the calibration's shift if the click rate has clearly changed. That keeps the order of the predictions."""
+    logits = model.predict_logits(rows, calibrated=True) - math.log(negative_sample_rate)
+    model.parts.head.shift.assign_add(clear_shift(logits, rows[LABEL], weights_of(rows)))
 
 
 def relax(model: CTRModel, earlier: FieldEncoder) -> None:

@@ -32,16 +32,20 @@ def steady_shift(slope: float, logits: list[np.ndarray], parts: list[Arrays]) ->
     A few validation rows give a noisy rate, so their own shift counts only as far as it clearly differs from that
     of all rows.
     """
-
-    def matching(z: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
-        return scipy.optimize.brentq(lambda shift: weights @ (expit(z + shift) - y) + 1e-9 * shift, -1e3, 1e3)
-
     columns = [(slope * z, part[LABEL], weights_of(part)) for z, part in zip(logits, parts, strict=True)]
-    pooled, (z, y, weights) = matching(*map(np.concatenate, zip(*columns, strict=True))), columns[-1]
-    p = expit(z + pooled)
+    pooled = _matching_shift(*map(np.concatenate, zip(*columns, strict=True)))
+    z, y, weights = columns[-1]
+    return pooled + clear_shift(z + pooled, y, weights)
+
+
+def clear_shift(logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+    """The shift that matches the click rate, less the part that may be luck. Within two standard errors it is 0."""
+    p = expit(logits)
     surprise = (weights @ (y - p)) ** 2 / (weights**2 @ (p * (1 - p)) + 1e-9)
-    return (
-        pooled
-        if surprise <= 4 or np.ptp(y[weights > 0]) == 0
-        else pooled + (1 - 4 / surprise) * (matching(z, y, weights) - pooled)
-    )
+    if surprise <= 4 or np.ptp(y[weights > 0]) == 0:
+        return 0.0
+    return (1 - 4 / surprise) * _matching_shift(logits, y, weights)
+
+
+def _matching_shift(logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+    return scipy.optimize.brentq(lambda shift: weights @ (expit(logits + shift) - y) + 1e-9 * shift, -1e3, 1e3)

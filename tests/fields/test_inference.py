@@ -133,7 +133,7 @@ def test_a_close_call_shows_the_line_that_decides_it():
     assert "numbers with fractions" in repr(fitted([0.5, 1.5])) and "Close" not in repr(fitted([0.5, 1.5]))
 
 
-@pytest.mark.parametrize("mark, share", [(r"\N", 0.2), ("-", 0.03), ("?", 0.2), ("$", 0)])
+@pytest.mark.parametrize("mark, share", [(r"\N", 0.2), ("-", 0.03), ("?", 0.2), ("#DIV/0!", 0.03), ("$", 0)])
 def test_prices_with_marks_for_gaps_are_numbers(mark, share, tmp_path):
     prices = pd.Series(RNG.lognormal(6, 1, 300).round(2)).mask(RNG.random(300) < share)
     text = prices.map("${:,.2f}".format if mark == "$" else str).mask(prices.isna(), mark)
@@ -146,10 +146,15 @@ def test_prices_with_marks_for_gaps_are_numbers(mark, share, tmp_path):
         fitted(text).transform({"x": ["cheap"]})
 
 
-@pytest.mark.parametrize("text", ["1.200,50", "12.5%", "1,200"])
+@pytest.mark.parametrize("text", ["1.200,50", "12.5%", "1,200", "1'200.5"])
 def test_numbers_with_a_unit_or_a_doubtful_comma_are_refused(text):
-    with pytest.raises(ValueError, match=f"'x'.*'{text}'"):
+    with pytest.raises(ValueError, match=f"'x'.*{text}"):
         fitted([text, "3"] * 5)
+
+
+def test_full_width_digits_are_digits(tmp_path):
+    (tmp_path / "a.csv").write_text("x\n１２.５\n3.25\n", encoding="utf-8")
+    assert kc.FieldEncoder().fit(kc.read(tmp_path / "a.csv")).fields_[0].grid.tolist() == [3.25, 12.5]
 
 
 def test_one_id_in_further_spellings(tmp_path):
