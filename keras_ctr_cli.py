@@ -91,6 +91,11 @@ def parser() -> argparse.ArgumentParser:
         "--by", type=_list, action="extend", default=[], metavar="COL,…", help="the report's segments"
     )
 
+    drift = command("drift", "print how far rows have moved from those of training; exit with 3 past the threshold")
+    drift.add_argument("model", metavar="DIR", help="what `train` wrote, or a .keras file")
+    _add_data(drift, labelled=False)
+    drift.add_argument("--threshold", type=float, metavar="X", help="the shift past which a column has drifted")
+
     compare = command("compare", "train several models on one split, and print their scores")
     _add_data(compare)
     compare.add_argument("--models", type=_list, nargs="+", metavar="A,B,…", help="default: lr,fm,fnn,deepfm")
@@ -133,7 +138,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             start_tensorflow(arguments)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
-            importlib.import_module(f"keras_ctr.cli.{arguments.command}").run(arguments)
+            return importlib.import_module(f"keras_ctr.cli.{arguments.command}").run(arguments) or 0
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -142,7 +147,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError, FloatingPointError) as error:
         _tell("error", error)
         return 1
-    return 0
 
 
 if __name__ == "__main__":

@@ -215,13 +215,13 @@ class CTRModel(Trainer):
             raise
 
     @settled
-    def export(self, filepath: Any, format: str = "tf_saved_model", verbose: Any = None) -> None:
-        """Writes a SavedModel that takes raw values or, with `format="onnx"`, an ONNX model that takes ids."""
+    def export(self, filepath: Any, format: str = "tf_saved_model", verbose: Any = None, **options: Any) -> None:
+        """Writes a SavedModel that takes raw values or, with `format="onnx"`, an ONNX model."""
         exporters = {"tf_saved_model": saved_model.export, "onnx": onnx.export}
         if format not in exporters:
             raise ValueError(f"`format` must be 'tf_saved_model' or 'onnx'. Received: format={format!r}")
         with quietly():
-            exporters[format](self, filepath)
+            exporters[format](self, filepath, **options)
 
     def _architecture(self) -> dict[str, Any]:
         frozen = [index for index, layer in enumerate(self.layers) if not layer.trainable]

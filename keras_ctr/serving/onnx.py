@@ -32,7 +32,7 @@ def export(model: Trainer, path: str | os.PathLike[str]) -> None:
 
     @tf.function(input_signature=list(specs.values()), autograph=False)
     def probability(*arrays: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {model.task.output: model.parts.predict(dict(zip(specs, arrays, strict=True)))}
+        return model.task.named(model.parts.predict(dict(zip(specs, arrays, strict=True))))
 
     converted, _ = tf2onnx.convert.from_function(probability, list(specs.values()), _OPSET)
     if foreign := {node.op_type for node in converted.graph.node} - _standard_operators():

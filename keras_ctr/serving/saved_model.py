@@ -87,7 +87,7 @@ def export(model: Trainer, path: str | os.PathLike[str]) -> None:
     root, serve = tf.Module(), _Endpoint()
     # A concrete function checks its arguments once at each call, where a `tf.function` does so three times.
     root.serve, serve.__call__ = serve, tf.function(probability, [specs], autograph=False).get_concrete_function()
-    signature = tf.function(lambda columns: {model.task.output: probability(columns)}, [specs], autograph=False)
+    signature = tf.function(lambda columns: model.task.named(probability(columns)), [specs], autograph=False)
     # Only what scoring reads is saved, which leaves out the optimizer's state.
     serve.lookups, serve.variables = list(server.lookups), list(serve.__call__.variables)
     serve.trainable_variables = []

@@ -22,6 +22,10 @@ class Task:
     output: ClassVar[str]  # the name of the exported prediction
     loss: ClassVar[str]
 
+    def named(self, prediction: Any) -> dict[str, Any]:
+        """What the head gives, by the names of the exports' outputs."""
+        return {self.output: prediction}
+
     def check(self, table: Table) -> None:
         """Refuses a table whose labels do not suit the task."""
         raise NotImplementedError
