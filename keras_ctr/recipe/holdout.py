@@ -13,7 +13,7 @@ from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io.tables import Table
 from keras_ctr.recipe import defaults
-from keras_ctr.reporting.report import group_numbers
+from keras_ctr.reporting.segments import group_numbers
 
 
 def default_share(rows: int) -> float:

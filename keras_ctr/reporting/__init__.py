@@ -1,5 +1,5 @@
-"""How good probabilities are: exact metrics, their uncertainty, and a page that shows them."""
+"""How good predictions are: exact metrics, their uncertainty, and a page that says what they mean."""
 
-from keras_ctr.reporting.report import Report, report
+from keras_ctr.reporting.report import MultiTaskReport, Report, report
 
-__all__ = ["Report", "report"]
+__all__ = ["MultiTaskReport", "Report", "report"]

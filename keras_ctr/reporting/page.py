@@ -3,71 +3,206 @@
 from __future__ import annotations
 
 import base64
-import html
-from collections.abc import Callable, Mapping
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from keras_ctr._system import atomic
-from keras_ctr.reporting.scores import METRICS
+from keras_ctr.reporting.evaluation import Evaluation
+from keras_ctr.reporting.kinds import Kind, figure
 
-_TITLE = "Click model report"
+_MOST_BARS, _MOST_SLICES = 20, 10
+_NAMES = {
+    "auc": "AUC",
+    "gauc": "GAUC",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+# Colours are inherited or translucent, so that a notebook's dark theme works too.
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; margin: 2rem auto; max-width: 72rem; padding: 0 1rem; color: #222; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 13px; }
-th, td { border: 0; border-bottom: 1px solid #ddd; padding: .3rem .7rem; text-align: right; }
+.kc-report { line-height: 1.5; max-width: 64rem; overflow-wrap: anywhere; }
+.kc-report h2 { font-size: 1.35em; margin: 2em 0 0; border-bottom: 2px solid #8886; }
+.kc-report h3 { font-size: 1.15em; margin: 1.8em 0 .2em; }
+.kc-report .note, .kc-report small { opacity: .7; }
+.kc-report .note { margin: 0 0 .7em; font-size: .9em; }
+.kc-report .verdict { border-left: 4px solid #1f77b4; background: #1f77b414; padding: .1em 1em; }
+.kc-report .verdict p { margin: .7em 0; max-width: 50rem; }
+.kc-report img { max-width: 100%; }
+.kc-report .scroll { overflow-x: auto; }
+.kc-report table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .87em; margin: 0; }
+.kc-report th, .kc-report td { border: 0; border-bottom: 1px solid #8884; padding: .3em .7em; text-align: right; }
+.kc-report th, .kc-report td { overflow-wrap: normal; vertical-align: top; }
+.kc-report tbody th { text-align: left; font-weight: normal; overflow-wrap: anywhere; min-width: 6em; max-width: 20em; }
+.kc-report thead th.key { text-align: left; }
+.kc-report td { white-space: nowrap; }
+.kc-report td small { display: block; }
+.kc-report .bars { display: grid; grid-template-columns: fit-content(40%) 1fr auto; gap: .25em .8em; }
+.kc-report .bars { align-items: center; max-width: 40rem; font-size: .9em; font-variant-numeric: tabular-nums; }
+.kc-report .bar { background: #1f77b4; height: .9em; }
 """
+_PAGE_STYLE = "body { font: 16px system-ui, sans-serif; margin: 2rem auto; max-width: 64rem; padding: 0 1rem; }"
 
 
-def _interval(value: float, low: float, high: float) -> str:
-    return "–" if np.isnan(value) else f"{value:.4f} ({low:.4f} to {high:.4f})"
+def verdict(title: str, headline: str, paragraphs: Sequence[str]) -> str:
+    parts = [re.split(r"(?<=[.:]) ", paragraph, maxsplit=1) for paragraph in paragraphs]
+    lines = [f"<p><strong>{escape(lead)}</strong> {escape(''.join(rest))}</p>" for lead, *rest in parts]
+    note = f"{headline}. Ranges are 95% intervals, from a bootstrap."
+    return _section(title, note, f'<div class="verdict">{"".join(lines)}</div>')
 
 
-def with_intervals(estimates: pd.DataFrame) -> pd.DataFrame:
-    """One cell for each value with its interval, and one column for each metric."""
-    cells = pd.Series([_interval(*row) for row in estimates.to_numpy()], estimates.index, name="value")
-    return cells.to_frame() if cells.index.nlevels == 1 else cells.unstack("metric", sort=False)
-
-
-def segments(frame: pd.DataFrame) -> pd.DataFrame:
-    shown = frame[["rows", "click_rate"]].round(4)
-    for name in (name for name in METRICS if name in frame):
-        shown[name] = [_interval(*row) for row in frame[[name, f"{name}_low", f"{name}_high"]].to_numpy()]
-    return shown
-
-
-def _image(plot: Callable[[], Any]) -> str:
-    try:
-        from keras_ctr.reporting import plots
-    except ImportError as error:
-        return f"<p>{html.escape(str(error))}</p>"
-    source = "data:image/svg+xml;base64," + base64.b64encode(plots.to_svg(plot())).decode()
-    return f'<img style="max-width: 100%" alt="ROC, precision and recall, calibration and lift" src="{source}">'
-
-
-def body(headline: str, tables: Mapping[str, pd.DataFrame], plot: Callable[[], Any]) -> str:
-    sections = [
-        f'<h3>{html.escape(title)}</h3><div style="overflow-x: auto">{table.to_html(border=0)}</div>'
-        for title, table in tables.items()
+def importance(rises: pd.Series, kind: Kind, model: Any) -> str:
+    longest = rises.max() if rises.max() > 0 else np.inf
+    bars = [
+        f'<span>{escape(str(name))}</span><div class="bar" style="width: {max(rise, 0) / longest:.1%}"></div>'
+        f'<span style="text-align: right">{_number(rise, longest)}</span>'
+        for name, rise in rises.head(_MOST_BARS).items()
     ]
-    sections.insert(1, _image(plot))
-    # The classes keep a notebook from typesetting values that hold dollar signs.
-    introduction = f"<p>{html.escape(headline)}. Intervals are 95%, from a bootstrap.</p>"
-    return f'<div class="tex2jax_ignore mathjax_ignore">{introduction}{"".join(sections)}</div>'
+    whose = "" if model is None else f" of “{model}”"
+    more = f" These are the first {_MOST_BARS} of {len(rises)}." if len(rises) > _MOST_BARS else ""
+    note = f"How much the {kind.loss_words}{whose} rises when a column is shuffled among the rows.{more}"
+    return _section("Field importance", note, f'<div class="bars">{"".join(bars)}</div>')
+
+
+def curves(evaluation: Evaluation) -> str:
+    picture = _picture("The curves", lambda plots, narrow: plots.curves(evaluation, narrow))
+    return _section("Curves", "A grey line shows chance or, under Calibration, a perfect match.", picture)
+
+
+def over_time(periods: pd.DataFrame, kind: Kind) -> str:
+    picture = _picture("The metrics over time", lambda plots, narrow: plots.over_time(periods, kind, narrow))
+    figures = f"<details><summary>The figures</summary>{_segment_table(periods, kind)}</details>"
+    column = periods.index.names[0]
+    return _section("Over time", "In time order" + ("." if column is None else f", by {column}."), picture + figures)
+
+
+def metrics(evaluation: Evaluation) -> str:
+    ranking = evaluation.ranking
+    columns = {"value" if name is None else name: evaluation.intervals_of(name) for name in ranking}
+    content = _section("Metrics", "", _estimate_table(columns))
+    if len(ranking) > 1:
+        differences = evaluation.differences.sort_index(level=[0, 1], sort_remaining=False)
+        pairs = itertools.product(ranking[:1], ranking[1:])
+        columns = {other: differences.xs(best).xs(other) for best, other in pairs}
+        note = f"“{ranking[0]}” minus each other model, from the same resamples for both."
+        content += _section("Differences", note, _estimate_table(columns))
+    return content
+
+
+def slices(worst: pd.DataFrame, kind: Kind) -> str:
+    rows = [
+        ([row.column, row.value], [f"{row.rows:,}", *map(kind.show, row[4:6]), f"{row.gain:.1%}"])
+        for row in worst.head(_MOST_SLICES).itertuples()
+    ]
+    note = f"The gain is the share of the {kind.loss_words} of {kind.baseline_words} that the model saves."
+    table = _table(["column", "value"], ["rows", kind.mean_words, "mean prediction", "gain"], rows)
+    return _section("Worst slices", note, table)
+
+
+def segments(frame: pd.DataFrame, kind: Kind) -> str:
+    return _section(f"By {frame.index.names[0] or 'segment'}", "", _segment_table(frame, kind))
+
+
+def chapter(title: str, content: str) -> str:
+    return f"<h2>{escape(title)}</h2>{content}"
+
+
+def body(content: str) -> str:
+    # The other classes keep a notebook from typesetting values that hold dollar signs.
+    return f'<div class="kc-report tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>{content}</div>'
 
 
 def require_replaceable(path: atomic.PathLike) -> None:
-    atomic.require_ours(
-        path, lambda file: f"<title>{_TITLE}</title>".encode() in atomic.opening(file), "report of ours"
-    )
+    def is_ours(file: Any) -> bool:
+        opening = atomic.opening(file)
+        return b"<title>Click model report</title>" in opening or b'name="generator" content="keras_ctr"' in opening
+
+    atomic.require_ours(path, is_ours, "report of ours")
 
 
-def document(content: str) -> str:
-    return f"""<!doctype html>
+def save(path: atomic.PathLike, title: str, content: Callable[[], str]) -> None:
+    require_replaceable(path)
+    document = f"""<!doctype html>
 <html lang="en">
-<head><meta charset="utf-8"><title>{_TITLE}</title><link rel="icon" href="data:,"><style>{_STYLE}</style></head>
-<body><h1>{_TITLE}</h1>{content}</body>
+<head>
+<meta charset="utf-8"><meta name="viewport" content="width=device-width"><meta name="generator" content="keras_ctr">
+<title>{title}</title><link rel="icon" href="data:,"><style>{_PAGE_STYLE}</style>
+</head>
+<body><h1>{title}</h1>{content()}</body>
 </html>
 """
+    with atomic.replacing(path) as draft:
+        draft.write_text(document, encoding="utf-8")
+
+
+def _section(title: str, note: str, content: str) -> str:
+    return f"<h3>{escape(title)}</h3>" + (f'<p class="note">{escape(note)}</p>' if note else "") + content
+
+
+def _picture(description: str, draw: Callable[[Any, bool], Any]) -> str:
+    """`draw` takes the module of the plots, and whether the figure is for a narrow screen."""
+    try:
+        from keras_ctr.reporting import plots
+    except ImportError as error:
+        return f"<p>{escape(str(error))}</p>"
+    wide, narrow = (
+        "data:image/svg+xml;base64," + base64.b64encode(plots.to_svg(draw(plots, narrow))).decode()
+        for narrow in (False, True)
+    )
+    source = f'<source media="(max-width: 44rem)" srcset="{narrow}">'
+    return f'<picture>{source}<img alt="{description}" src="{wide}"></picture>'
+
+
+def _number(value: float, size: float) -> str:
+    """With the decimals that suit numbers of this `size`."""
+    if 0 < size < 1e-3 or 100 <= size < np.inf:
+        return figure(value)
+    return f"{value:.4f}"
+
+
+def _estimate(value: float, low: float, high: float) -> str:
+    if np.isnan(value):
+        return "–"
+    size = max(abs(low), abs(high))
+    return f"{_number(value, size)} <small>{_number(low, size)} to {_number(high, size)}</small>"
+
+
+def _name(metric: Any) -> str:
+    return _NAMES.get(metric, metric.replace("_", " "))
+
+
+def _estimate_table(columns: dict[Any, pd.DataFrame]) -> str:
+    """A row for each metric, and a column for each frame of intervals."""
+    names = next(iter(columns.values())).index
+    rows = [([_name(name)], [_estimate(*frame.loc[name]) for frame in columns.values()]) for name in names]
+    return _table(["metric"], list(columns), rows)
+
+
+def _segment_table(frame: pd.DataFrame, kind: Kind) -> str:
+    names = [name for name in kind.scorer.metrics if name in frame]
+    rows = [
+        (
+            list(key) if frame.index.nlevels > 1 else [key],
+            [f"{row['rows']:,.0f}", kind.show(row[kind.mean_column])]
+            + [_estimate(row[name], row[f"{name}_low"], row[f"{name}_high"]) for name in names],
+        )
+        for key, row in frame.iterrows()
+    ]
+    return _table([name or "" for name in frame.index.names], ["rows", kind.mean_words, *map(_name, names)], rows)
+
+
+def _table(keys: Sequence[Any], columns: Sequence[Any], rows: Sequence[tuple[list[Any], list[str]]]) -> str:
+    """Each row is its keys, which are text, and its cells, which are HTML."""
+    head = [f'<th class="key">{escape(str(key))}</th>' for key in keys]
+    head += [f"<th>{escape(str(column))}</th>" for column in columns]
+    lines = [
+        "".join([*(f"<th>{escape(str(key))}</th>" for key in own_keys), *(f"<td>{cell}</td>" for cell in cells)])
+        for own_keys, cells in rows
+    ]
+    content = "".join(f"<tr>{line}</tr>" for line in lines)
+    return f'<div class="scroll"><table><thead><tr>{"".join(head)}</tr></thead><tbody>{content}</tbody></table></div>'

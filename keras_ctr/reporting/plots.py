@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from keras_ctr.reporting.scores import calibration_bins
+from keras_ctr.reporting.evaluation import Evaluation
+from keras_ctr.reporting.kinds import Kind
+from keras_ctr.reporting.scores import BaseScorer
 
 try:
     import matplotlib
@@ -20,6 +22,9 @@ except ImportError as error:
 
 _POINTS = 400
 _AS_IS: dict[str, Any] = {"parse_math": False, "usetex": False}
+_GUIDE: dict[str, Any] = {"color": "0.7", "linewidth": 1, "zorder": 0}
+
+Scorers = Sequence[BaseScorer]
 
 
 class Figure(matplotlib.figure.Figure):
@@ -30,32 +35,98 @@ class Figure(matplotlib.figure.Figure):
         return image.getvalue()
 
 
-def curves(y: np.ndarray, models: Mapping[Any, np.ndarray], weights: np.ndarray) -> Figure:
-    figure = Figure((13, 3.6), layout="constrained")
-    roc, precision, calibration, lift = figure.subplots(1, 4)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        for p in models.values():
-            ranks = np.unique(-p, return_inverse=True)[1]
-            clicks, rows = (np.cumsum(np.bincount(ranks, mass)) for mass in (weights * y, weights))
-            drawn = np.unique(np.linspace(0, len(rows) - 1, _POINTS).astype(int))
-            clicks, rows = clicks[drawn], rows[drawn]
-            roc.plot([0, *(rows - clicks) / (rows - clicks)[-1]], [0, *clicks / clicks[-1]])
-            precision.plot(clicks / clicks[-1], clicks / rows)
-            lift.plot(rows / rows[-1], clicks / rows * rows[-1] / clicks[-1])
-            bins = calibration_bins(p, weights)
-            calibration.plot(*(np.bincount(bins, weights * x) / np.bincount(bins, weights) for x in (p, y)), marker="o")
-    if None not in models:
-        legend = figure.legend(roc.lines, [" "] * len(models), loc="outside upper center", ncols=min(len(models), 6))
-        for text, name in zip(legend.texts, models, strict=True):
-            text.set(text=str(name), **_AS_IS)
-    for axes in (roc, calibration):
-        axes.axline((0, 0), slope=1, color="0.7", linewidth=1, zorder=0)
-    lift.axhline(1, color="0.7", linewidth=1, zorder=0)
-    roc.set(title="ROC", xlabel="false positive rate", ylabel="true positive rate")
-    precision.set(title="Precision and recall", xlabel="recall", ylabel="precision")
-    calibration.set(title="Calibration", xlabel="mean prediction", ylabel="click rate")
-    lift.set(title="Lift", xlabel="share of rows, best first", ylabel="click rate over the average")
+def curves(evaluation: Evaluation, narrow: bool = False) -> Figure:
+    """The panels of the evaluation's kind, with a line for each model."""
+    kind, weights = evaluation.kind, evaluation.scored.weights
+    count = len(kind.panels)
+    rows, columns = (count // 2, 2) if narrow else (1, count)
+    size = (4.8, 2.5 * rows + 0.3) if narrow else (max(2.9 * columns, 8), 3.2)
+    figure = Figure(size, layout="constrained")
+    for axes, panel in zip(figure.subplots(rows, columns).flat, kind.panels, strict=True):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            _PANELS[panel](axes, list(evaluation.scorers.values()), weights, kind)
+    _name_lines(figure, list(evaluation.scorers), narrow)
     return figure
+
+
+def _best_first(scorer: BaseScorer, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The clicks and the rows so far, at some points on the way from the highest prediction to the lowest."""
+    ranks = np.unique(-scorer.p, return_inverse=True)[1]
+    clicks, rows = (np.cumsum(np.bincount(ranks, mass)) for mass in (weights * scorer.y, weights))
+    drawn = np.unique(np.linspace(0, len(rows) - 1, _POINTS).round().astype(int))
+    drawn = drawn[1:] if len(rows) > _POINTS else drawn  # the first row alone has a click rate of 0 or 1
+    return clicks[drawn], rows[drawn]
+
+
+def _roc(axes: Any, scorers: Scorers, weights: np.ndarray, kind: Kind) -> None:
+    for clicks, rows in (_best_first(scorer, weights) for scorer in scorers):
+        axes.plot([0, *(rows - clicks) / (rows - clicks)[-1]], [0, *clicks / clicks[-1]])
+    axes.axline((0, 0), slope=1, **_GUIDE)
+    axes.set(title="ROC", xlabel="false positive rate", ylabel="true positive rate")
+
+
+def _precision(axes: Any, scorers: Scorers, weights: np.ndarray, kind: Kind) -> None:
+    for clicks, rows in (_best_first(scorer, weights) for scorer in scorers):
+        axes.plot(clicks / clicks[-1], clicks / rows)
+    axes.axhline(clicks[-1] / rows[-1], **_GUIDE)
+    axes.set(title="Precision and recall", xlabel="recall", ylabel="precision")
+
+
+def _lift(axes: Any, scorers: Scorers, weights: np.ndarray, kind: Kind) -> None:
+    for clicks, rows in (_best_first(scorer, weights) for scorer in scorers):
+        axes.plot(rows / rows[-1], clicks / rows * rows[-1] / clicks[-1])
+    axes.axhline(1, **_GUIDE)
+    axes.set(title="Lift", xlabel="share of rows, best first", ylabel="click rate over the average")
+
+
+def _calibration(axes: Any, scorers: Scorers, weights: np.ndarray, kind: Kind) -> None:
+    means = [scorer.bin_means(weights) for scorer in scorers]
+    for predicted, real in means:
+        axes.plot(predicted, real, marker="o", markersize=4)
+    everything = np.concatenate([values for pair in means for values in pair])
+    ends = [everything.min(), everything.max()] if len(everything) else []
+    axes.plot(ends, ends, **_GUIDE)
+    axes.set(title="Calibration", xlabel="mean prediction", ylabel=kind.mean_words)
+
+
+def _errors(axes: Any, scorers: Scorers, weights: np.ndarray, kind: Kind) -> None:
+    errors = [scorer.p - scorer.y for scorer in scorers]
+    edges = np.histogram_bin_edges([], 40, tuple(np.quantile(errors, [0.005, 0.995])))
+    for error in errors:
+        axes.plot((edges[1:] + edges[:-1]) / 2, np.histogram(error, edges, weights=weights)[0] / weights.sum())
+    axes.set(title="Errors", xlabel="prediction minus label", ylabel="share of rows")
+
+
+_PANELS = {"roc": _roc, "precision": _precision, "lift": _lift, "calibration": _calibration, "errors": _errors}
+
+
+def over_time(periods: pd.DataFrame, kind: Kind, narrow: bool = False) -> Figure:
+    """The main metric and the calibration for each of the `periods`, which `Report.over_time` gave."""
+    models = dict(iter(periods.groupby(level=1, sort=False))) if periods.index.nlevels > 1 else {None: periods}
+    names = [str(name) for name in periods.index.unique(0)]
+    figure = Figure((4.8, 5.6) if narrow else (11.6, 3.4), layout="constrained")
+    panels = figure.subplots(*((2, 1) if narrow else (1, 2)), sharex=True)
+    level, ideal = kind.level
+    for axes, metric, title in zip(panels, (kind.main, level), (kind.main.upper(), level), strict=True):
+        for frame in models.values():
+            axes.plot(frame[metric].to_numpy(), marker="o", markersize=4)
+            axes.fill_between(range(len(frame)), frame[f"{metric}_low"], frame[f"{metric}_high"], alpha=0.15)
+        ticks = range(0, len(names), -(len(names) // -6))
+        axes.set_xticks(ticks, [names[tick] for tick in ticks], rotation=25, ha="right", **_AS_IS)
+        axes.set_title(title[0].upper() + title[1:].replace("_", " "))
+    panels[1].axhline(ideal, **_GUIDE)
+    _name_lines(figure, list(models), narrow)
+    return figure
+
+
+def _name_lines(figure: Figure, names: list[Any], narrow: bool) -> None:
+    """A legend for the first lines of the first panel, unless they are those of a single model."""
+    if names == [None]:
+        return
+    lines, columns = figure.axes[0].lines[: len(names)], min(len(names), 2 if narrow else 6)
+    legend = figure.legend(lines, [" "] * len(names), loc="outside upper center", ncols=columns, frameon=False)
+    for text, name in zip(legend.texts, names, strict=True):
+        text.set(text=str(name), **_AS_IS)
 
 
 def heat_map(matrix: pd.DataFrame, label: str) -> Figure:

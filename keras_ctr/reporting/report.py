@@ -1,24 +1,24 @@
+"""`kc.report`, and what it returns."""
+
 from __future__ import annotations
 
+import dataclasses
 import functools
-import itertools
 import os
-import warnings
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from keras_ctr._system import atomic
-from keras_ctr.data import labels
-from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io.tables import Table, as_table
-from keras_ctr.reporting import page
-from keras_ctr.reporting.scores import METRICS, Scorer
-from keras_ctr.tasks.binary import as_clicks
+from keras_ctr.models.base import CTRModel
+from keras_ctr.reporting import inputs, page, predictors, shuffling, slices, verdict
+from keras_ctr.reporting.evaluation import Evaluation
+from keras_ctr.reporting.segments import MOST_SEGMENTS, Columns, group_numbers
 
-_MOST_SEGMENTS = 20
+_PAGE_IMPORTANCE = {"repeats": 1, "max_rows": 10_000}
 
 
 def report(
@@ -29,218 +29,269 @@ def report(
     sample_weight: Any = None,
     *,
     by: Hashable | Sequence[Hashable] = (),
+    time: Any = None,
+    task: str | Mapping[str, str] | None = None,
     resamples: int = 200,
     random_state: int = 0,
-) -> Report:
-    """Scores click probabilities. The result shows itself in a notebook, and `save` writes it as one HTML file.
+) -> Report | MultiTaskReport:
+    """Judges a model on labelled rows. The result shows itself in a notebook, and `save` writes it as one HTML file.
 
     Args:
-        y: The labels: 0/1, -1/1 or booleans.
-        probabilities: What `predict` or `predict_proba` returned, or a dict of that for several models.
-        X: The rows' table, for `group` and `by` to name its columns.
+        y: The labels, the name of their column in `X`, or labelled files from `kc.read`, which are then `X` too.
+            For several tasks, a table or a dict with a column for each, in which NaN is a missing label.
+        probabilities: A fitted model or estimator, ours or scikit-learn's, or what its `predict_proba` or `predict`
+            returned. For several models, a dict of those by name.
+        X: The rows' table. A model needs it, and the report searches its columns for weak slices and for a time.
         group: For GAUC, each row's user or session: a column of `X`, or the values themselves. Intervals then
             resample whole groups.
-        sample_weight: The rows' weights.
+        sample_weight: The rows' weights, or the name of their column. For rates, they are the impressions.
         by: Columns of `X` whose segments the page shows.
+        time: The column, or the values, by which the page shows the metrics over time. By default it is the first
+            column of `X` that holds times.
+        task: "binary", "rate" or "regression", or a dict of those by task. A model says it by itself, and so do
+            predictions that can only be of one kind.
         resamples: Of the bootstrap that gives the 95% intervals.
         random_state: Its seed.
 
     Example:
         >>> round(report([0, 1, 0, 1], [0.1, 0.4, 0.5, 0.8]).metrics["auc"], 2)
         0.75
+        >>> report([1, 2, 4, 5], [2, 2, 4, 4], task="regression").metrics["mae"]
+        0.5
     """
-    clicks = as_clicks(y).astype(float)
-    if not len(clicks) or resamples < 2:
-        raise ValueError(f"A report needs rows and at least 2 resamples. Received: {len(clicks)} and {resamples}.")
+    if predictors.is_model(y):
+        raise TypeError("The labels come first, then the model and the rows: write `kc.report(y, model, X)`.")
+    if resamples < 2:
+        raise ValueError(f"A report needs at least 2 resamples. Received: resamples={resamples!r}")
+    if isinstance(y, Table) and (X is None or X is y):
+        y, X = None, y
     table = None if X is None else as_table(X)
-    if table is not None and len(table) != len(clicks):
-        raise ValueError(f"There are {len(clicks):,} labels for {len(table):,} rows.")
-    named = probabilities if isinstance(probabilities, Mapping) else {None: probabilities}
-    if not named:
-        raise ValueError("`probabilities` holds no model.")
-    models = {name: _checked(values, len(clicks)) for name, values in named.items()}
-    labels.as_weights(sample_weight, len(clicks))
-    weights = np.ones(len(clicks)) if sample_weight is None else np.asarray(sample_weight, float).ravel()
-    groups = None if group is None else group_numbers(_values(group, table, len(clicks)))
+    tasks = inputs.known_tasks(probabilities, task)
+    labels = inputs.labels_by_task(y, table, tasks)
+    weights = inputs.weights_of(sample_weight, table, len(next(iter(labels.values()))), is_labelled=y is None)
+    sources = inputs.sources_by_model(probabilities, is_multi=None not in labels)
+    classes = predictors.classes_of(sources) if None in labels else None
+    predictions = {name: predictors.predict(source, X, classes) for name, source in sources.items()}
+    models = {name: model for name, source in sources.items() if (model := predictors.own_model(source)) is not None}
+    fields = [field for model in models.values() for field in model.encoder.served_fields]
+    clocks = {field.name: field for field in fields if isinstance(field, Timestamp)}
     by = list(by) if isinstance(by, list | tuple) else [by]
-    for column in by:
-        _values(column, table, len(clicks))
-    return Report(clicks, models, weights, groups, table, by, resamples, random_state)
+
+    def report_on(name: Any) -> Report:
+        own = {model: inputs.of_task(values, name) for model, values in predictions.items()}
+        scored, kept = inputs.scored(labels[name], own, weights, tasks.get(name), classes)
+        columns = Columns(table, kept, clocks)
+        for column in [*by, *([] if time is None else [time])]:
+            columns.values(column)  # a mistyped name fails now
+        if group is not None:
+            scored = dataclasses.replace(scored, groups=group_numbers(columns.values(group)))
+        return Report(Evaluation(scored, resamples, random_state), columns, models, name, classes, by, time)
+
+    return report_on(None) if None in labels else MultiTaskReport({name: report_on(name) for name in labels})
 
 
-def _checked(probabilities: Any, rows: int) -> np.ndarray:
-    p = np.asarray(probabilities, float)
-    p = labels.as_column(p[:, 1] if p.shape[1:] == (2,) else p, rows, "probabilities")
-    if (bad := ~((p >= 0) & (p <= 1))).any():
-        raise ValueError(f"Probabilities must lie from 0 to 1, but row {bad.argmax()} has {p[bad][0]}.")
-    return p
-
-
-def _values(column: Any, table: Table | None, rows: int) -> pd.Series:
-    if np.ndim(column):
-        return pd.Series(labels.as_column(column, rows, "values"))
-    if table is None:
-        raise ValueError(f"To use the column {column!r}, pass the table as `X`.")
-    return table.column(column)
-
-
-def group_numbers(column: pd.Series) -> np.ndarray:
-    """Equal numbers for equal ids. The rows whose id is missing form one group."""
-    codes, tokens = spelling.factorize(column)
-    return tokens.dictionary_encode().indices.to_numpy().astype(np.int64)[codes]
-
-
-def _quantile(draws: np.ndarray, levels: Any) -> Any:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "All-NaN")
-        return np.nanquantile(draws, levels, axis=0)
-
-
+@dataclasses.dataclass(eq=False, repr=False)
 class Report:
-    """What `kc.report` returns.
+    """What `kc.report` returns. Only `metrics` is computed at once, and all else when it is asked for."""
 
-    Attributes:
-        metrics: `auc`, `gauc` (NaN without groups), `log_loss`, `normalized_entropy`, `calibration_ratio` and
-            `calibration_error`. For several models, each is a dict by model.
-    """
-
-    def __init__(
-        self,
-        y: np.ndarray,
-        models: dict[Any, np.ndarray],
-        weights: np.ndarray,
-        groups: np.ndarray | None,
-        table: Table | None,
-        by: list[Any],
-        resamples: int,
-        seed: int,
-    ) -> None:
-        self._y, self._models, self._weights, self._groups = y, models, weights, groups
-        self._table, self._by, self._resamples, self._seed = table, by, resamples, seed
-        self._scorers = [Scorer(y, p, weights, groups) for p in models.values()]
-        self._scores = np.array([scorer(weights) for scorer in self._scorers])
-        by_model = {name: dict(zip(models, self._scores[:, n].tolist(), strict=True)) for n, name in enumerate(METRICS)}
-        self.metrics: dict[str, Any] = {name: values.get(None, values) for name, values in by_model.items()}
-
-    def _resampled_weights(self) -> Iterator[np.ndarray]:
-        """The same at every call. All models are scored on the same resamples, which pairs them."""
-        rng = np.random.default_rng(self._seed)
-        units = np.arange(len(self._y)) if self._groups is None else np.unique(self._groups, return_inverse=True)[1]
-        return (self._weights * rng.poisson(size=units.max() + 1)[units] for _ in range(self._resamples))
-
-    @functools.cached_property
-    def _bootstrap(self) -> tuple[np.ndarray, np.ndarray]:
-        """The metrics, `(resamples, models, metrics)`, and how far the calibration bins moved in each resample."""
-        gaps = [scorer.gaps(self._weights) for scorer in self._scorers]
-        draws, moves = [], []
-        for weights in self._resampled_weights():
-            draws.append([scorer(weights) for scorer in self._scorers])
-            moves.append([np.abs(s.gaps(weights) - gap).sum() for s, gap in zip(self._scorers, gaps, strict=True)])
-        return np.array(draws), np.array(moves)
+    _evaluation: Evaluation
+    _columns: Columns
+    _models: dict[Any, CTRModel]
+    _task: str | None
+    _classes: tuple[Any, ...] | None
+    _by: list[Any]
+    _time: Any
 
     @property
-    def _draws(self) -> np.ndarray:
-        return self._bootstrap[0]
+    def metrics(self) -> dict[str, Any]:
+        """The metrics by name. For several models, each is a dict by model.
 
-    def _estimates(self, values: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
-        low, high = _quantile(draws, [0.025, 0.975])
-        frame = pd.DataFrame({"value": values, "low": np.minimum(low, values), "high": np.maximum(high, values)})
-        frame.index = pd.Index(METRICS, name="metric")
-        return frame.drop(index="gauc") if self._groups is None else frame
+        Clicks and rates have `auc`, `gauc` (NaN without groups), `log_loss`, `normalized_entropy`,
+        `calibration_ratio` and `calibration_error`. Regression has `rmse`, `mae`, `r2`, `bias` and
+        `calibration_error`.
+        """
+        return self._evaluation.metrics
 
-    def _intervals_of(self, model: int) -> pd.DataFrame:
-        frame = self._estimates(self._scores[model], self._draws[:, model])
-        # Noise only adds to a sum of absolute gaps, so its resamples lie too high. The true sum falls short of the
-        # measured one by no more than the gaps move.
-        noise = _quantile(self._bootstrap[1][:, model], 0.975)
-        frame.loc["calibration_error", "low"] = np.maximum(frame["value"]["calibration_error"] - noise, 0)
-        return frame
+    @property
+    def verdict(self) -> str:
+        """What the figures say, in plain sentences, with a line for each question."""
+        return "\n".join(self._paragraphs)
 
     @property
     def intervals(self) -> pd.DataFrame:
         """Each metric's `value`, and the `low` and `high` end of its 95% interval. For several models, by model."""
-        frames = {name: self._intervals_of(model) for model, name in enumerate(self._models)}
-        return frames[None] if None in frames else pd.concat(frames, names=["model"])
-
-    def behind_best(self) -> pd.DataFrame:
-        """The best AUC minus each model's, with 95% intervals that allow for the best being the best of several.
-
-        As in Tukey's test, the intervals hold for all pairs of models at once.
-        """
-        column = METRICS.index("auc")
-        aucs, errors = self._scores[:, column], self._draws[..., column] - self._scores[:, column]
-        errors = errors[:, :, None] - errors[:, None, :]
-        spreads = np.sqrt(np.nanmean(errors**2, axis=0))
-        factor = _quantile((np.abs(errors) / np.maximum(spreads, 1e-12)).max(axis=(1, 2)), 0.95)
-        behind, margins = aucs.max() - aucs, factor * spreads[aucs.argmax()]
-        columns = {"behind": behind, "behind_low": behind - margins, "behind_high": behind + margins}
-        return pd.DataFrame(columns, pd.Index(list(self._models), name="model"))
+        return self._evaluation.intervals
 
     @property
     def differences(self) -> pd.DataFrame:
         """Like `intervals`, for each `model` minus each `other` one, from paired resamples."""
-        if len(self._models) < 2:
-            raise ValueError("Differences need several models: pass `probabilities` as a dict.")
-        frames = {
-            (first, second): self._estimates(self._scores[i] - self._scores[j], self._draws[:, i] - self._draws[:, j])
-            for (i, first), (j, second) in itertools.permutations(enumerate(self._models), 2)
-        }
-        return pd.concat(frames, names=["model", "other"])
+        return self._evaluation.differences
 
-    def by(self, column: Any, most: int = _MOST_SEGMENTS) -> pd.DataFrame:
-        """The metrics and their intervals for each value of a column, largest segment first.
+    def behind_best(self) -> pd.DataFrame:
+        """How far each model's AUC or RMSE is from the best, with 95% intervals that allow for picking the best."""
+        return self._evaluation.behind_best()
+
+    def by(self, column: Any, most: int = MOST_SEGMENTS) -> pd.DataFrame:
+        """The metrics and their intervals for each value of a column, largest segment first, or times in order.
 
         Past `most` segments, the smallest are joined as "(other)". A column of floats with more values is cut
-        into five ranges.
+        into five ranges, and one of times into periods.
         """
-        values = _values(column, self._table, len(self._y))
-        if values.dtype.kind == "f" and values.nunique() > most:
-            values = pd.qcut(values.astype(float), 5, duplicates="drop").astype(object)
-        codes, names = pd.factorize(values)
-        names, codes = [*names, "(missing)"], np.where(codes < 0, len(names), codes)
-        sizes = np.bincount(codes)
-        shown = [code for code in np.argsort(-sizes, kind="stable")[:most] if sizes[code]]
-        segments = [(names[code], codes == code) for code in shown] + [("(other)", ~np.isin(codes, shown))]
-        frames = [self._segment(name, rows) for name, rows in segments if rows.any()]
-        return pd.concat(frames).rename_axis(index={"segment": None if np.ndim(column) else column})
+        return self._evaluation.of_segments(self._columns.segments(column, most), None if np.ndim(column) else column)
 
-    def _segment(self, name: Any, rows: np.ndarray) -> pd.DataFrame:
-        y, weights, groups = self._y[rows], self._weights[rows], None if self._groups is None else self._groups[rows]
-        records = []
-        for p in self._models.values():
-            part = Report(y, {None: p[rows]}, weights, groups, None, [], self._resamples, self._seed)
-            record = {"rows": len(y), "click_rate": weights @ y / weights.sum() if weights.any() else np.nan}
-            for metric, (value, low, high) in part.intervals.iterrows():
-                record |= {str(metric): value, f"{metric}_low": low, f"{metric}_high": high}
-            records.append(record)
-        if None in self._models:
-            return pd.DataFrame(records, pd.Index([name], dtype=object, name="segment"))
-        return pd.DataFrame(records, pd.MultiIndex.from_product([[name], self._models], names=["segment", "model"]))
+    def over_time(self, most: int = 31) -> pd.DataFrame:
+        """Like `by`, in time order, for the shortest periods (hours, days, …) of which there are at most `most`."""
+        if (column := self._time_column) is None:
+            raise ValueError("The report has no column of times: name one with `time=`.")
+        return self._evaluation.of_segments(self._columns.periods(column, most), None if np.ndim(column) else column)
+
+    def worst_slices(self) -> pd.DataFrame:
+        """The values and ranges of the columns of `X` where the best model is clearly worse than on all rows.
+
+        `gain` is the share of loss that it saves there, against always predicting the mean label of all rows.
+        """
+        if self._slices is None:
+            raise ValueError("Slices need the rows' table as `X`, and labels that differ.")
+        return self._slices.copy()
+
+    def importance(self, repeats: int = 3, max_rows: int = 50_000, random_state: int = 0) -> pd.Series:
+        """As `kc.explain.importance`, for the best of the keras_ctr models that the report was given."""
+        if not self._models or self._columns.table is None:
+            raise ValueError("Importance needs a model of keras_ctr itself, as in `kc.report(y, model, X)`.")
+        model, scored, kept = self._models[self._best_own], self._evaluation.scored, self._columns.kept
+        table, rng = model.encoder.table(self._columns.table), np.random.default_rng(random_state)
+        sample = table.sample(model.encoder.columns_in(table))
+        sample = shuffling.at_most(sample[kept[sample.index]], max_rows, rng)
+        rows = (np.cumsum(kept) - 1)[sample.index]
+
+        def loss(frame: pd.DataFrame) -> float:
+            predictions = inputs.of_task(predictors.predict(model, frame, self._classes), self._task)
+            losses = scored.kind.scorer.row_losses(scored.y[rows], np.asarray(predictions, float).ravel())
+            return float(np.average(losses, weights=scored.weights[rows]))
+
+        return shuffling.importance(model, sample, loss, repeats, rng)
 
     def plot(self) -> Any:
-        """A matplotlib figure: ROC, precision and recall, calibration, and lift. It needs the extra `plot`."""
+        """A matplotlib figure of the curves, such as ROC and calibration. It needs the extra `plot`."""
         from keras_ctr.reporting import plots
 
-        return plots.curves(self._y, self._models, self._weights)
+        return plots.curves(self._evaluation)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one HTML file, which needs no network."""
-        page.require_replaceable(path)
-        with atomic.replacing(path) as draft:
-            draft.write_text(page.document(self._repr_html_()), encoding="utf-8")
+        page.save(path, self._evaluation.kind.title, self._repr_html_)
 
+    @property
+    def _best_own(self) -> Any:
+        return next(name for name in self._evaluation.ranking if name in self._models)
+
+    @functools.cached_property
+    def _time_column(self) -> Any:
+        return self._columns.first_time_column() if self._time is None else self._time
+
+    @functools.cached_property
+    def _slices(self) -> pd.DataFrame | None:
+        table, scored = self._columns.table, self._evaluation.scored
+        if table is None or len(np.unique(scored.y[scored.weights > 0])) < 2:
+            return None
+        names = [name for name in table.columns if table.columns.count(name) == 1]
+        if self._models:  # the table's other columns may be outcomes, by which any model looks bad
+            read = {name for model in self._models.values() for name in model.encoder.columns_in(table)}
+            names = [name for name in names if name in read or name in map(str, self._by)] or names
+        segments = {name: found for name in names if (found := self._columns.slices(name))}
+        return slices.worst(self._evaluation.scorers[self._evaluation.ranking[0]], scored.weights, segments)
+
+    @functools.cached_property
+    def _paragraphs(self) -> list[str]:
+        return verdict.paragraphs(self._evaluation, self._slices)
+
+    @property
     def _headline(self) -> str:
-        return f"{len(self._y):,} rows, {int(self._y.sum()):,} clicks"
+        scored = self._evaluation.scored
+        return scored.kind.headline(scored.y, scored.weights)
+
+    def _sections(self) -> str:
+        """The page's parts after the verdict."""
+        evaluation, parts = self._evaluation, []
+        if self._models:
+            parts.append(page.importance(self.importance(**_PAGE_IMPORTANCE), evaluation.kind, self._best_own))
+        parts.append(page.curves(evaluation))
+        if self._time_column is not None:
+            parts.append(page.over_time(self.over_time(), evaluation.kind))
+        parts.append(page.metrics(evaluation))
+        if self._slices is not None and len(self._slices):
+            parts.append(page.slices(self._slices, evaluation.kind))
+        parts += [page.segments(self.by(column), evaluation.kind) for column in self._by]
+        return "".join(parts)
 
     def _repr_html_(self) -> str:
-        tables = {"Metrics": page.with_intervals(self.intervals)}
-        if len(self._models) > 1:
-            pairs = set(itertools.combinations(self._models, 2))
-            once = self.differences[[key[:2] in pairs for key in self.differences.index]]
-            tables["Differences: model minus other"] = page.with_intervals(once)
-        tables |= {f"By {column}": page.segments(self.by(column)) for column in self._by}
-        return page.body(self._headline(), tables, self.plot)
+        return page.body(page.verdict("Verdict", self._headline, self._paragraphs) + self._sections())
 
     def __repr__(self) -> str:
-        scores = pd.DataFrame(self._scores, ["" if name is None else name for name in self._models], list(METRICS))
-        return f"Report on {self._headline()}\n{scores.dropna(axis=1, how='all').round(4).to_string()}"
+        scores = pd.DataFrame(self.metrics, [""] if None in self._evaluation.scorers else None)
+        table = scores.dropna(axis=1, how="all").round(4).to_string()
+        return f"Report on {self._headline}\n{self.verdict}\n\n{table}"
+
+
+class MultiTaskReport:
+    """What `kc.report` returns for several tasks. It has what a `Report` has, with the task as the first key.
+
+    Attributes:
+        tasks: The `Report` of each task, on the rows that have its label. `report["click"]` gives one too.
+    """
+
+    def __init__(self, tasks: dict[str, Report]) -> None:
+        self.tasks = tasks
+
+    def __getitem__(self, task: str) -> Report:
+        return self.tasks[task]
+
+    def _joined(self, part: Callable[[Report], Any]) -> Any:
+        return pd.concat({name: part(report) for name, report in self.tasks.items()}, names=["task"])
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return {name: report.metrics for name, report in self.tasks.items()}
+
+    @property
+    def verdict(self) -> str:
+        return "\n\n".join(f"{name}\n{report.verdict}" for name, report in self.tasks.items())
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        return self._joined(lambda report: report.intervals)
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        return self._joined(lambda report: report.differences)
+
+    def behind_best(self) -> pd.DataFrame:
+        return self._joined(Report.behind_best)
+
+    def by(self, column: Any, most: int = MOST_SEGMENTS) -> pd.DataFrame:
+        return self._joined(lambda report: report.by(column, most))
+
+    def over_time(self, most: int = 31) -> pd.DataFrame:
+        return self._joined(lambda report: report.over_time(most))
+
+    def worst_slices(self) -> pd.DataFrame:
+        return self._joined(Report.worst_slices)
+
+    def importance(self, repeats: int = 3, max_rows: int = 50_000, random_state: int = 0) -> pd.DataFrame:
+        """A column for each task, in the order of the first."""
+        columns = {name: report.importance(repeats, max_rows, random_state) for name, report in self.tasks.items()}
+        return pd.concat(columns, axis=1, sort=False)
+
+    def plot(self) -> dict[str, Any]:
+        return {name: report.plot() for name, report in self.tasks.items()}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        page.save(path, "Model report", self._repr_html_)
+
+    def _repr_html_(self) -> str:
+        tasks = self.tasks.items()
+        verdicts = [page.verdict(f"Verdict on {name}", report._headline, report._paragraphs) for name, report in tasks]
+        return page.body("".join([*verdicts, *(page.chapter(name, report._sections()) for name, report in tasks)]))
+
+    def __repr__(self) -> str:
+        return "\n\n".join(f"{name}: {report!r}" for name, report in self.tasks.items())

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import log_loss, mean_absolute_error, r2_score, roc_auc_score, root_mean_squared_error
 from support import require
 
 import keras_ctr as kc
@@ -139,3 +139,58 @@ def test_the_interval_of_the_calibration_error_holds_its_value_and_the_truth():
         p = 0.2 + 1e-4 * rng.random(5000)
         value, low, high = kc.report(rng.random(5000) < p, p + bias).intervals.loc["calibration_error"]
         assert low <= min(value, bias) and max(value, bias) <= high and low >= bias / 3
+
+
+@given(st.lists(st.tuples(st.integers(-50, 50), st.floats(-60, 60), st.floats(0.1, 5)), min_size=2, max_size=40))
+def test_regression_metrics_equal_scikit_learns(drawn):
+    y, p, w = map(np.array, zip(*drawn))
+    assume(np.ptp(y))
+    theirs = {"rmse": root_mean_squared_error, "mae": mean_absolute_error, "r2": r2_score}
+    expected = {name: metric(y, p, sample_weight=w) for name, metric in theirs.items()}
+    metrics = kc.report(y, p, sample_weight=w, task="regression").metrics
+    assert metrics["bias"] == pytest.approx(np.average(p - y, weights=w), abs=1e-9)
+    assert {name: metrics[name] for name in theirs} == pytest.approx(expected, abs=1e-9)
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(1, 4), st.floats(0.01, 0.99)), min_size=2, max_size=20))
+def test_rates_score_as_their_expanded_rows_do(drawn):
+    clicks, others, p = map(np.array, zip(*drawn))
+    assume(clicks.any())
+    shown = clicks + others
+    y = np.concatenate([np.arange(total) < count for count, total in zip(clicks, shown)])
+    expected = kc.report(y, np.repeat(p, shown)).metrics
+    assert kc.report(clicks / shown, p, sample_weight=shown).metrics == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    "y, p",
+    [
+        ([1, 3, 5], [0.1, 0.5, 0.9]),
+        ([1, 3, 5], [-2.0, 0.0, 2.0]),
+        ([1, 2, 2], [1.2, 1.5, 1.9]),
+        ([0.1, 0.5, 0.9], [0, 1, 1]),
+        ([0.1, 0.5, 0.9], [0.2, 0.5, 0.7]),
+    ],
+    ids=["ratings and probabilities", "ratings and logits", "two classes", "swapped", "rate or regression"],
+)
+def test_labels_that_are_not_plainly_of_one_kind_are_refused(y, p):
+    with pytest.raises(ValueError, match="must be binary.*task='regression'"):
+        kc.report(y, p)
+
+
+def test_ratings_with_predictions_of_their_size_are_a_regression():
+    assert kc.report([1, 3, 5], [2.0, 3.0, 3.0]).metrics["mae"] == 1
+
+
+def test_each_task_is_scored_on_the_rows_that_have_its_label(scored):
+    X, y, p, worse = scored
+    spend = np.where(y, 10 * p, np.nan)
+    labels, predictions = pd.DataFrame({"click": y, "spend": spend}), {"click": p, "spend": 10 * worse, "other": p}
+    report = kc.report(labels, predictions, X, resamples=5)
+    assert report.metrics["click"]["auc"] == pytest.approx(roc_auc_score(y, p))
+    assert report.metrics["spend"]["mae"] == pytest.approx(mean_absolute_error(spend[y > 0], 10 * worse[y > 0]))
+    assert report.by("device").groupby("task")["rows"].sum().to_dict() == {"click": len(y), "spend": y.sum()}
+    both = kc.report(labels, {"a": predictions, "b": pd.DataFrame(predictions)}, resamples=5)
+    assert both["spend"].metrics["mae"]["b"] == report.metrics["spend"]["mae"]
+    with pytest.raises(ValueError, match="task 'spend', but no predictions"):
+        kc.report(labels, {"click": p})

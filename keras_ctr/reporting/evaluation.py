@@ -1,0 +1,148 @@
+"""The figures of a report: metrics, their intervals, and the same for segments of the rows."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_ctr.reporting.kinds import Kind
+from keras_ctr.reporting.segments import Segments
+
+
+@dataclasses.dataclass(frozen=True)
+class Scored:
+    """Checked labels and, by model, their predictions. A single model has the name `None`."""
+
+    kind: Kind
+    y: np.ndarray
+    predictions: dict[Any, np.ndarray]
+    weights: np.ndarray
+    groups: np.ndarray | None = None
+
+    @property
+    def mean_label(self) -> float:
+        return float(np.average(self.y, weights=self.weights)) if self.weights.any() else np.nan
+
+    def select(self, rows: np.ndarray) -> Scored:
+        predictions = {name: p[rows] for name, p in self.predictions.items()}
+        groups = None if self.groups is None else self.groups[rows]
+        return Scored(self.kind, self.y[rows], predictions, self.weights[rows], groups)
+
+
+class Evaluation:
+    """The metrics of scored rows. Their intervals come from a Poisson bootstrap, which runs when first needed."""
+
+    def __init__(self, scored: Scored, resamples: int, seed: int) -> None:
+        self.scored, self.kind = scored, scored.kind
+        self._resamples, self._seed = resamples, seed
+        self.scorers = {
+            name: self.kind.scorer(scored.y, p, scored.weights, scored.groups) for name, p in scored.predictions.items()
+        }
+        self._names = self.kind.scorer.metrics
+        self._scores = np.array([scorer(scored.weights) for scorer in self.scorers.values()])
+        by_model = zip(self._names, self._scores.T.tolist(), strict=True)
+        metrics = {metric: dict(zip(self.scorers, values, strict=True)) for metric, values in by_model}
+        self.metrics: dict[str, Any] = {metric: values.get(None, values) for metric, values in metrics.items()}
+
+    @property
+    def ranking(self) -> list[Any]:
+        """The models' names, best first by the main metric."""
+        names, merits = list(self.scorers), self.kind.sign * self._scores[:, self._names.index(self.kind.main)]
+        return [names[place] for place in np.argsort(-merits, kind="stable")]
+
+    def _resampled_weights(self) -> Iterator[np.ndarray]:
+        """The same at every call. All models are scored on the same resamples, which pairs them."""
+        rng, weights, groups = np.random.default_rng(self._seed), self.scored.weights, self.scored.groups
+        units = np.arange(len(weights)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        return (weights * rng.poisson(size=units.max() + 1)[units] for _ in range(self._resamples))
+
+    @functools.cached_property
+    def _bootstrap(self) -> tuple[np.ndarray, np.ndarray]:
+        """The metrics, `(resamples, models, metrics)`, and how far the calibration bins moved in each resample."""
+        gaps = {scorer: scorer.gaps(self.scored.weights) for scorer in self.scorers.values()}
+        draws, moves = [], []
+        for weights in self._resampled_weights():
+            draws.append([scorer(weights) for scorer in gaps])
+            moves.append([np.abs(scorer.gaps(weights) - gap).sum() for scorer, gap in gaps.items()])
+        return np.array(draws), np.array(moves)
+
+    @property
+    def _draws(self) -> np.ndarray:
+        return self._bootstrap[0]
+
+    def _estimates(self, values: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
+        low, high = _quantile(draws, [0.025, 0.975])
+        frame = pd.DataFrame({"value": values, "low": np.minimum(low, values), "high": np.maximum(high, values)})
+        frame.index = pd.Index(self._names, name="metric")
+        return frame.drop(index="gauc", errors="ignore") if self.scored.groups is None else frame
+
+    def intervals_of(self, name: Any) -> pd.DataFrame:
+        model = list(self.scorers).index(name)
+        frame = self._estimates(self._scores[model], self._draws[:, model])
+        # Noise only adds to a sum of absolute gaps, so its resamples lie too high. The true sum falls short of the
+        # measured one by no more than the gaps move.
+        noise = _quantile(self._bootstrap[1][:, model], 0.975)
+        frame.loc["calibration_error", "low"] = np.maximum(frame["value"]["calibration_error"] - noise, 0)
+        return frame
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        """Each metric's `value`, and the `low` and `high` end of its 95% interval. For several models, by model."""
+        frames = {name: self.intervals_of(name) for name in self.scorers}
+        return frames[None] if None in frames else pd.concat(frames, names=["model"])
+
+    def behind_best(self) -> pd.DataFrame:
+        """How far each model's AUC or RMSE is from the best, with 95% intervals that allow for picking the best.
+
+        As in Tukey's test, the intervals hold for all pairs of models at once.
+        """
+        column = self._names.index(self.kind.main)
+        merits, errors = self.kind.sign * self._scores[:, column], self._draws[..., column] - self._scores[:, column]
+        errors = errors[:, :, None] - errors[:, None, :]
+        spreads = np.sqrt(np.nanmean(errors**2, axis=0))
+        factor = _quantile((np.abs(errors) / np.where(spreads > 0, spreads, 1)).max(axis=(1, 2)), 0.95)
+        behind, margins = merits.max() - merits, factor * spreads[merits.argmax()]
+        columns = {"behind": behind, "behind_low": behind - margins, "behind_high": behind + margins}
+        return pd.DataFrame(columns, pd.Index(list(self.scorers), name="model"))
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """Like `intervals`, for each `model` minus each `other` one, from paired resamples."""
+        if len(self.scorers) < 2:
+            raise ValueError("Differences need several models: pass `probabilities` as a dict.")
+        frames = {
+            (first, second): self._estimates(self._scores[i] - self._scores[j], self._draws[:, i] - self._draws[:, j])
+            for (i, first), (j, second) in itertools.permutations(enumerate(self.scorers), 2)
+        }
+        return pd.concat(frames, names=["model", "other"])
+
+    def of_segments(self, segments: Segments, title: Any) -> pd.DataFrame:
+        """A row for each segment that has rows, and each model: the metrics and the ends of their intervals."""
+        members = [(name, segments.codes == code) for code, name in enumerate(segments.names)]
+        frames = [self._of_segment(name, rows) for name, rows in members if rows.any()]
+        return pd.concat(frames).rename_axis(index={"segment": title})
+
+    def _of_segment(self, name: Any, rows: np.ndarray) -> pd.DataFrame:
+        part = Evaluation(self.scored.select(rows), self._resamples, self._seed)
+        records = []
+        for model in self.scorers:
+            record = {"rows": int(rows.sum()), self.kind.mean_column: part.scored.mean_label}
+            for metric, (value, low, high) in part.intervals_of(model).iterrows():
+                record |= {str(metric): value, f"{metric}_low": low, f"{metric}_high": high}
+            records.append(record)
+        if None in self.scorers:
+            return pd.DataFrame(records, pd.Index([name], dtype=object, name="segment"))
+        return pd.DataFrame(records, pd.MultiIndex.from_product([[name], self.scorers], names=["segment", "model"]))
+
+
+def _quantile(draws: np.ndarray, levels: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN")
+        return np.nanquantile(draws, levels, axis=0)

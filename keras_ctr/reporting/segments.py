@@ -1,0 +1,145 @@
+"""The columns beside a report's rows, and how one is cut into segments."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from keras_ctr.data import labels
+from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields.infer_time import read_as_time
+from keras_ctr.fields.lists import holds_lists
+from keras_ctr.fields.numbers import read_numbers
+from keras_ctr.fields.timestamp import Timestamp
+from keras_ctr.io.tables import Table
+
+MOST_SEGMENTS = 20
+OTHER, MISSING = "(other)", "(missing)"
+_RANGES = 5
+_PERIODS = ("s", "min", "h", "D", "W", "M", "Q", "Y")
+
+
+class Segments(NamedTuple):
+    """Row i belongs to the segment `names[codes[i]]`."""
+
+    codes: np.ndarray
+    names: list[Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The table of the scored rows, if a report was given one.
+
+    Attributes:
+        kept: Marks the rows that the report scores, which are those that have a label.
+        clocks: By column, the fields with which a model reads times.
+    """
+
+    table: Table | None
+    kept: np.ndarray
+    clocks: dict[str, Timestamp] = dataclasses.field(default_factory=dict)
+
+    def values(self, column: Any) -> pd.Series:
+        """`column` is a name, or the values themselves."""
+        if np.ndim(column):
+            values = pd.Series(labels.as_column(column, len(self.kept), "values"))
+        elif self.table is None:
+            raise ValueError(f"To use the column {column!r}, pass the table as `X`.")
+        else:
+            values = self.table.column(column)
+        return values[self.kept].reset_index(drop=True)
+
+    def times(self, values: pd.Series, certain: bool = False) -> pd.Series | None:
+        """The column as datetimes, if it holds times. `certain` says that it does, or else plain numbers."""
+        if values.dtype.kind == "M":
+            return pd.Series(pd.DatetimeIndex(values).tz_localize(None))
+        clock = self.clocks.get(str(values.name))
+        if clock is None:
+            try:
+                found = None if holds_lists(values) else read_as_time(values, certain)
+                seconds = found and Timestamp(format=found.format, unit=found.unit).clock(values)
+            except ValueError:
+                if certain:
+                    raise
+                return None
+        else:
+            seconds = clock.clock(values)
+        return None if seconds is None else pd.Series(pd.to_datetime(seconds, unit="s"))
+
+    def first_time_column(self) -> str | None:
+        if self.table is None:
+            return None
+        names = [*self.clocks, *(name for name in self.table.columns if self.table.columns.count(name) == 1)]
+        return next((name for name in names if self.times(self.values(name).head(1000)) is not None), None)
+
+    def segments(self, column: Any, most: int = MOST_SEGMENTS) -> Segments:
+        """Times in their order, and anything else with the largest segment first."""
+        values = self.values(column)
+        if (times := self.times(values)) is not None:
+            return _in_order(values, times, most)
+        if values.dtype.kind == "f" and values.nunique() > most:
+            values = _ranges(values)
+        return _by_size(values, most)
+
+    def periods(self, column: Any, most: int = MOST_SEGMENTS) -> Segments:
+        """For a column of times, or of numbers that count time."""
+        values = self.values(column)
+        times = self.times(values, certain=True)
+        if times is None:
+            numbers, unreadable = read_numbers(values)
+            if unreadable.any():
+                raise ValueError(f"`time` needs times or numbers, but found {values[unreadable].iloc[0]!r}.")
+            times = pd.Series(numbers)
+        return _in_order(values, times, most)
+
+    def slices(self, column: str) -> Segments | None:
+        """Like `segments`, but many different numbers are cut into ranges however they are typed. Lists have none."""
+        values = self.values(column)
+        if holds_lists(values):
+            return None
+        if self.times(values) is None and values.nunique() > MOST_SEGMENTS:
+            numbers, unreadable = read_numbers(values)
+            if not unreadable.any():
+                return _by_size(_ranges(pd.Series(numbers)), MOST_SEGMENTS)
+        return self.segments(column)
+
+
+def group_numbers(column: pd.Series) -> np.ndarray:
+    """Equal numbers for equal ids. The rows whose id is missing form one group."""
+    codes, tokens = spelling.factorize(column)
+    return tokens.dictionary_encode().indices.to_numpy().astype(np.int64)[codes]
+
+
+def _ranges(numbers: pd.Series, count: int = _RANGES) -> pd.Series:
+    finite = numbers.astype(float).replace([-np.inf, np.inf], np.nan)
+    return pd.qcut(numbers.astype(float).clip(finite.min(), finite.max()), count, duplicates="drop").astype(object)
+
+
+def _factorized(values: pd.Series) -> Segments:
+    codes, names = pd.factorize(values)
+    return Segments(np.where(codes < 0, len(names), codes), [*names, MISSING])
+
+
+def _by_size(values: pd.Series, most: int) -> Segments:
+    codes, names = _factorized(values)
+    shown = np.argsort(-np.bincount(codes), kind="stable")[:most]
+    places = np.full(len(names), len(shown))
+    places[shown] = np.arange(len(shown))
+    return Segments(places[codes], [*(names[code] for code in shown), OTHER])
+
+
+def _in_order(values: pd.Series, times: pd.Series, most: int) -> Segments:
+    """Each value, or if there are more than `most`, the shortest periods of which there are no more."""
+    if times.nunique() > most and times.dtype.kind == "M":
+        candidates = (times.dt.to_period(period) for period in _PERIODS)
+        values = next((periods for periods in candidates if periods.nunique() <= most), times.dt.to_period("Y"))
+    elif times.nunique() > most:
+        values = _ranges(times, most)
+    codes, names = _factorized(values.where(times.notna()))
+    order = times.groupby(codes).min().sort_values().index.to_numpy()
+    places = np.zeros(len(names), int)
+    places[order] = np.arange(len(order))
+    return Segments(places[codes], [names[code] for code in order])

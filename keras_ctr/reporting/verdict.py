@@ -1,0 +1,102 @@
+"""What a report's figures say, in plain sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_ctr.reporting.evaluation import Evaluation
+from keras_ctr.reporting.kinds import Kind, figure
+
+_SLIGHT = 0.05  # of the labels' scale: many rows can prove a gap that is too small to matter
+_MOST_SLICES = 3
+
+
+def paragraphs(evaluation: Evaluation, slices: pd.DataFrame | None) -> list[str]:
+    """Which model wins, and for that one: its gain, its calibration, and its worst `slices` if any were searched."""
+    best, kind = evaluation.ranking[0], evaluation.kind
+    if np.isnan(kind.gain(evaluation.intervals_of(best))[0]):
+        return [f"All labels are the same, so these rows cannot tell a model from {kind.baseline_words}."]
+    return [
+        *([_winner(evaluation)] if len(evaluation.scorers) > 1 else []),
+        _gain(evaluation, best),
+        _calibration(evaluation, best),
+        *([] if slices is None else [_slices(slices, kind)]),
+    ]
+
+
+def _winner(evaluation: Evaluation) -> str:
+    best, *others = evaluation.ranking
+    behind, metric = evaluation.behind_best(), evaluation.kind.main.upper()
+    close = [name for name in others if not behind.loc[name, "behind_low"] > 0]
+    lead, low, high = map(_short, behind.loc[others[0]])
+    distance = f"Its lead over {_listed(others[:1])} is {lead} ({low} to {high})."
+    if close:
+        return f"{_listed([best])} has the best {metric}, but its lead over {_listed(close)} could be luck. {distance}"
+    return f"{_listed([best])} wins on {metric}, by more than luck. {distance}"
+
+
+def _gain(evaluation: Evaluation, model: Any) -> str:
+    kind, intervals = evaluation.kind, evaluation.intervals_of(model)
+    gain, low, high = kind.gain(intervals)
+    subject = "The model" if model is None else _listed([model])
+    judgement = "is better than" if low > 0 else "is worse than" if high < 0 else "is not clearly better than"
+    ends = (low, high) if gain >= 0 else (-high, -low)
+    size = f"{abs(gain):.1%} {'lower' if gain >= 0 else 'higher'} ({ends[0]:.1%} to {ends[1]:.1%})"
+    return (
+        f"{subject} {judgement} {kind.baseline_words}. Its {kind.loss_words} is {size} than that of always "
+        f"predicting {kind.show(evaluation.scored.mean_label)}. {kind.meaning(intervals['value'])}"
+    )
+
+
+def _calibration(evaluation: Evaluation, model: Any) -> str:
+    kind, scored, intervals = evaluation.kind, evaluation.scored, evaluation.intervals_of(model)
+    metric, ideal = kind.level
+    _, low, high = intervals.loc[metric]
+    predicted = float(np.average(scored.predictions[model], weights=scored.weights))
+    means = (
+        f"it predicts {kind.show(predicted)} on average, and the {kind.mean_words} is {kind.show(scored.mean_label)}"
+    )
+    slight = _SLIGHT * kind.scale(scored.y, scored.weights)
+    is_off = not low <= ideal <= high
+    if is_off and abs(predicted - scored.mean_label) > slight:
+        return f"It is not calibrated, as its predictions are too {'high' if low > ideal else 'low'}: {means}."
+    error, least_error, _ = intervals.loc["calibration_error"]
+    if least_error > 0 and error > slight:
+        tenths = np.stack(evaluation.scorers[model].bin_means(scored.weights), axis=1)
+        said, real = map(kind.show, max(tenths, key=np.ptp))
+        return f"It is not calibrated: {means}, but where it predicts about {said}, the {kind.mean_words} is {real}."
+    if is_off or least_error > 0:
+        return f"It is nearly calibrated: {means}."
+    return f"It is calibrated, as far as these rows can show: {means}."
+
+
+def _slices(slices: pd.DataFrame, kind: Kind) -> str:
+    if slices.empty:
+        return "No slice of the rows is clearly worse than the rest."
+    worst, *others = slices.drop_duplicates("column").head(_MOST_SLICES).itertuples()
+    size = f"{abs(worst.gain):.1%} {'lower' if worst.gain >= 0 else 'higher'}"
+    sentence = (
+        f"It does worst where {_where(worst)}. On those {worst.rows:,} rows its {kind.loss_words} is {size} than that "
+        f"of {kind.baseline_words}; it predicts {kind.show(worst.mean_prediction)} on average, and the "
+        f"{kind.mean_words} is {kind.show(worst.mean_label)}."
+    )
+    return sentence + (f" It is also weak where {', and where '.join(map(_where, others))}." if others else "")
+
+
+def _where(row: Any) -> str:
+    if isinstance(row.value, pd.Interval):
+        return f"{row.column} is from {figure(row.value.left)} to {figure(row.value.right)}"
+    return f"{row.column} is {_listed([row.value])}"
+
+
+def _short(value: float) -> str:
+    return figure(float(f"{value:.2g}"))
+
+
+def _listed(names: Iterable[Any]) -> str:
+    *first, last = (f"“{str(name)[:80]}”" for name in names)
+    return f"{', '.join(first)} and {last}" if first else last
