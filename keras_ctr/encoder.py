@@ -23,7 +23,7 @@ from keras_ctr.fields.layout import Layout
 from keras_ctr.fields.lists import ListField
 from keras_ctr.fields.statistics import Statistics
 from keras_ctr.fields.tally import Tallies
-from keras_ctr.io import label_statistics
+from keras_ctr.io import context, label_statistics
 from keras_ctr.io.frames import as_frame, is_frame
 from keras_ctr.io.label_statistics import CELLS, OUTCOME, Clicks
 from keras_ctr.io.tables import FrameTable, Table, as_table
@@ -219,7 +219,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.require_fitted()
         if isinstance(X, Table) or is_frame(X):
             return as_table(X).arranged(self.fields_)
-        frame, columns = as_frame(X), self.columns_
+        frame, columns = as_frame(context.spread(X, self.fields_) if isinstance(X, Mapping) else X), self.columns_
         if isinstance(frame.columns, pd.RangeIndex) and not all(name.isdigit() for name in columns):
             columns = (
                 columns if frame.shape[1] == len(columns) else [c for c in columns if c in columns_of(self.fields_)]

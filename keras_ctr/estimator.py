@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from keras_ctr import calibration, models, refresh
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.io.frames import as_frame, has_names, is_frame
+from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records
 from keras_ctr.io.label_statistics import clicks_by
 from keras_ctr.io.tables import Table
 from keras_ctr.recipe import defaults, holdout, identity, leaks, stages, update
@@ -258,9 +258,8 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
     def _named(self, X: Any) -> Any:
         """Gives an array the names of the table in `fit`."""
         check_is_fitted(self, "model_")
-        if not (is_frame(X) or isinstance(X, Mapping | Table)) and isinstance(
-            (frame := as_frame(X)).columns, pd.RangeIndex
-        ):
+        is_named = isinstance(X, Mapping | Table) or is_records(X) or is_frame(X)
+        if not is_named and isinstance((frame := as_frame(X)).columns, pd.RangeIndex):
             if frame.shape[1] != (expected := len(self.model_.encoder.columns_)):
                 raise ValueError(
                     f"X has {frame.shape[1]} features, but CTRClassifier is expecting {expected} features as input."

@@ -12,6 +12,7 @@ import pytest
 import tensorflow as tf
 
 import keras_ctr as kc
+from keras_ctr.engine.quick_encoder import QuickEncoder
 from keras_ctr.layers.field_embedding import embedding_of
 from keras_ctr.serving.saved_model import EncoderServer
 
@@ -118,8 +119,19 @@ def python(*arguments, **options):
     return done
 
 
+def assert_quick_agrees(encoder, *tables):
+    """The quick encoder gives exactly the arrays of the ordinary one."""
+    quick = QuickEncoder(encoder)
+    for table in tables:
+        theirs, ours = quick(table), encoder.transform(table)
+        assert set(theirs) == set(ours)
+        for key in ours:
+            np.testing.assert_array_equal(theirs[key], ours[key], strict=True)
+
+
 def assert_agree(encoder, frame):
-    """The export encodes `frame` as Python does."""
+    """The quick encoder and the export encode `frame` as the ordinary encoder does."""
+    assert_quick_agrees(encoder, frame, frame.to_dict("list"), frame[-1:])
     server = EncoderServer(encoder)
     signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in server.specs().items()}
     theirs, ours = server.encode(tensors(frame, signature)), encoder.transform(frame)

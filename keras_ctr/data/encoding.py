@@ -64,6 +64,10 @@ def encode(
     return _ENCODED[x][1]
 
 
+def is_raw_in_memory(x: Any) -> bool:
+    return not (isinstance(x, Rows | Table) or _is_encoded(x))
+
+
 def targets_in(table: Table, chunk: pd.DataFrame, task: LabelReader) -> Arrays:
     """The labels and weights of a chunk or a sample of `table`, as a model takes them."""
     targets = {LABEL: task.targets(table.labels_in(chunk))}

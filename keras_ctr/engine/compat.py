@@ -26,8 +26,9 @@ HOOKS = {
         "Optimizer._clip_gradients",
         "Optimizer._get_variable_index",
     ],
-    "tensorflow": ["__internal__.get_enclosing_xla_context"],
+    "tensorflow": ["__internal__.EagerTensor", "__internal__.get_enclosing_xla_context"],
     "tensorflow.compiler.tf2xla.python.xla": ["optimization_barrier"],
+    "tensorflow.python.eager.polymorphic_function.concrete_function": ["ConcreteFunction._call_flat"],
     "tensorflow.python.distribute.values": ["DistributedVariable._get_on_device_or_primary"],
 }
 
@@ -74,6 +75,12 @@ def materialized(tensor: tf.Tensor) -> tf.Tensor:
     from tensorflow.compiler.tf2xla.python import xla
 
     return xla.optimization_barrier(tensor)[0] if in_xla() else tensor
+
+
+def call_unchecked(function: Any, arrays: Sequence[Any]) -> Any:
+    """Calls a concrete function on NumPy arrays of its types. The checks would take longer than scoring a row."""
+    tensors = [tf.__internal__.EagerTensor(array, "") for array in arrays]
+    return function._call_flat(tensors, function.captured_inputs)
 
 
 def local(variable: tf.Variable) -> tf.Variable:

@@ -1,16 +1,51 @@
-"""A model's logits for encoded rows, without the cost of setting up `predict` each time."""
+"""A model's outputs for encoded rows, without the cost of setting up Keras's `predict` each time."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from keras_ctr._system.quiet import quietly
+from keras_ctr.engine import compat
 from keras_ctr.engine.parts import Parts
 from keras_ctr.fields.arrays import Arrays, length, take
 from keras_ctr.fields.forms import Inputs
 
 SCORING_BATCH = 4096
+_FEW_ROWS = 128  # for which handing operations to other threads takes longer than running them
+
+
+class Predictions:
+    """Called with shards of encoded rows, gives what `predict` does.
+
+    One graph serves any number of rows and of threads. It reads the model's own variables, so it never goes stale.
+    """
+
+    def __init__(self, parts: Parts) -> None:
+        specs = parts.lookup.layout.specs()
+        self.dtypes = {key: spec.dtype.as_numpy_dtype for key, spec in specs.items()}
+
+        def predict(*inputs: tf.Tensor) -> Any:
+            return parts.predict(dict(zip(specs, inputs, strict=True)))
+
+        with tf.init_scope(), quietly():
+            self.function = tf.function(predict, autograph=False).get_concrete_function(*specs.values())
+        self.none = tf.nest.map_structure(lambda _: np.empty((0, 1), np.float32), self.function.structured_outputs)
+
+    def __call__(self, shards: Iterable[Arrays], size: int) -> Any:
+        batches = (take(shard, slice(at, at + size)) for shard in shards for at in range(0, length(shard), size))
+        outputs = [self.none, *map(self._predict, batches)]
+        if isinstance(self.none, dict):
+            return {name: np.concatenate([output[name] for output in outputs]) for name in self.none}
+        return np.concatenate(outputs)
+
+    def _predict(self, batch: Arrays) -> Any:
+        arrays = [np.ascontiguousarray(batch[key], dtype) for key, dtype in self.dtypes.items()]
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR" if length(batch) <= _FEW_ROWS else None):
+            return compat.call_unchecked(self.function, arrays)
 
 
 class Logits:

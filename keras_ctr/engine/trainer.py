@@ -14,12 +14,13 @@ import tensorflow as tf
 from keras_ctr._system import memory, process
 from keras_ctr._system.quiet import quietly
 from keras_ctr.data import ordering
-from keras_ctr.data.encoding import encode
+from keras_ctr.data.encoding import encode, is_raw_in_memory
 from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine import batches, compat, distribute, step
 from keras_ctr.engine.parts import Parts
-from keras_ctr.engine.scoring import SCORING_BATCH, Logits
+from keras_ctr.engine.quick_encoder import QuickEncoder
+from keras_ctr.engine.scoring import SCORING_BATCH, Logits, Predictions
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.optimizers import RowAdam
 from keras_ctr.tasks import Task
@@ -58,6 +59,8 @@ class Trainer(compat.Model):
     test_function: Any
     _brief = False  # whether training is over so soon that XLA would not pay for its compilation
     _logits: Logits | None = None
+    _predictions: Predictions | None = None
+    _quick_encoder: QuickEncoder | None = None
 
     def _start_at(self, rows: Rows) -> None:
         """Called by `fit` with its training rows."""
@@ -76,6 +79,7 @@ class Trainer(compat.Model):
         if isinstance(options["optimizer"], RowAdam):
             options["optimizer"].use_xla = self._allows_xla
         self.parts.lookup.table.row_l2.applied_by = None
+        self._predictions = None  # as Keras drops its own graphs
         super().compile(**options)
 
     def get_compile_config(self) -> dict[str, Any]:
@@ -159,19 +163,37 @@ class Trainer(compat.Model):
         with quietly():
             return super().evaluate(x, verbose=verbose, **kwargs)
 
-    @settled
     def predict(self, x: Any, batch_size: int | None = None, verbose: Any = "auto", **kwargs: Any) -> np.ndarray:
-        """Click probabilities, `(rows, 1)`. `x` may be a raw table or what `kc.read` returns."""
+        """Click probabilities, `(rows, 1)`. `x` may be a raw table, a dict that is one row, or files."""
+        process.require_unforked()
+        self.settle()  # once, where `settled` would do so twice
         if not batches.is_batched(x):
-            rows = encode(self.encoder, x)
-            if not len(rows):
-                return np.empty((0, 1), np.float32)
-            x = rows.dataset(batch_size or SCORING_BATCH)
+            rows, size = self._rows_to_score(x), batch_size or SCORING_BATCH
+            shows_progress = verbose and len(rows) > size
+            if not len(rows) or not (shows_progress or kwargs or self._needs_keras_to_predict):
+                self._predictions = self._predictions or Predictions(self.parts)
+                return self._predictions(rows, size)
+            x = rows.dataset(size)
         with quietly():
             if self.distributed and isinstance(x, tf.data.Dataset):  # each worker on its own
                 predict = tf.function(self.predict_step, reduce_retracing=True, autograph=False)
                 return np.concatenate([predict(batch) for batch in x.take(kwargs.get("steps") or -1)])
             return super().predict(x, verbose=verbose, **kwargs)
+
+    def _rows_to_score(self, x: Any) -> Rows:
+        if not is_raw_in_memory(x):
+            return encode(self.encoder, x)
+        if self._quick_encoder is None or not self._quick_encoder.suits(self.encoder):
+            self._quick_encoder = QuickEncoder(self.encoder)
+        return Rows([self._quick_encoder(x)])
+
+    @property
+    def _needs_keras_to_predict(self) -> bool:
+        """Whether predicting is more than `parts.predict`, as in a subclass with a `call` of its own."""
+        is_overridden = any(
+            getattr(type(self), name) is not getattr(Trainer, name) for name in ("call", "predict_step")
+        )
+        return is_overridden or self.distributed or self.run_eagerly
 
     @settled
     def predict_logits(self, arrays: Arrays, calibrated: bool = False) -> np.ndarray:

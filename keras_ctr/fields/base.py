@@ -22,6 +22,10 @@ MOST_KEYED_VALUES = 1_000_000  # of a column, in label statistics
 
 
 Server = Callable[[Mapping[str, tf.Tensor]], Any]
+Quick = Callable[[Any], Any]  # takes a `Request`
+
+# The optional methods of a kind that say again, for some purpose, what its `encode` and `cross_tokens` say.
+_RESTATEMENTS = {"quick_encoder", "quick_cross_tokens"}
 
 KINDS: dict[str, type[Field]] = {}  # by the name that a saved model gives them
 
@@ -89,6 +93,7 @@ class Field:
     kind: ClassVar[str]
     form: ClassVar[type[Form]] = Ids  # of what `encode` returns
     has_column: ClassVar[bool] = True  # whether its name is that of a column
+    takes_lists: ClassVar[bool] = False  # whether one cell may be a list
     least_unknown_rate: ClassVar[float] = 0.0  # for a kind whose new values training cannot foresee
 
     name: str = fitted("")
@@ -101,6 +106,9 @@ class Field:
         package = cls.__module__.split(".")[0]
         cls.kind = cls.__name__ if package == "keras_ctr" else f"{package}>{cls.__name__}"
         KINDS[cls.kind] = cls
+        if package != "keras_ctr":  # it may read values otherwise than the kind that it extends
+            for name in _RESTATEMENTS - set(vars(cls)):
+                setattr(cls, name, getattr(Field, name))
 
     @property
     def size(self) -> int:
@@ -124,6 +132,11 @@ class Field:
     def inputs(self) -> dict[str, tf.TensorSpec]:
         """The columns that the field reads, as the export takes them."""
         return {self.name: tf.TensorSpec([None], self.dtype)}
+
+    @property
+    def columns_read(self) -> list[str]:
+        """The names of `inputs`, which take less time to list."""
+        return [self.name, *self.side_columns]
 
     @property
     def side_columns(self) -> list[str]:
@@ -188,6 +201,11 @@ class Field:
         """Its value within a `Cross`, as `(codes, tokens)`."""
         raise ValueError(f"Column {self.name!r} is {type(self).__name__}, which cannot be part of a Cross.")
 
+    def quick_cross_tokens(self, request: Any) -> list[str]:
+        """The token of `cross_tokens` for each row of a `Request`."""
+        codes, tokens = self.cross_tokens(request.frame(self.inputs))
+        return tokens.take(codes).to_pylist()
+
     def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         """`cross_tokens` in TensorFlow."""
         raise NotImplementedError
@@ -207,6 +225,14 @@ class Field:
     def encode(self, frame: pd.DataFrame) -> Any:
         """The column in the field's `form`."""
         raise NotImplementedError
+
+    def quick_encoder(self) -> Quick:
+        """Returns `encode` for a `Request`, with whatever index makes that quick."""
+        return lambda request: self.encode(request.frame(self.inputs))
+
+    def is_one_cell(self, values: Any, candidates: int | None) -> bool:
+        """For a kind that `takes_lists`: whether `values`, beside so many `candidates`, are a cell and no column."""
+        return not any(map(pd.api.types.is_list_like, values))
 
     def server(self, lookups: list[tf.Module]) -> Server:
         """Returns `encode` in TensorFlow, and adds the tables that it reads to `lookups`."""

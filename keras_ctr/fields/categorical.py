@@ -10,9 +10,11 @@ import pyarrow as pa
 import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import MOST_KEYED_VALUES, Field, Key, Server
+from keras_ctr.fields.base import MOST_KEYED_VALUES, Field, Key, Quick, Server
 from keras_ctr.fields.forms import Ids
 from keras_ctr.fields.numeric import Rank
+from keras_ctr.fields.request import Request
+from keras_ctr.fields.token_index import TokenIndex
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
 
 _MOST_STEPS = 32  # whole numbers with so few values are often the steps of a scale
@@ -58,12 +60,24 @@ class Categorical(VocabularyField):
     def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         return self.factorize(frame)
 
+    def quick_cross_tokens(self, request: Request) -> list[str]:
+        return spelling.spelled(*self.quick_factorize(request))
+
     def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return spelling.spell_tensor(inputs[self.name])
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         codes, tokens = self.factorize(frame)
         return self.lookup(tokens)[codes]
+
+    def quick_encoder(self) -> Quick:
+        index = TokenIndex(self)
+
+        def encode(request: Request) -> np.ndarray:
+            codes, tokens = self.quick_factorize(request)
+            return index(tokens)[codes]
+
+        return encode
 
     def server(self, lookups: list[tf.Module]) -> Server:
         together = Categorical.joint_server([self], lookups)

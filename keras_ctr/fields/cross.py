@@ -12,8 +12,10 @@ import tensorflow as tf
 
 from keras_ctr.fields import evidence
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import MOST_KEYED_VALUES, Field, Key, Server, fitted
+from keras_ctr.fields.base import MOST_KEYED_VALUES, Field, Key, Quick, Server, fitted
 from keras_ctr.fields.categorical import Categorical
+from keras_ctr.fields.request import Request
+from keras_ctr.fields.token_index import TokenIndex
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
 
 _JOINT = "\x1f"
@@ -56,6 +58,10 @@ class Cross(VocabularyField):
         parts = self.parts or [self._plain_part(name) for name in self.columns]
         return {name: spec for part in parts for name, spec in part.inputs.items()}
 
+    @property
+    def columns_read(self) -> list[str]:
+        return [str(name) for name in self.columns]
+
     @staticmethod
     def _plain_part(name: Hashable) -> Field:
         part = Categorical()
@@ -80,6 +86,15 @@ class Cross(VocabularyField):
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         codes, tokens = self.factorize(frame)
         return self.lookup(tokens)[codes]
+
+    def quick_encoder(self) -> Quick:
+        index = TokenIndex(self)
+
+        def encode(request: Request) -> np.ndarray:
+            rows = zip(*(part.quick_cross_tokens(request) for part in self.parts), strict=True)
+            return index([_JOINT + _JOINT.join(row) + _JOINT for row in rows])
+
+        return encode
 
     def server(self, lookups: list[tf.Module]) -> Server:
         lookup = Lookup([self])

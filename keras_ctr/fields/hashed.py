@@ -9,8 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import tensorflow as tf
 
-from keras_ctr.fields.base import MISSING, MOST_KEYED_VALUES, RESERVED, Field, Key, Server, require_count
-from keras_ctr.fields.tokens import factorize, respell_tensor
+from keras_ctr.fields.base import MISSING, MOST_KEYED_VALUES, RESERVED, Field, Key, Quick, Server, require_count
+from keras_ctr.fields.request import Request
+from keras_ctr.fields.tokens import factorize, respell_tensor, spelled
 
 
 @dataclasses.dataclass(eq=False)
@@ -43,6 +44,9 @@ class Hashed(Field):
     def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         return factorize(frame[self.name])
 
+    def quick_cross_tokens(self, request: Request) -> list[str]:
+        return spelled(*request.tokens(self.name))
+
     def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return respell_tensor(inputs[self.name])
 
@@ -52,16 +56,28 @@ class Hashed(Field):
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         return self._ids(frame, self.missing_id)
 
-    def server(self, lookups: list[tf.Module]) -> Server:
-        return lambda inputs: self._hash(respell_tensor(inputs[self.name]), self.missing_id)
-
     def _ids(self, frame: pd.DataFrame, missing_id: int) -> np.ndarray:
         codes, tokens = factorize(frame[self.name])
-        return self._hash(tf.constant(tokens.to_pylist()), missing_id).numpy()[codes]
+        return self._rows(tokens.to_pylist(), missing_id)[codes]
 
-    def _hash(self, tokens: tf.Tensor, missing_id: int) -> tf.Tensor:
-        buckets = tf.cast(tf.strings.to_hash_bucket_fast(tokens, self.buckets), tf.int32)
-        return tf.where(tf.equal(tokens, ""), missing_id, RESERVED + buckets)
+    def _rows(self, tokens: list[str], missing_id: int) -> np.ndarray:
+        buckets = tf.strings.to_hash_bucket_fast(tokens, self.buckets).numpy()
+        return np.where(np.fromiter(map(bool, tokens), bool), RESERVED + buckets, missing_id).astype(np.int32)
+
+    def quick_encoder(self) -> Quick:
+        def encode(request: Request) -> np.ndarray:
+            codes, tokens = request.tokens(self.name)
+            return self._rows(tokens, self.missing_id)[codes]
+
+        return encode
+
+    def server(self, lookups: list[tf.Module]) -> Server:
+        def serve(inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+            tokens = respell_tensor(inputs[self.name])
+            buckets = tf.cast(tf.strings.to_hash_bucket_fast(tokens, self.buckets), tf.int32)
+            return tf.where(tf.equal(tokens, ""), self.missing_id, RESERVED + buckets)
+
+        return serve
 
     def describe(self) -> str:
         return f"{self.buckets:,} buckets"

@@ -16,11 +16,13 @@ import tensorflow as tf
 
 from keras_ctr.fields import brackets
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import BadValueError, Field, Server, fitted, refuse, require_count
+from keras_ctr.fields.base import BadValueError, Field, Quick, Server, fitted, refuse, require_count
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.numbers import read_numbers
+from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
+from keras_ctr.fields.token_index import TokenIndex
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
 
 MAX_LIST_LENGTH = 100_000
@@ -76,6 +78,7 @@ class ListField(Field):
     """Reads lists, drops their missing items, cuts them, and pools what is left. An empty list is a missing value."""
 
     form: ClassVar[type[Form]] = Bags
+    takes_lists: ClassVar[bool] = True
     keeps_last: ClassVar[bool] = False
 
     separator: str | None = None
@@ -138,13 +141,18 @@ class ListField(Field):
         rows = np.repeat(np.arange(len(frame)), lengths)
         real = ~spelling.matches(tokens, "^$")[codes]
         weights = np.ones(len(codes)) if self.weights is None else self._read_weights(frame, lengths, rows, real)
-        codes, rows, weights = codes[real], rows[real], weights[real]
-        lengths = np.bincount(rows, minlength=len(frame))
+        kept, places = self._cut(rows, real)
+        return codes[kept], tokens, rows[kept], places, weights[kept]
+
+    def _cut(self, rows: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the items that count, and the place of each in its row."""
+        rows = rows[real]
+        lengths = np.bincount(rows)
         places = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
         if self.keeps_last:
             places -= np.maximum(lengths - self.max_length, 0)[rows]
         kept = (places >= 0) & (places < self.max_length)
-        return codes[kept], tokens, rows[kept], places[kept], weights[kept]
+        return np.flatnonzero(real)[kept], places[kept]
 
     def _read_weights(self, frame: pd.DataFrame, lengths: np.ndarray, rows: np.ndarray, real: np.ndarray) -> np.ndarray:
         column = frame[str(self.weights)]
@@ -163,14 +171,57 @@ class ListField(Field):
 
     def encode(self, frame: pd.DataFrame) -> Bag:
         codes, tokens, rows, places, weights = self._read(frame)
+        return self._bag(self.vocabulary.lookup(tokens)[codes], weights, rows, places, len(frame))
+
+    def _bag(self, ids: np.ndarray, weights: np.ndarray, rows: np.ndarray, places: np.ndarray, count: int) -> Bag:
         if self.pooling == "mean":
-            totals = np.bincount(rows, np.abs(weights), len(frame))
+            totals = np.bincount(rows, np.abs(weights), count)
             weights = weights / np.where(totals > 0, totals, 1)[rows]
-        shape = (len(frame), places.max(initial=0) + 1)
+        shape = (count, places.max(initial=0) + 1)
         bag = Bag(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
         bag.ids[:, 0], bag.weights[:, 0] = self.vocabulary.missing_id, 1
-        bag.ids[rows, places], bag.weights[rows, places] = self.vocabulary.lookup(tokens)[codes], weights
+        bag.ids[rows, places], bag.weights[rows, places] = ids, weights
         return bag
+
+    def quick_encoder(self) -> Quick:
+        index = TokenIndex(self.vocabulary)
+
+        def encode(request: Request) -> Bag:
+            cells = None if self.weights is not None else self._quick_cells(request)
+            if cells is None or max(map(len, cells)) > MAX_LIST_LENGTH:
+                return self.encode(request.frame(self.inputs))
+            items = list(itertools.chain.from_iterable(cells))
+            codes, tokens = spelling.factorize_few(items, lambda: pd.Series(items, dtype=object, name=self.name))
+            rows = np.repeat(np.arange(len(cells)), list(map(len, cells)))
+            kept, places = self._cut(rows, np.fromiter(map(bool, tokens), bool)[codes])
+            return self._bag(index(tokens)[codes[kept]], np.ones(len(kept)), rows[kept], places, len(cells))
+
+        return encode
+
+    def _quick_cells(self, request: Request) -> list[Any] | None:
+        """The items of each cell, unless lists and text are mixed or it is not known how text is split."""
+        cells = request.cells(self.name)
+        are_lists = [isinstance(cell, spelling.LIST_TYPES) for cell in cells]
+        if all(is_list or cell is None for is_list, cell in zip(are_lists, cells, strict=True)):
+            return [() if cell is None else cell for cell in cells]
+        if any(are_lists) or self.separator is None:
+            return None
+        (codes, texts), separator = request.tokens(self.name), self.separator
+        if self.bracketed:
+            texts = brackets.unwrap(pa.array(texts, spelling.TEXT), separator).to_pylist()
+            separator = brackets.SEPARATOR
+        return [texts[code].split(separator) for code in codes.tolist()]
+
+    def is_one_cell(self, values: Any, candidates: int | None) -> bool:
+        """Where cells are text, such as "war|drama", a list of texts may as well be a cell for each candidate."""
+        if not super().is_one_cell(values, candidates):
+            return False
+        if not self.from_text:
+            return True
+        mark = "[" if self.bracketed else str(self.separator)
+        if any(isinstance(value, str) and mark in value for value in values):
+            return False
+        return self.bracketed or self.keeps_last or len(values) != candidates
 
     def server(self, lookups: list[tf.Module]) -> Server:
         lookup = Lookup([self.vocabulary])

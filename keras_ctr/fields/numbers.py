@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -27,6 +29,10 @@ def read_numbers(column: pd.Series, money: bool = False) -> tuple[np.ndarray, np
     codes, tokens = spelling.factorize(column)
     numbers, unreadable = parse_numbers(tokens, money)
     return numbers[codes], unreadable[codes]
+
+
+def without_money_marks(token: str) -> str:
+    return re.sub(MONEY_MARKS, "", token) if re.fullmatch(MONEY, token, re.ASCII) else token
 
 
 def parse_numbers(tokens: pa.Array, money: bool = False) -> tuple[np.ndarray, np.ndarray]:

@@ -18,6 +18,7 @@ from keras_ctr.fields.base import (
     UNKNOWN,
     Field,
     Key,
+    Quick,
     Server,
     fitted,
     floats,
@@ -26,6 +27,7 @@ from keras_ctr.fields.base import (
 )
 from keras_ctr.fields.forms import Form, Positions
 from keras_ctr.fields.numbers import GAP, INFINITY, MONEY, MONEY_MARKS, NO_NUMBER, read_numbers
+from keras_ctr.fields.request import Request
 
 _FINE_BINS, _COARSE_BINS = 64, 8
 
@@ -87,8 +89,19 @@ class Numeric(Field):
 
     def _place(self, frame: pd.DataFrame, missing_id: int) -> np.ndarray:
         numbers, unknown = self._read(frame)
-        positions = np.where(np.isnan(numbers), missing_id, np.interp(numbers, self.grid, self.positions))
-        return np.where(unknown, UNKNOWN, positions).astype(np.float32)
+        return np.where(unknown, np.float32(UNKNOWN), self._positions_of(numbers, missing_id))
+
+    def _positions_of(self, numbers: np.ndarray, missing_id: int) -> np.ndarray:
+        positions = np.interp(numbers, self.grid, self.positions).astype(np.float32)
+        positions[np.isnan(numbers)] = missing_id
+        return positions
+
+    def quick_encoder(self) -> Quick:
+        return lambda request: self._place_quickly(request, self.missing_id)
+
+    def _place_quickly(self, request: Request, missing_id: int) -> np.ndarray:
+        numbers, plain = request.numbers(self.name, self.money and (self.strict or self.dtype == "float64"))
+        return self._positions_of(numbers, missing_id) if plain else self._place(request.frame([self.name]), missing_id)
 
     def server(self, lookups: list[tf.Module]) -> Server:
         return lambda inputs: self._serve(inputs, self.missing_id)
@@ -120,6 +133,9 @@ class Numeric(Field):
     def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         """The knot below."""
         return spelling.factorize(pd.Series(self._place(frame, MISSING).astype(int)))
+
+    def quick_cross_tokens(self, request: Request) -> list[str]:
+        return list(map(str, self._place_quickly(request, MISSING).astype(int).tolist()))
 
     def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return tf.strings.as_string(tf.cast(self._serve(inputs, MISSING), tf.int32))

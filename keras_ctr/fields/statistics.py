@@ -14,10 +14,11 @@ import tensorflow as tf
 from scipy.special import logit
 
 from keras_ctr.fields import evidence, schema
-from keras_ctr.fields.base import Field, Key, Server, fitted, joint_server
+from keras_ctr.fields.base import Field, Key, Quick, Server, fitted, joint_server
 from keras_ctr.fields.cells import Cells
 from keras_ctr.fields.cross_search import find_crosses
 from keras_ctr.fields.forms import Features, Form, Slot
+from keras_ctr.fields.request import Request
 
 GROUP = 16  # features that make one field for the network, as many as the default vector has room for
 _COUNT_SCALE = 0.5  # counts say less than rates, and a network learns single cells by heart from them
@@ -147,10 +148,12 @@ class Statistics:
 
     def read(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """The code of each row's cell for each key, and the features that need no cell."""
-        values = _part_values(self.sources, frame)
+        return self._read_values(_part_values(self.sources, frame))
+
+    def _read_values(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         places, factors, salts = self._hashes
         ids = values.astype(np.int64)
-        codes = salts + sum(ids[:, places[:, n]] * factors[:, n] for n in range(3))
+        codes = salts + (ids.T[places.T] * factors.T[..., None]).sum(axis=0).T
         shares = values[:, self._shares]
         return codes, logit(np.where(shares > 0, shares, 0.5))
 
@@ -173,9 +176,24 @@ class Statistics:
         """The features from all rows that the cells hold, and each row's cells."""
         codes, ranks = self.read(frame)
         found = self.cells.find(codes)
-        features, first = np.zeros((len(frame), self.width), np.float32), len(self.keys) + len(self._counted)
+        return self._features(found, ranks), found
+
+    def _features(self, found: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        features, first = np.zeros((len(found), self.width), np.float32), len(self.keys) + len(self._counted)
         features[:, first : first + ranks.shape[1]] = ranks
-        return self.fill(features, self.cells.sums[found], self.cells.counts[found]), found
+        return self.fill(features, self.cells.sums[found], self.cells.counts[found])
+
+    def quick_encoder(self) -> Quick:
+        """The features of `encode`, for a `Request`."""
+        sources = [(source, source.quick_encoder()) for source in self.sources]
+        find = self.cells.finder()
+
+        def encode(request: Request) -> np.ndarray:
+            values = [value for source, read in sources for value in source.key_values(read(request))]
+            codes, ranks = self._read_values(np.array(values, float).T)
+            return self._features(find(codes), ranks)
+
+        return encode
 
     def server(self, lookups: list[tf.Module]) -> Server:
         """The features of `encode`, in TensorFlow."""

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,10 +13,12 @@ import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields import words
-from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Server, fitted, require_count
+from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Quick, Server, fitted, require_count
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
+from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
+from keras_ctr.fields.token_index import TokenIndex
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
 
 _LONGEST_NAME = 12  # words
@@ -28,6 +31,13 @@ class _Terms(NamedTuple):
 
     codes: np.ndarray
     tokens: pa.Array
+    texts: np.ndarray
+
+
+class _Found(NamedTuple):
+    """The rows of some terms, and the text in which each stands."""
+
+    ids: np.ndarray
     texts: np.ndarray
 
 
@@ -110,6 +120,9 @@ class Text(VocabularyField):
     def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         return spelling.factorize(frame[self.name])
 
+    def quick_cross_tokens(self, request: Request) -> list[str]:
+        return spelling.spelled(*request.tokens(self.name))
+
     def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return spelling.respell_tensor(inputs[self.name])
 
@@ -128,23 +141,27 @@ class Text(VocabularyField):
         return super().slot(positions)._replace(only_first_is_new=True)
 
     def encode(self, frame: pd.DataFrame) -> Bag:
-        """The first place holds the whole text. An unknown word counts as one; an unknown pair is left out."""
         codes, texts = spelling.factorize(frame[self.name])
-        names, single, pairs = self._terms(texts)
-        pair_ids = self.lookup(pairs.tokens)[pairs.codes]
-        known = pair_ids != UNKNOWN
-        ids = np.append(self.lookup(single.tokens)[single.codes], pair_ids[known])
-        owners = np.append(single.texts, pairs.texts[known])
-        order = np.argsort(owners, kind="stable")
-        ids, owners = ids[order], owners[order]
-        places = 1 + np.arange(len(ids)) - np.searchsorted(owners, owners)
+        names, *parts = self._terms(texts)
+        single, pairs = (_Found(self.lookup(terms.tokens)[terms.codes], terms.texts) for terms in parts)
+        return _bag(self.lookup(names.fill_null(_NAME)), single, pairs, codes)
 
-        shape = (len(texts), places.max(initial=0) + 1)
-        bag = Bag(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
-        bag.ids[:, 0], bag.weights[:, 0] = self.lookup(names.fill_null(_NAME)), 1
-        bag.ids[owners, places] = ids
-        bag.weights[owners, places] = np.bincount(single.texts)[owners] ** -0.5
-        return Bag(bag.ids[codes], bag.weights[codes])
+    def quick_encoder(self) -> Quick:
+        index = TokenIndex(self)
+
+        def find(terms: list[list[str]]) -> _Found:
+            texts = np.repeat(np.arange(len(terms)), list(map(len, terms)))
+            return _Found(index(list(itertools.chain.from_iterable(terms))), texts)
+
+        def encode(request: Request) -> Bag:
+            codes, tokens = request.tokens(self.name)
+            texts = words.split_few(tokens)
+            names = [_NAME + " ".join(text) * (len(text) <= _LONGEST_NAME) if text else "" for text in texts]
+            single = [text[: self.max_length] for text in texts]
+            pairs = [list(map(" ".join, itertools.pairwise(text))) if self.pairs else [] for text in single]
+            return _bag(index(names), find(single), find(pairs), codes)
+
+        return encode
 
     def server(self, lookups: list[tf.Module]) -> Server:
         lookup = Lookup([self])
@@ -177,6 +194,22 @@ class Text(VocabularyField):
         names = spelling.matches(self.tokens, f"^{_NAME}")
         pairs = spelling.matches(self.tokens, " ") & ~names
         return f"{(~names & ~pairs).sum():,} words, {pairs.sum():,} pairs, {names.sum():,} whole texts"
+
+
+def _bag(names: np.ndarray, single: _Found, pairs: _Found, codes: np.ndarray) -> Bag:
+    """The texts at `codes`, each with its own row first. An unknown word counts as one; an unknown pair is left out."""
+    known = pairs.ids != UNKNOWN
+    ids, owners = np.append(single.ids, pairs.ids[known]), np.append(single.texts, pairs.texts[known])
+    order = np.argsort(owners, kind="stable")
+    ids, owners = ids[order], owners[order]
+    places = 1 + np.arange(len(ids)) - np.searchsorted(owners, owners)
+
+    shape = (len(names), places.max(initial=0) + 1)
+    bag = Bag(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
+    bag.ids[:, 0], bag.weights[:, 0] = names, 1
+    bag.ids[owners, places] = ids
+    bag.weights[owners, places] = np.bincount(single.texts)[owners] ** -0.5
+    return Bag(bag.ids[codes], bag.weights[codes])
 
 
 def _text(value: str) -> pa.Scalar:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import datetime
+import functools
 import re
 import zoneinfo
 from collections.abc import Mapping
@@ -18,6 +21,8 @@ DAY = 86_400
 UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}  # how many make a second
 FURTHEST = 9e9  # seconds from 1970: about the range of pandas's times
 
+_EPOCH, _UTC_EPOCH = datetime.datetime(1970, 1, 1), datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_SECOND = datetime.timedelta(seconds=1)
 _ZONE = r"Z|UTC|GMT|[-+]\d\d(?::?\d\d)?"
 _NO_ZONE = r"[T ][\d:.]+$"
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -45,6 +50,7 @@ _ISO_PARTS = ["year", "month", "day", "hour", "minute", "second", "zone"]
 ISO = rf"^(\d{{4}})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?({_ZONE})?)?$"
 
 
+@functools.cache
 def pattern_of(format: str | None) -> tuple[str, list[str]]:
     """One regular expression for a format, and the part of a time that each of its groups holds. `None` is ISO 8601."""
     if format is None:
@@ -52,7 +58,7 @@ def pattern_of(format: str | None) -> tuple[str, list[str]]:
     pattern, parts = "", []
     for directive, literal in re.findall("%(.?)|(.)", format, re.DOTALL):
         if literal:
-            pattern += " +" if literal == " " else literal if literal.isalnum() else rf"\x{{{ord(literal):x}}}"
+            pattern += " +" if literal == " " else literal if literal.isalnum() else _escaped(literal)
             continue
         if directive not in _DIRECTIVES or _DIRECTIVES[directive][0] in parts:
             known = ", ".join(f"%{letter}" for letter in _DIRECTIVES)
@@ -61,6 +67,35 @@ def pattern_of(format: str | None) -> tuple[str, list[str]]:
         pattern += f"({expression})" if part else f"(?:{expression})"
         parts += [part] if part else []
     return f"^{pattern}$", parts
+
+
+def _escaped(literal: str) -> str:
+    """In a way that RE2 and Python's `re` both read."""
+    return rf"\x{ord(literal):02x}" if literal.isascii() else literal
+
+
+def parse_few(tokens: list[str], format: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """`parse` for a short list. It may leave as NaN a rare spelling that `parse` reads."""
+    pattern, parts = pattern_of(format)
+    matches = list(map(re.compile(pattern, re.ASCII).fullmatch, tokens))
+    if format is None:
+        zoned = [bool(match and match[len(parts)]) for match in matches]
+        return np.array([_iso_seconds(match) for match in matches], float), np.array(zoned)
+    text = np.array([match[0] if match else "" for match in matches], object)
+    moments = pd.to_datetime(text, utc=True, format=format, errors="coerce", cache=False)
+    return seconds_of(moments), np.full(len(tokens), "zone" in parts)
+
+
+def _iso_seconds(match: re.Match[str] | None) -> float:
+    if match and match[4] != "24":
+        with contextlib.suppress(ValueError):
+            moment = datetime.datetime.fromisoformat(match[0] if match[7] is None else _with_offset(match))
+            return (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) // _SECOND
+    return np.nan
+
+
+def _with_offset(match: re.Match[str]) -> str:
+    return match[0][: match.start(7)].rstrip() + ("Z" if match[7].isalpha() else match[7])
 
 
 def parse(tokens: pa.Array, format: str | None) -> tuple[np.ndarray, np.ndarray]:

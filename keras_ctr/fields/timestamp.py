@@ -11,10 +11,11 @@ import tensorflow as tf
 
 from keras_ctr.fields import ranks, times
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Key, Server, fitted, floats, refuse
+from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Key, Quick, Server, fitted, floats, refuse
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.fields.numbers import GAP, read_numbers
+from keras_ctr.fields.request import Request
 from keras_ctr.fields.times import DAY
 
 # After the reserved rows come those of the hours and the weekdays, then those of the knots and of the single days.
@@ -78,7 +79,9 @@ class Timestamp(Field):
 
     def clock(self, column: pd.Series) -> np.ndarray:
         """What the zone's clocks showed, as seconds since 1970, or NaN."""
-        seconds, zoned = self.seconds(column)
+        return self._on_clocks(*self.seconds(column))
+
+    def _on_clocks(self, seconds: np.ndarray, zoned: Any) -> np.ndarray:
         if self.changes is None:
             return seconds
         return seconds + zoned * self.offsets[np.searchsorted(self.changes, seconds, side="right")]
@@ -87,7 +90,7 @@ class Timestamp(Field):
         """The seconds since 1970, and whether they are in UTC and not by the zone's clocks."""
         if column.dtype.kind == "M":
             has_zone = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None) is not None
-            return times.seconds_of(pd.DatetimeIndex(pd.to_datetime(column, utc=True))), has_zone
+            return times.seconds_of(pd.DatetimeIndex(pd.to_datetime(column, utc=True, cache=False))), has_zone
         if self.unit is not None:
             numbers, unreadable = read_numbers(column)
             seconds = np.floor(numbers / times.UNITS[self.unit])
@@ -97,6 +100,25 @@ class Timestamp(Field):
         seconds, zoned = times.parse(tokens, self.format)
         refuse(column, (np.isnan(seconds) & ~spelling.matches(tokens, GAP))[codes], f"which is not {self._spelling}")
         return seconds[codes], zoned[codes]
+
+    def _quick_clock(self, request: Request) -> np.ndarray:
+        reading = ("seconds", self.name, self.format, self.unit)
+        return self._on_clocks(*request.once(reading, lambda: self._quick_seconds(request)))
+
+    def _quick_seconds(self, request: Request) -> tuple[np.ndarray, Any]:
+        if request.holds_dates(self.name):
+            return self.seconds(request.series(self.name))
+        if self.unit is not None:
+            numbers, plain = request.numbers(self.name)
+            seconds, zoned = np.floor(numbers / times.UNITS[self.unit]), np.True_
+        else:
+            codes, tokens = request.tokens(self.name)
+            found, has_zone = times.parse_few(tokens, self.format)
+            plain = np.isnan(found).sum() == tokens.count("")
+            seconds, zoned = found[codes], has_zone[codes]
+        if plain and not (np.abs(seconds) > times.FURTHEST).any():
+            return seconds, zoned
+        return self.seconds(request.series(self.name))
 
     @property
     def _spelling(self) -> str:
@@ -111,7 +133,7 @@ class Timestamp(Field):
         return _FIRST_KNOT if self.grid is None else int(self.positions[-1]) + 1
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
-        bag = self._bag(frame, MISSING)
+        bag = self._bag(self.clock(frame[self.name]), MISSING)
         size = self._first_day_id + (0 if self.days is None else len(self.days))
         return np.bincount(bag.ids[bag.weights >= 0.5], minlength=size)
 
@@ -124,13 +146,15 @@ class Timestamp(Field):
         return super().slot(positions)._replace(only_first_is_new=self.grid is not None)
 
     def encode(self, frame: pd.DataFrame) -> Bag:
-        return self._bag(frame, self.missing_id)
+        return self._bag(self.clock(frame[self.name]), self.missing_id)
 
-    def _bag(self, frame: pd.DataFrame, missing_id: int) -> Bag:
+    def quick_encoder(self) -> Quick:
+        return lambda request: self._bag(self._quick_clock(request), self.missing_id)
+
+    def _bag(self, clock: np.ndarray, missing_id: int) -> Bag:
         """The places hold hour and weekday or, with a grid: day, hour, weekday, and the knots below and above."""
-        clock = self.clock(frame[self.name])
         missing = np.isnan(clock)
-        day, second = np.divmod(np.nan_to_num(clock), DAY)
+        day, second = np.divmod(np.where(missing, 0, clock).astype(np.int64), DAY)
         ids = [_FIRST_HOUR + second // 3600, _FIRST_WEEKDAY + (day + 3) % 7]
         weights = [np.ones(len(day))] * 2
         if self.grid is not None:
@@ -140,8 +164,8 @@ class Timestamp(Field):
             share = np.where(missing, 0, position % 1)
             ids = [day_id, *ids, np.floor(position), np.ceil(position)]
             weights = [weights[0], *weights, 1 - share, share]
-        rows = np.where(missing[:, None], missing_id, np.stack(ids, axis=1))
-        return Bag(rows.astype(np.int32), np.stack(weights, axis=1).astype(np.float32))
+        rows = np.where(missing, missing_id, ids)
+        return Bag(rows.T.astype(np.int32, "C"), np.transpose(weights).astype(np.float32, "C"))
 
     def server(self, lookups: list[tf.Module]) -> Server:
         def serve(inputs: Mapping[str, tf.Tensor]) -> Bag:
@@ -200,6 +224,10 @@ class Timestamp(Field):
     def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         """The hour."""
         return spelling.factorize(pd.Series(self.clock(frame[self.name]) % DAY // 3600))
+
+    def quick_cross_tokens(self, request: Request) -> list[str]:
+        hours = self._quick_clock(request) % DAY // 3600
+        return [f"{hour:.0f}" if hour == hour else "" for hour in hours.tolist()]
 
     def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return spelling.spell_float_tensor(self._serve_clock(inputs[self.name]) % DAY // 3600)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+import re
 import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
@@ -25,6 +28,14 @@ LARGE_FLOAT = r"^-?\d(\.\d+)?e\+\d\d$"  # as pandas writes a float from 1e16 up
 _RESPELLINGS = (("^ +| +$", ""), (r"^(-?\d+)\.0+$", r"\1"), ("^(true|TRUE)$", "True"), ("^(false|FALSE)$", "False"))
 _RESPELLED = "|".join(pattern for pattern, _ in _RESPELLINGS)
 _LONGEST_NUMBER = 30  # TensorFlow parses no longer text
+_NUMBER, _WHOLE_FLOAT = re.compile(NUMBER, re.ASCII), re.compile(r"(-?\d+)\.0+", re.ASCII)
+TRUTH_SPELLINGS = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
+_MISSING_TYPES = {type(None), type(pd.NA)}
+# Equal cells have one spelling if all their types are in one of these sets. `True` is equal to 1.
+_USUAL_TYPES = (
+    {str, int, float, np.str_, np.int64, np.int32, np.float64, *_MISSING_TYPES},
+    {str, bool, np.bool_, *_MISSING_TYPES},
+)
 _PLAIN = str.maketrans("\u00a0\u202f‘’“”–—", "  ''\"\"--", "\u200b\ufeff")
 
 
@@ -42,6 +53,30 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
         values = values.categories[values.codes]
     codes[codes < 0] = len(values)
     return codes, pa.concat_arrays([_spell(values), pa.array([""], TEXT)])
+
+
+def factorize_few(cells: list[Any], column: Callable[[], pd.Series]) -> tuple[np.ndarray, list[str]]:
+    """`factorize` for a short list. If a cell is of a rare type, it reads the same cells from `column()`."""
+    types = set(map(type, cells))
+    if not any(types <= usual for usual in _USUAL_TYPES):
+        codes, tokens = factorize(column())
+        return codes, tokens.to_pylist()
+    places = dict(zip(dict.fromkeys(cells), itertools.count()))
+    codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+    if types == {int} or types == {str}:
+        return codes, list(map(str if int in types else respell, places))
+    return codes, ["" if type(cell) in _MISSING_TYPES else respell(_spell_one(cell)) for cell in places]
+
+
+def spelled(codes: np.ndarray, tokens: list[str]) -> list[str]:
+    """The token of each row."""
+    return [tokens[code] for code in codes.tolist()]
+
+
+def respell(token: str) -> str:
+    token = token.strip(" ")
+    whole = "." in token and _WHOLE_FLOAT.fullmatch(token)
+    return whole[1] if whole else TRUTH_SPELLINGS.get(token, token)
 
 
 def holds_numbers(column: pd.Series) -> bool:
@@ -137,6 +172,10 @@ def to_numbers(tokens: pa.Array) -> np.ndarray:
     """The number that each token spells, or NaN."""
     readable = matches(tokens, NUMBER) & (pc.binary_length(tokens).to_numpy() <= _LONGEST_NUMBER)
     return pc.if_else(readable, tokens, "nan").cast(pa.float64()).to_numpy()
+
+
+def to_number(token: str) -> float:
+    return float(token) if len(token) <= _LONGEST_NUMBER and _NUMBER.fullmatch(token) else math.nan
 
 
 def to_number_tensor(tokens: tf.Tensor) -> tf.Tensor:

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import MISSING, RESERVED, Field, Server, fitted, floats, refuse
+from keras_ctr.fields.base import MISSING, RESERVED, Field, Quick, Server, fitted, floats, refuse
 from keras_ctr.fields.forms import Form, Mixture
 from keras_ctr.fields.lists import flatten, holds_lists
 from keras_ctr.fields.numbers import parse_numbers, read_numbers
+from keras_ctr.fields.request import Request
 
 _FURTHEST = 10  # standard deviations; a wild value counts as that far out
 
@@ -48,6 +49,7 @@ class Vector(Field):
     """
 
     form: ClassVar[type[Form]] = Mixture
+    takes_lists: ClassVar[bool] = True
 
     dtype: str = fitted("float64")
     means: np.ndarray = fitted(load=floats)
@@ -88,9 +90,30 @@ class Vector(Field):
         return self.counts[MISSING] / (self.counts[MISSING] + self.counts[RESERVED])
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        vectors = self._read(frame[self.name], len(self.means))
+        return self._weights(self._read(frame[self.name], len(self.means)))
+
+    def quick_encoder(self) -> Quick:
+        gap = np.full(len(self.means), np.nan)
+
+        def encode(request: Request) -> np.ndarray:
+            cells = request.cells(self.name)
+            if all(cell is None or (isinstance(cell, list | np.ndarray) and len(cell) == len(gap)) for cell in cells):
+                vectors = np.array([gap if cell is None else cell for cell in cells])
+                present = len(gap) * sum(cell is not None for cell in cells)
+                if vectors.dtype.kind == "f" and vectors.ndim == 2 and np.isfinite(vectors).sum() == present:
+                    return self._weights(vectors.astype(np.float64))
+            return self.encode(request.frame([self.name]))
+
+        return encode
+
+    def is_one_cell(self, values: Any, candidates: int | None) -> bool:
+        """Texts such as "[0.1, 0.2]" are cells themselves, and so is `None`."""
+        are_cells = len(values) > 0 and all(isinstance(value, str | None) for value in values)
+        return super().is_one_cell(values, candidates) and not are_cells
+
+    def _weights(self, vectors: np.ndarray) -> np.ndarray:
         missing = np.isnan(vectors[:, 0])
-        weights = np.zeros((len(frame), self.size), np.float32)
+        weights = np.zeros((len(vectors), self.size), np.float32)
         weights[:, RESERVED:] = np.clip((vectors - self.means) / self.deviations, -_FURTHEST, _FURTHEST) * self._scale
         weights[missing] = np.arange(self.size) == self.missing_id
         return weights

@@ -16,6 +16,7 @@ import tensorflow as tf
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, fitted, floats, require_count
 from keras_ctr.fields.numbers import GAP
+from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
 
 _TRUTH_VALUES = {"True": "1", "False": "0", "1": "True", "0": "False"}
@@ -81,14 +82,21 @@ class VocabularyField(Field):
     def factorize(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         """Every value that the field has in `frame`, as `(codes, tokens)`."""
         codes, tokens = spelling.factorize(frame[self.name])
-        if (
-            self.synonyms
-            and self.dtype == "float64"
-            and (large := spelling.matches(tokens, spelling.LARGE_FLOAT)).any()
-        ):
+        if self._reads_large_floats and (large := spelling.matches(tokens, spelling.LARGE_FLOAT)).any():
             whole = [f"{number:.0f}" for number in spelling.to_numbers(tokens.filter(large))]
             tokens = pc.replace_with_mask(tokens, large, pa.array(whole, tokens.type))
         return codes, tokens
+
+    def quick_factorize(self, request: Request) -> tuple[np.ndarray, list[str]]:
+        codes, tokens = request.tokens(self.name)
+        if self._reads_large_floats and any("e+" in token for token in tokens):
+            codes, respelled = self.factorize(request.frame([self.name]))
+            return codes, respelled.to_pylist()
+        return codes, tokens
+
+    @property
+    def _reads_large_floats(self) -> bool:
+        return self.synonyms and self.dtype == "float64"
 
     def observe(self, frame: pd.DataFrame, tallies: Tallies) -> None:
         tallies.of(self).add(*self.factorize(frame))
@@ -168,11 +176,14 @@ class VocabularyField(Field):
     def _warn_of_lookalikes(self, unseen: pa.Array) -> None:
         positions, plain = spelling.rewritten(unseen, spelling.plain_punctuation)
         for index in np.flatnonzero(self.find(plain) >= 0)[:1]:
-            warnings.warn(
-                f"Column {self.name!r} has the value {unseen[positions[index]].as_py()!a}, which counts as unseen. "
-                f"The known {plain[index].as_py()!r} differs from it only in the kind of spaces, quotes or dashes.",
-                stacklevel=2,
-            )
+            self.warn_of_lookalike(unseen[positions[index]].as_py(), plain[index].as_py())
+
+    def warn_of_lookalike(self, unseen: str, known: str) -> None:
+        warnings.warn(
+            f"Column {self.name!r} has the value {unseen!a}, which counts as unseen. "
+            f"The known {known!r} differs from it only in the kind of spaces, quotes or dashes.",
+            stacklevel=2,
+        )
 
     def _fallback(self, tokens: pa.Array) -> np.ndarray:
         if not len(self.edges):

@@ -12,12 +12,13 @@ import tensorflow as tf
 
 from keras_ctr.fields import evidence, ranks
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import FEW_VALUES, MISSING, RESERVED, Field, Server, fitted, floats
+from keras_ctr.fields.base import FEW_VALUES, MISSING, RESERVED, Field, Quick, Server, fitted, floats
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.infer import because
 from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.numeric import Numeric, Rank
+from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
 
 _RANGES = 16
@@ -102,12 +103,24 @@ class IdAndNumber(Categorical):
 
     def encode(self, frame: pd.DataFrame) -> Any:
         codes, tokens = self.factorize(frame)
-        numbers = spelling.to_numbers(tokens)
+        bag = self._bag(self.lookup(tokens), spelling.to_numbers(tokens))
+        return Bag(bag.ids[codes], bag.weights[codes])
+
+    def _bag(self, own_rows: np.ndarray, numbers: np.ndarray) -> Bag:
         sized = ~np.isnan(numbers)
         position = np.interp(np.where(sized, numbers, self.grid[0]), self.grid, self.positions).astype(np.float32)
-        ids = np.stack([self.lookup(tokens), np.floor(position), np.ceil(position)], axis=1).astype(np.int32)
-        weights = np.stack([np.ones(len(sized)), sized * (1 - position % 1), sized * (position % 1)], axis=1)
-        return Bag(ids[codes], weights.astype(np.float32)[codes])
+        below = np.floor(position)
+        ids = np.array([own_rows, below, np.ceil(position)], np.int32)
+        weights = np.array([np.ones(len(sized)), sized * (1 - (position - below)), sized * (position - below)])
+        return Bag(ids.T, weights.T.astype(np.float32))
+
+    def quick_encoder(self) -> Quick:
+        own_rows = super().quick_encoder()
+
+        def encode(request: Request) -> Bag:
+            return self._bag(own_rows(request), request.numbers(self.name)[0])
+
+        return encode
 
     def server(self, lookups: list[tf.Module]) -> Server:
         own_row = super().server(lookups)

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import re
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,14 +13,35 @@ import tensorflow as tf
 
 # These scripts put no spaces between words, so each character is a word, and pairs of words do the rest.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_ASCII_WORD = re.compile("[a-z0-9]+")
 
 
 def split_tensor(texts: tf.Tensor) -> tf.RaggedTensor:
     """The words of each text in lower case: runs of letters and digits, and single symbols such as emoji."""
+    return tf.strings.split(_spaced(texts))
+
+
+def _spaced(texts: tf.Tensor) -> tf.Tensor:
+    """Each text as its words, with spaces between them."""
     texts = tf.strings.lower(texts, encoding="utf-8")
     texts = tf.strings.regex_replace(texts, r"[^\p{L}\p{M}\p{N}\p{So}]+", " ")
-    texts = tf.strings.regex_replace(texts, rf"[{UNSPACED}\p{{So}}]\p{{M}}*", r" \0 ")
-    return tf.strings.split(texts)
+    return tf.strings.regex_replace(texts, rf"[{UNSPACED}\p{{So}}]\p{{M}}*", r" \0 ")
+
+
+def split_few(texts: list[str]) -> list[list[str]]:
+    """`split_tensor` for a short list. Only what goes beyond ASCII needs TensorFlow."""
+    found = [_ASCII_WORD.findall(text.lower()) if text.isascii() else [] for text in texts]
+    if others := [place for place, text in enumerate(texts) if not text.isascii()]:
+        joined = _joined_words()(tf.constant([texts[place] for place in others]))
+        for place, words in zip(others, joined.numpy().tolist(), strict=True):
+            found[place] = words.decode().split()
+    return found
+
+
+@functools.cache
+def _joined_words() -> Callable[[tf.Tensor], tf.Tensor]:
+    """A graph compiles its regular expressions once, and eager operations do so at every call."""
+    return tf.function(_spaced, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.string))
 
 
 def split(texts: pa.Array) -> tuple[np.ndarray, pa.Array, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import scipy.sparse
+
+from keras_ctr.fields.request import as_series
 
 
 def is_frame(data: Any) -> bool:
@@ -37,8 +40,8 @@ def as_frame(data: Any) -> pd.DataFrame:
         raise TypeError("A sparse matrix is not supported: pass raw columns, or use kc.from_one_hot or kc.read.")
     if isinstance(data, Mapping):
         return pd.DataFrame({name: _as_column(values) for name, values in data.items()})
-    if isinstance(data, list) and data and isinstance(data[0], Mapping):
-        return pd.DataFrame(data)
+    if is_records(data):
+        return as_frame(records_as_columns(data))
     array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
     if array.ndim != 2:
         raise ValueError(
@@ -46,6 +49,35 @@ def as_frame(data: Any) -> pd.DataFrame:
             "Reshape your data, or pass a DataFrame."
         )
     return pd.DataFrame(array).infer_objects()
+
+
+def is_records(data: Any) -> bool:
+    """Whether `data` is a list with a dict for each row."""
+    return isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
+
+
+def records_as_columns(records: list[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    """A key that only some of the records have is missing in the others."""
+    names = dict.fromkeys(itertools.chain.from_iterable(records))
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def pairs_by_position(columns: Mapping[Any, Any]) -> bool:
+    """Whether a dict's values are columns that pandas would not align by their indexes."""
+    indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
+    are_columns = all(isinstance(values, list | tuple | range | np.ndarray | pd.Series) for values in columns.values())
+    return are_columns and all(index.equals(indexes[0]) for index in indexes[1:])
+
+
+def plain_cells(values: Any, name: str) -> list[Any] | pd.Series:
+    """One such column, as a `Request` holds it."""
+    if isinstance(values, list | tuple | range):
+        return list(values)
+    if isinstance(values, np.ndarray):
+        is_plain = values.ndim == 1 and values.dtype.kind in "iufbUO"
+        return values.tolist() if is_plain else pd.Series(_as_column(values), name=name)
+    column = _plain_column(values)
+    return column if column.name == name else column.rename(name)
 
 
 def _to_arrow(data: Any) -> pa.Table:
@@ -57,6 +89,9 @@ def _to_arrow(data: Any) -> pa.Table:
 
 def _as_column(values: Any) -> Any:
     """A 2-D array is a column of vectors."""
+    if isinstance(values, list):
+        column = as_series(values)
+        return column.array if isinstance(column.dtype, pd.api.extensions.ExtensionDtype) else column.to_numpy()
     if not (isinstance(values, np.ndarray) and values.ndim == 2):
         return values
     if values.shape[1] == 1:
@@ -101,10 +136,16 @@ def with_plain_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with sparse columns made dense, and Arrow's rarer types made plain."""
     frame = frame.copy(deep=False)
     for place, dtype in enumerate(frame.dtypes):
-        if isinstance(dtype, pd.SparseDtype):
-            frame.isetitem(place, frame.iloc[:, place].sparse.to_dense())
-        elif isinstance(dtype, pd.ArrowDtype):
-            column = pa.array(frame.iloc[:, place])
-            if (plainer := plain(column)) is not column:
-                frame.isetitem(place, pd.arrays.ArrowExtensionArray(plainer))
+        if isinstance(dtype, pd.SparseDtype | pd.ArrowDtype):
+            column = frame.iloc[:, place]
+            if (plainer := _plain_column(column)) is not column:
+                frame.isetitem(place, plainer.array)
     return frame
+
+
+def _plain_column(column: pd.Series) -> pd.Series:
+    if isinstance(dtype := column.dtype, pd.SparseDtype):
+        return column.sparse.to_dense()
+    if isinstance(dtype, pd.ArrowDtype) and (plainer := plain(array := pa.array(column))) is not array:
+        return pd.Series(pd.arrays.ArrowExtensionArray(plainer), column.index, name=column.name)
+    return column

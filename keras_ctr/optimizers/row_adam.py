@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import dataclasses
+import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,8 @@ import tensorflow as tf
 from keras_ctr.engine import compat
 from keras_ctr.optimizers import kernels
 from keras_ctr.optimizers.kernels import DistinctRows, TableState
+
+_SETTLING = threading.Lock()
 
 
 @dataclasses.dataclass
@@ -26,6 +29,12 @@ def _dense(gradient: Any, variable: keras.Variable) -> Any:
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
     return tf.math.unsorted_segment_sum(gradient.values, gradient.indices, variable.shape[0])
+
+
+def _number_in(variable: keras.Variable) -> float:
+    """`variable.numpy()` takes three times as long."""
+    value = compat.local(variable.value)
+    return float(tf.raw_ops.ReadVariableOp(resource=value.handle, dtype=value.dtype).numpy())
 
 
 @keras.saving.register_keras_serializable("keras_ctr")
@@ -74,6 +83,7 @@ class RowAdam(compat.Optimizer):
         self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
         self.kernel_decay = kernel_decay
         self.use_xla = True  # for a large table, which is otherwise copied at every step
+        self._last_settled = 0.0  # a copy of `_settled_at`, which saves each request a read
         self._strategy = tf.distribute.get_strategy()
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
@@ -150,8 +160,14 @@ class RowAdam(compat.Optimizer):
 
     def settle(self) -> None:
         """Makes every row catch up with its decay. It changes nothing in the course of training."""
-        if not self.built or self._clock.numpy() == self._settled_at.numpy():
+        if not self.built or (clock := _number_in(self._clock)) == self._last_settled:
             return
+        with _SETTLING:  # threads that score at once must not each apply the decay
+            if clock != _number_in(self._settled_at):
+                self._catch_up()
+            self._last_settled = clock
+
+    def _catch_up(self) -> None:
         for table in (trained.variable for trained in self._trained):
             if hasattr(table, "row_l2") and table.trainable:
                 self._strategy.extended.update(

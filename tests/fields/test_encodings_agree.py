@@ -1,4 +1,4 @@
-"""For every kind, TensorFlow encodes as pandas does."""
+"""For every kind, the quick encoder and the exports encode as pandas does."""
 
 import datetime
 
