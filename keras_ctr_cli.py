@@ -42,12 +42,19 @@ def _add_data(command: argparse.ArgumentParser, labelled: bool = True) -> None:
     add("--quoting", action=argparse.BooleanOptionalAction, help="whether double quotes enclose cells, or are text")
     add("--escape", metavar="CHAR", help="what stands before a quote within a cell, such as Spark's backslash")
     if labelled:
-        add("--label", metavar="COL", help="the column of labels; the libFM family needs none")
-        add("--weight", metavar="COL", help="the column of sample weights")
+        add("--label", action="append", metavar="COL", help="the column of labels (libFM has none); repeat for several")
+        add("--weight", metavar="COL", help="the column of sample weights, which for a rate are the impressions")
 
 
 def _add_training(command: argparse.ArgumentParser) -> None:
     add, columns = command.add_argument, {"type": _list, "action": "extend", "default": [], "metavar": "COL,…"}
+    add(
+        "--task",
+        action="append",
+        default=[],
+        metavar="KIND",
+        help="binary (the default), regression or rate; with several labels, one for each, or COL=KIND for some",
+    )
     add("--seed", type=int, metavar="N")
     add("--ignore", **columns, help="columns to leave out")  # type: ignore[arg-type]
     add("--training-only", **columns, help="columns that are not known when scoring")  # type: ignore[arg-type]
@@ -70,13 +77,14 @@ def parser() -> argparse.ArgumentParser:
     train = command("train", "train a model, and write model.keras, saved_model/ and metrics.json")
     _add_data(train)
     train.add_argument("--out", required=True, metavar="DIR")
-    train.add_argument("--model", help="a model's name in lower case (default: fnn)")
+    train.add_argument("--model", help="a model's name in lower case (default: fnn, or mmoe for several labels)")
+    train.add_argument("--onnx", action="store_true", help="also write model.onnx, which takes raw values")
     train.add_argument("--validation", nargs="+", metavar="DATA", help="rows to validate on; by default, held-out ones")
     train.add_argument("--update-from", metavar="DIR", help="grow and train further the model that `train` wrote there")
     train.add_argument("--checkpoint", metavar="DIR", help="keep the job's state there, and resume from it")
     _add_training(train)
 
-    predict = command("predict", "write a CSV with each row's probability, in the order of the input")
+    predict = command("predict", "write a CSV with each row's prediction, in the order of the input")
     predict.add_argument("model", metavar="DIR", help="what `train` wrote, or a .keras file")
     _add_data(predict, labelled=False)
     predict.add_argument("--out", metavar="FILE", help="by default, standard output")

@@ -17,17 +17,19 @@ from keras_ctr import (
 from keras_ctr.calibration import calibrate
 from keras_ctr.comparison import compare
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.estimator import CTRClassifier
+from keras_ctr.estimator import CTRClassifier, CTRRegressor, MultiTaskEstimator
 from keras_ctr.io import read
 from keras_ctr.io.one_hot import from_one_hot
-from keras_ctr.loading import load_model
+from keras_ctr.loading import load, load_model
 from keras_ctr.reporting import report
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CTRClassifier",
+    "CTRRegressor",
     "FieldEncoder",
+    "MultiTaskEstimator",
     "calibrate",
     "callbacks",
     "compare",
@@ -37,6 +39,7 @@ __all__ = [
     "fields",
     "from_one_hot",
     "layers",
+    "load",
     "load_model",
     "metrics",
     "models",

@@ -1,4 +1,4 @@
-"""Makes a model's probabilities match click rates. The correction lives in its head, and so in its export."""
+"""Makes a model's predictions match the labels. The correction lives in its head, and so in its export."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_ctr.data.encoding import encode
 from keras_ctr.models.base import CTRModel, model_of
+from keras_ctr.tasks.probability import Probability
 
 MOST_ROWS = 1_000_000
 
@@ -28,8 +29,10 @@ def calibrate(
     """
     check_sample_rate(negative_sample_rate)
     model = model_of(model)
+    if negative_sample_rate != 1 and not isinstance(model.task, Probability):
+        raise ValueError(f"`negative_sample_rate` is for one label of clicks, not for a {model.task.kind} task.")
     rows = encode(model.encoder, X, y, sample_weight, model.task)
-    model.task.require_variety(rows.mean_label, "Calibration")
+    model.task.require_variety(rows.moments, "Calibration")
     arrays = rows.sample(MOST_ROWS)
     slope, shift, _ = model.task.calibration(model.predict_logits(arrays), arrays)
     set_calibration(model, slope, shift, negative_sample_rate)
@@ -40,8 +43,7 @@ def check_sample_rate(rate: float) -> None:
         raise ValueError(f"`negative_sample_rate` must be above 0 and at most 1. Received: {rate!r}")
 
 
-def set_calibration(model: CTRModel, slope: float, shift: float, negative_sample_rate: float) -> None:
+def set_calibration(model: CTRModel, slope: Any, shift: Any, negative_sample_rate: float) -> None:
     """Adding log w to the logit turns p into p / (p + (1 - p) / w) (He et al., 2014)."""
     model.negative_sample_rate = model.negative_sample_rate or float(negative_sample_rate)
-    model.parts.head.slope.assign(slope)
-    model.parts.head.shift.assign(shift + np.log(negative_sample_rate))
+    model.task.calibrate(model.parts.head, slope, shift + np.log(negative_sample_rate))

@@ -74,7 +74,8 @@ def transfer(fm: FM, model: keras.Model, scale: float) -> None:
         rows = target.layout.span(field)
         v[rows] = target.table.numpy()[rows, target.field_bias :]
     target.table.assign(np.hstack([w, v]))
-    _transfer_bias(fm.parts.head.bias.numpy(), model, scale)
+    if not isinstance(model, CTRModel) or type(model.parts.head) is type(fm.parts.head):  # w0 is on that head's scale
+        _transfer_bias(fm.parts.head.bias.numpy(), model, scale)
     target.pretrained.assign(1.0)
 
 
@@ -85,7 +86,8 @@ def _transfer_bias(w0: np.ndarray, model: keras.Model, scale: float) -> None:
         concat.w0.assign(scale * w0)
     if isinstance(model, CTRModel):
         bias = model.parts.head.bias
-        base = bias.numpy() if bias.numpy().any() else w0  # `fit` sets none for a `tf.data.Dataset`
+        is_started = bias.numpy().any() or model.task.has_unit  # `fit` sets no click rate for a `tf.data.Dataset`
+        base = bias.numpy() if is_started else w0
         share = min(scale, 1) if model.parts.lookup.field_bias and not concats else 0
         bias.assign(share * w0 + (1 - share) * base)
 

@@ -72,7 +72,7 @@ def compare(
         parameters = sum(int(np.prod(weight.shape)) for weight in classifier.model_.trainable_weights)
         costs[name] = {"parameters": parameters, "seconds": time.perf_counter() - start}
         rows = training_rows(classifier.model_.encoder, test, task)
-        task.require_variety(rows.mean_label, "Scoring the held-out rows")
+        task.require_variety(rows.moments, "Scoring the held-out rows")
         probabilities[name] = classifier.model_.predict(rows, verbose=0)
         # The test rows are sampled as the others are, so they are scored without the correction for that.
         kept = classifier.negative_sample_rate

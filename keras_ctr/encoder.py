@@ -29,7 +29,7 @@ from keras_ctr.io.label_statistics import CELLS, OUTCOME, Clicks
 from keras_ctr.io.tables import FrameTable, Table, as_table
 
 
-def _names(columns: Hashable | Iterable[Hashable]) -> list[str]:
+def column_list(columns: Hashable | Iterable[Hashable]) -> list[str]:
     if isinstance(columns, str) or not isinstance(columns, Iterable):
         return [str(columns)]
     return [str(column) for column in columns]
@@ -153,11 +153,15 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 raise ValueError(f"{name!r} is a column, so the {type(field).__name__} needs another name.")
         derived = [name for name, field in given.items() if not field.has_column]
         table.require(
-            [*(name for name in given if name not in derived), *_names(self.ignore), *_names(self.training_only)]
+            [
+                *(name for name in given if name not in derived),
+                *column_list(self.ignore),
+                *column_list(self.training_only),
+            ]
         )
         given = table.known_fields() | given
         side_columns = [name for field in given.values() for name in field.side_columns]
-        left_out = {*_names(self.ignore), *side_columns}
+        left_out = {*column_list(self.ignore), *side_columns}
         names = [name for name in table.columns if name not in left_out]
         if not names + derived:
             raise ValueError(f"{table.source} has no columns to make fields of.")
@@ -183,7 +187,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return linked
 
     def _check_training_only(self, fields: list[Field]) -> None:
-        withheld = set(_names(self.training_only))
+        withheld = set(column_list(self.training_only))
         for field in fields:
             if isinstance(field, ListField) and field.name in withheld:
                 raise ValueError(f"Column {field.name!r} holds lists, so it cannot be `training_only`.")
@@ -231,7 +235,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def columns_in(self, table: Table) -> list[str]:
         """The columns to read from `table`: those of all fields, except absent ones that only training needs."""
-        absent = set(_names(self.training_only)) - set(table.columns)
+        absent = set(column_list(self.training_only)) - set(table.columns)
         return columns_of(field for field in self.fields_ if field.name not in absent)
 
     def encode(self, frame: pd.DataFrame, clicks: np.ndarray | None = None) -> dict[str, np.ndarray]:
@@ -244,12 +248,14 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             return self.layout.pack(values, np.stack)
         features, cells = self.statistics_.encode(frame)
         arrays = self.layout.pack([*values, features], np.stack)
-        return arrays if clicks is None else arrays | {CELLS: cells, OUTCOME: clicks}
+        if clicks is None:
+            return arrays
+        return arrays | {CELLS: cells, OUTCOME: np.stack(self.statistics_.scale.outcomes(clicks), 1, dtype=np.float32)}
 
     @property
     def layout(self) -> Layout:
         """Where each field stands, in a model's inputs and in its table."""
-        fields, withheld = self.table_fields, set(_names(self.training_only))
+        fields, withheld = self.table_fields, set(column_list(self.training_only))
         positions = {field.name: position for position, field in enumerate(fields)}
         return Layout([field.slot(positions)._replace(training_only=field.name in withheld) for field in fields])
 
@@ -281,7 +287,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     @property
     def served_fields(self) -> list[Field]:
-        withheld = set(_names(self.training_only))
+        withheld = set(column_list(self.training_only))
         return [field for field in self.fields_ if field.name not in withheld]
 
     def index(self, column: Hashable) -> int:
@@ -328,9 +334,9 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             "rows": self.rows_,
             "columns": self.columns_,
             "given": {str(name): schema.options_of(field) for name, field in (self.fields or {}).items()},
-            "ignore": _names(self.ignore),
+            "ignore": column_list(self.ignore),
             "min_count": self.min_count and int(self.min_count),
-            "training_only": _names(self.training_only),
+            "training_only": column_list(self.training_only),
             "with_statistics": self.statistics,
             "statistics": self.statistics_ and json.dumps(self.statistics_.to_data(), ensure_ascii=False),
         }
@@ -349,7 +355,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def summary(self) -> pd.DataFrame:
         """Each field's kind, its number of table rows, its share of missing values, a note, and why it was chosen."""
         self.require_fitted()
-        withheld = set(_names(self.training_only))
+        withheld = set(column_list(self.training_only))
         rows = {
             field.name: {
                 "kind": type(field).__name__,

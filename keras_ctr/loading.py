@@ -1,38 +1,35 @@
-"""Opening a saved model, with errors that say what is wrong with the file."""
+"""Opening whatever was saved."""
 
 from __future__ import annotations
 
-import json
 import os
-import zipfile
-import zlib
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-import keras
+from keras_ctr.estimator import CTRClassifier, CTRRegressor, MultiTaskEstimator, folder
+from keras_ctr.estimator.base import Estimator
+from keras_ctr.models.file import load_model
 
-from keras_ctr.fields import schema
-from keras_ctr.models import CTRModel
+__all__ = ["load", "load_model"]
+
+ESTIMATORS: Mapping[str, type[Estimator]] = {
+    "binary": CTRClassifier,
+    "rate": CTRRegressor,
+    "regression": CTRRegressor,
+    "multi": MultiTaskEstimator,
+}
 
 
-def load_model(path: str | os.PathLike[str]) -> CTRModel:
-    """`keras.saving.load_model`, after checking that the file is whole, is ours, and is not from a newer release.
+def load(path: str | os.PathLike[str]) -> Any:
+    """The fitted estimator that `save` or `keras-ctr train` wrote, in any release. No code is run from its files.
 
     Args:
-        path: A `.keras` file. The class of a model or a field of your own must have been imported.
+        path: The folder, or a `.keras` file. The class of a model or a field of your own must have been imported.
     """
-    if Path(path).is_dir():
-        raise ValueError(f"{path} is a folder. Name the .keras file; a SavedModel opens with tf.saved_model.load.")
-    with Path(path).open("rb") as file:
-        if file.read(2) not in (b"PK", b"P", b""):
-            raise ValueError(f"{path} is not a Keras model file.")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None:
-                raise zipfile.BadZipFile
-            version = json.loads(archive.read("config.json"))["config"]["encoder"]["format_version"]
-    except (zipfile.BadZipFile, zlib.error):
-        raise ValueError(f"{path} is cut off or damaged.") from None
-    except (KeyError, TypeError, ValueError):
-        raise ValueError(f"{path} is not a keras_ctr model.") from None
-    schema.check_version(version, str(path))
-    return keras.saving.load_model(path)
+    if Path(path).is_dir() and not Path(path, folder.MODEL).exists():
+        raise FileNotFoundError(
+            f"{path} is no folder that `save` or `keras-ctr train` wrote: it has no {folder.MODEL}."
+        )
+    model, facts = folder.read(path)
+    return ESTIMATORS[model.task.kind].restored(model, facts)

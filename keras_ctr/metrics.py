@@ -38,8 +38,9 @@ class AUC(keras.metrics.Metric):
         y, p, weight = _flat(y_true, y_pred, sample_weight)
         bins = self.histogram.shape[1]
         place = tf.cast((tf.math.log(p / (1 - p)) / _LOGIT_RANGE + 1) * (bins / 2), tf.int32)
-        cells = tf.clip_by_value(place, 0, bins - 1) + bins * tf.cast(y > 0, tf.int32)
-        counts = tf.math.unsorted_segment_sum(tf.cast(weight, tf.float64), cells, 2 * bins)
+        place, y = tf.clip_by_value(place, 0, bins - 1), tf.clip_by_value(y, 0, 1)
+        by_class = tf.cast(tf.concat([weight * (1 - y), weight * y], axis=0), tf.float64)  # a rate is some of each
+        counts = tf.math.unsorted_segment_sum(by_class, tf.concat([place, place + bins], axis=0), 2 * bins)
         self.histogram.assign_add(tf.reshape(counts, (2, bins)))
 
     def result(self) -> tf.Tensor:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keras_ctr.data.rows import LABEL
+from keras_ctr.data.rows import LABEL, weights_of
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields import evidence
 from keras_ctr.fields.arrays import Arrays
@@ -26,12 +26,12 @@ class L2(NamedTuple):
     frequency: float
 
     @classmethod
-    def default(cls, encoder: FieldEncoder, variance: float = 0.25) -> L2:
+    def default(cls, encoder: FieldEncoder, variance: float = 0.25, trials: float = 1.0) -> L2:
         """A prior of fixed width, narrower where the table has few examples a row; and `frequency` at the level of
         the noise in a row's gradient, so that only the pairs that stand out from it are learned. `variance` is the
-        labels'."""
-        crowding = _crowding(encoder)
-        prior = float(max(12 * crowding, 1) / encoder.rows_)
+        labels', and a row counts as `trials` examples."""
+        crowding = _crowding(encoder, trials)
+        prior = float(max(12 * crowding, 1) / (trials * encoder.rows_))
         return cls(prior, prior, float(0.16 * np.sqrt(crowding * variance)))
 
     def overridden(self, *given: float | None) -> L2:
@@ -55,31 +55,38 @@ class L2(NamedTuple):
         return strengths
 
 
-def rare_row_priors(encoder: FieldEncoder, sample: Arrays) -> np.ndarray:
+def rare_row_priors(encoder: FieldEncoder, sample: Arrays, variance: float, trials: float | None) -> np.ndarray:
     """For each field, how hard `rare_row_strengths` shrinks it. `sample` holds encoded, labelled rows.
+
+    `variance` is that of the loss's gradient. Given `trials`, a row's weight is its trials, and that is their mean.
 
     An FM learns the labels of rare values by heart, and a network that starts from it then trusts it too much. The
     less the labels differ between a field's values, the more of what it learns there is noise; and the more crowded
     the table, the more fields do so together.
     """
-    priors, labels = np.zeros(len(encoder.fields_)), sample[LABEL].astype(float)
-    variance = max(labels.var(), 1e-6)
+    labels = sample[LABEL].astype(float)
+    if trials is None:
+        weights, residuals = np.ones(len(labels)), (labels - labels.mean()) * np.sqrt(variance / (labels.var() or 1))
+    else:
+        weights = weights_of(sample)
+        residuals = weights * (labels - np.average(labels, weights=weights))
+    priors = np.zeros(len(encoder.fields_))
     for form in (form for form in encoder.layout.forms if isinstance(form, Ids)):
         for field, ids in zip(form.fields, sample[form.key].T, strict=True):
-            effect = evidence.effect_of(ids, labels - labels.mean(), np.full(len(labels), variance))
-            if effect.evidence > 0 or np.median(np.bincount(ids)[ids]) < _RARE:
+            effect = evidence.effect_of(ids, residuals, weights * variance)
+            if effect.evidence > 0 or np.median(np.bincount(ids, weights)[ids]) < _RARE:
                 priors[field] = 2 * min(effect.strength, _NARROWEST_PRIOR) ** 2 / variance
-    return priors * (1 + 8 * _crowding(encoder) ** 2) / encoder.rows_
+    return priors * (1 + 8 * _crowding(encoder, trials or 1) ** 2) / ((trials or 1) * encoder.rows_)
 
 
-def rare_row_strengths(encoder: FieldEncoder, priors: Sequence[float]) -> np.ndarray:
+def rare_row_strengths(encoder: FieldEncoder, priors: Sequence[float], trials: float) -> np.ndarray:
     """A further L2 for each row of the columns' fields. It fades once a row has some tens of examples."""
-    counts = [np.maximum(field.counts, 1).astype(np.float32) for field in encoder.fields_]
+    counts = [np.float32(trials) * np.maximum(field.counts, 1).astype(np.float32) for field in encoder.fields_]
     strengths = [prior / n / (1 + (n / _RARE) ** 2) for prior, n in zip(priors, counts, strict=True)]
     return np.minimum(np.concatenate(strengths), 1)
 
 
-def _crowding(encoder: FieldEncoder) -> float:
+def _crowding(encoder: FieldEncoder, trials: float) -> float:
     """Rows of the table for each example."""
     used = sum(np.sum((field.counts > 0) * field.l2_scales()) for field in encoder.fields_)
-    return float(min(used / encoder.rows_, 1.25))
+    return float(min(used / (trials * encoder.rows_), 1.25))

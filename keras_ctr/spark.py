@@ -10,21 +10,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
+
 from keras_ctr._system import scratch
 from keras_ctr.fields.numbers import GAP
 
 __all__ = ["score"]
 
 
-def score(frame: Any, export: str | os.PathLike[str], column: str = "probability") -> Any:
-    """Returns a Spark DataFrame with one more column: the probability that a SavedModel gives each row.
+def score(frame: Any, export: str | os.PathLike[str], column: str | None = None) -> Any:
+    """Returns a Spark DataFrame with one more column for each output that a SavedModel gives each row.
 
     The export is sent to the executors, which need TensorFlow and pyarrow, but not keras_ctr.
 
     Args:
         frame: A Spark DataFrame with the model's columns, as raw values.
         export: The folder that `model.export` wrote, on the driver.
-        column: The name of the new column.
+        column: The name of the new column. By default it is "probability", or "prediction" for a regression. For
+            several tasks it starts each name, as in the default "prediction_click".
     """
     try:
         from pyspark.sql.types import FloatType, StructField, StructType
@@ -35,8 +38,10 @@ def score(frame: Any, export: str | os.PathLike[str], column: str = "probability
     signature = json.loads(Path(export, "signature.json").read_text(encoding="utf-8"))
     if absent := [name for name in signature if name not in frame.columns]:
         raise ValueError(f"The DataFrame has no column {', '.join(map(repr, absent))}. It has {frame.columns}.")
-    if column in frame.columns:
-        raise ValueError(f"The DataFrame already has a column {column!r}: choose another `column`.")
+    outputs = _outputs(Path(export))
+    added = [column or outputs[0]] if len(outputs) == 1 else [f"{column or 'prediction'}_{name}" for name in outputs]
+    if both := [name for name in added if name in frame.columns]:
+        raise ValueError(f"The DataFrame already has a column {both[0]!r}: choose another `column`.")
 
     # `mapInArrow` cannot take a name with a dot in it, so the columns are numbered on the way.
     plain = frame.toDF(*(f"column_{n}" for n in range(len(frame.columns))))
@@ -46,7 +51,7 @@ def score(frame: Any, export: str | os.PathLike[str], column: str = "probability
     ]
     shipped = _ship(frame.sparkSession, Path(export))
 
-    most_cells = 1_000_000
+    most_cells, numbered = 1_000_000, [f"output_{n}" for n in range(len(outputs))]
 
     # A nested function is pickled by value, so the executors never import this package.
     def score_batches(batches: Iterator[Any]) -> Iterator[Any]:
@@ -79,11 +84,16 @@ def score(frame: Any, export: str | os.PathLike[str], column: str = "probability
         for batch in (piece for whole in batches for piece in pieces(whole)):
             kept = batch.num_columns - len(signature)
             columns = {name: tensor(batch.column(kept + n), spec) for n, (name, spec) in enumerate(signature.items())}
-            probability = pa.array(model.serve(columns).numpy()[:, 0])
-            yield pa.RecordBatch.from_arrays([*batch.columns[:kept], probability], [*batch.schema.names[:kept], "p"])
+            served = model.serve(columns)
+            scores = [pa.array((served[n] if len(outputs) > 1 else served).numpy()[:, 0]) for n in outputs]
+            yield pa.RecordBatch.from_arrays([*batch.columns[:kept], *scores], [*batch.schema.names[:kept], *numbered])
 
-    scored = StructType([*plain.schema.fields, StructField("p", FloatType())])
-    return plain.select("*", *inputs).mapInArrow(score_batches, scored).toDF(*frame.columns, column)
+    scored = StructType([*plain.schema.fields, *(StructField(name, FloatType()) for name in numbered)])
+    return plain.select("*", *inputs).mapInArrow(score_batches, scored).toDF(*frame.columns, *added)
+
+
+def _outputs(export: Path) -> list[str]:
+    return sorted(tf.saved_model.load(str(export)).signatures["serving_default"].structured_outputs)
 
 
 def _ship(session: Any, export: Path) -> str:

@@ -8,9 +8,9 @@ from argparse import Namespace
 import numpy as np
 
 from keras_ctr import refresh
-from keras_ctr.cli import folder
-from keras_ctr.cli.options import read_data, require_no_input
+from keras_ctr.cli.options import read_data, require_no_input, take_labels
 from keras_ctr.data.rows import LABEL, WEIGHT
+from keras_ctr.estimator import folder
 from keras_ctr.recipe.examples import training_rows, training_table
 from keras_ctr.reporting import page, report
 from keras_ctr.tasks import Binary
@@ -18,7 +18,7 @@ from keras_ctr.tasks import Binary
 
 def run(arguments: Namespace) -> None:
     model, facts = folder.read(arguments.model)
-    arguments.label = arguments.label or facts.get("label")
+    take_labels(arguments, facts, model)
     data = read_data(arguments, arguments.data)
     if arguments.report:
         require_no_input(arguments.report, arguments, data)

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from argparse import Namespace
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from keras_ctr import fields
 from keras_ctr._system import atomic
-from keras_ctr.cli import folder
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine import distribute
+from keras_ctr.estimator import folder
 from keras_ctr.fields.base import Field
 from keras_ctr.io import read
 from keras_ctr.io.files import Files
+from keras_ctr.models import CTRModel
+from keras_ctr.tasks import by_kind
 from keras_ctr_cli import KINDS
 
 
@@ -39,17 +43,45 @@ def read_data(arguments: Namespace, paths: list[str]) -> Files:
     return read(paths, label, weight, **{name: getattr(arguments, name) for name in options})
 
 
+def take_labels(arguments: Namespace, facts: Mapping[str, Any], model: CTRModel) -> None:
+    """Unless they are named, the labels stand where they did in training, and so do the impressions of a rate."""
+    arguments.label = arguments.label or facts.get("label")
+    if model.task.weights_are_trials:
+        arguments.weight = arguments.weight or facts.get("weight")
+
+
 def require_no_input(output: str, arguments: Namespace, data: Files) -> None:
     field_map = [arguments.field_map] if arguments.field_map else []
     atomic.require_no_input(output, [*data.paths, *field_map, *folder.parts(arguments.model)])
 
 
 def training_options(arguments: Namespace) -> dict[str, Any]:
-    """What `train` and `compare` both pass to `CTRClassifier`."""
+    """What `train` and `compare` both pass to an estimator."""
     encoder = FieldEncoder(dict(map(_field, arguments.field)), arguments.ignore, training_only=arguments.training_only)
     names = ("split_by_time", "split_by_group", "negative_sample_rate", "max_epochs", "positive", "time_limit")
     options = {"encoder": encoder, "random_state": arguments.seed} | {name: getattr(arguments, name) for name in names}
     return {name: value for name, value in options.items() if value is not None}
+
+
+def task_options(arguments: Namespace, data: Files) -> tuple[str, dict[str, Any]]:
+    """The kind of task that --task and --label ask for, and what its estimator must be told."""
+    labels, given = data.label_names, arguments.task
+    kinds = dict(text.rsplit("=", 1) for text in given if "=" in text)
+    if len(kinds) < len(given):
+        if kinds or len(given) not in (1, len(labels)):
+            raise ValueError(f"--task takes one kind, one for each --label, or COL=KIND. Received: {', '.join(given)}")
+        kinds = dict(zip(labels, itertools.cycle(given)))
+    if unknown := [name for name in kinds if name not in labels]:
+        raise ValueError(f"--task names {unknown[0]!r}, which is no --label.")
+    kind = "multi" if len(labels) > 1 else by_kind(next(iter(kinds.values()), "binary")).kind
+    require_clicks(arguments, kind)
+    return kind, {"binary": {}, "multi": {"tasks": kinds or None}}.get(kind, {"task": kind})
+
+
+def require_clicks(arguments: Namespace, kind: str) -> None:
+    for name in ("positive", "negative_sample_rate"):
+        if kind != "binary" and getattr(arguments, name) is not None:
+            raise ValueError(f"--{name.replace('_', '-')} is only for one binary label.")
 
 
 def _field(text: str) -> tuple[str, Field]:

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr._system import atomic
-from keras_ctr.cli import folder
 from keras_ctr.cli.options import read_data, require_no_input
+from keras_ctr.estimator import folder
 from keras_ctr.fields import tokens as spelling
 
 _FORMULA = r"^[=+\-@\t\r]"
@@ -23,17 +23,19 @@ def run(arguments: Namespace) -> None:
     model, _ = folder.read(arguments.model)
     data = read_data(arguments, arguments.data)
     table = model.encoder.table(data)
-    if "probability" in arguments.keep:
-        raise ValueError("--keep cannot copy a column named 'probability': the output has its own.")
+    outputs = list(model.task.outputs(np.zeros((0, *model.task.shape))))
+    if both := [name for name in arguments.keep if name in outputs]:
+        raise ValueError(f"--keep cannot copy a column named {both[0]!r}: the output has its own.")
+    header = _inert(pd.Series([*dict.fromkeys(arguments.keep), *outputs])).tolist()
     if arguments.out:
         require_no_input(arguments.out, arguments, data)
-        atomic.require_ours(arguments.out, _holds_scores, "file of scores")
+        atomic.require_ours(arguments.out, lambda file: _holds_scores(file, header[-len(outputs) :]), "file of scores")
 
     def score(chunk: pd.DataFrame) -> pd.DataFrame:
         logits = model.predict_logits(model.encoder.encode(chunk), calibrated=True)
-        probability = model.task.predictions(logits).astype(np.float32)
-        kept = {_inert(pd.Series([name]))[0]: _inert(chunk[name]) for name in arguments.keep}
-        return pd.DataFrame(kept | {"probability": probability})
+        predictions = {name: values.astype(np.float32) for name, values in model.task.outputs(logits).items()}
+        kept = {name: _inert(chunk[name]) for name in arguments.keep}
+        return pd.DataFrame(kept | predictions).set_axis(header, axis=1)
 
     with contextlib.ExitStack() as stack:
         output: Any = sys.stdout
@@ -45,8 +47,12 @@ def run(arguments: Namespace) -> None:
             scored.to_csv(output, header=not index, index=False, lineterminator="\n")
 
 
-def _holds_scores(file: Path) -> bool:
-    return atomic.opening(file).splitlines()[0].split(b",")[-1] == b"probability"
+def _holds_scores(file: Path, outputs: list[str]) -> bool:
+    """Several outputs are named like the labels, so their values must also show that they are none."""
+    last = pd.read_csv(file, nrows=100).iloc[:, -len(outputs) :]
+    if list(last.columns) != outputs:
+        return False
+    return len(outputs) == 1 or (all(kind.kind == "f" for kind in last.dtypes) and bool((last % 1 > 0).any().all()))
 
 
 def _inert(column: pd.Series) -> pd.Series:

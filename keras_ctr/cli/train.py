@@ -5,15 +5,15 @@ from __future__ import annotations
 import sys
 import warnings
 from argparse import Namespace
-
-import numpy as np
+from typing import Any
 
 from keras_ctr import refresh
 from keras_ctr._system import atomic
-from keras_ctr.cli import folder
-from keras_ctr.cli.options import read_data, training_options
+from keras_ctr.cli.options import read_data, require_clicks, take_labels, task_options, training_options
 from keras_ctr.engine import distribute
-from keras_ctr.estimator import CTRClassifier
+from keras_ctr.estimator import facts, folder
+from keras_ctr.io.files import Files
+from keras_ctr.loading import ESTIMATORS
 
 _NOT_KEPT = "Further training was no better, so the earlier weights are kept, with the new values and statistics."
 
@@ -21,36 +21,44 @@ _NOT_KEPT = "Further training was no better, so the earlier weights are kept, wi
 def run(arguments: Namespace) -> None:
     out, chief = atomic.local(arguments.out), distribute.is_chief(arguments.strategy)
     if chief:
-        folder.prepare(out)
+        folder.prepare(out, arguments.onnx)
     with arguments.strategy.scope():
-        earlier, facts = folder.read(arguments.update_from) if arguments.update_from else (None, {})
-        arguments.label = arguments.label or facts.get("label")
-        data = read_data(arguments, arguments.data)
+        estimator, data = _earlier(arguments) if arguments.update_from else _new(arguments)
+        estimator.set_params(verbose=chief and sys.stderr.isatty(), checkpoint=arguments.checkpoint)
+        unseen = {"unseen": refresh.unseen(estimator, data).to_dict()} if arguments.update_from else {}
         validation = arguments.validation and read_data(arguments, arguments.validation)
-        options = {"negative_sample_rate": facts.get("negative_sample_rate", 1.0)} | training_options(arguments)
-        classifier = CTRClassifier(
-            arguments.model or "fnn", verbose=chief and sys.stderr.isatty(), checkpoint=arguments.checkpoint, **options
-        )
-        if earlier is not None:
-            if arguments.model or arguments.field or arguments.ignore or arguments.training_only:
-                raise ValueError("--update-from keeps the model and its fields, so they cannot be chosen as well.")
-            if "negative_sample_rate" not in facts and arguments.negative_sample_rate is None:
-                warnings.warn(
-                    f"{arguments.update_from} does not say whether its negatives were sampled. If they were, pass "
-                    "--negative-sample-rate.",
-                    stacklevel=1,
-                )
-            earlier.classes = facts.get("classes", [0, 1])
-            classifier.model_, classifier.classes_ = earlier, np.sort(earlier.classes)
-            facts = {"unseen": refresh.unseen(earlier, data).to_dict()}
-        classifier.partial_fit(data, validation_data=validation)
+        estimator.partial_fit(data, validation_data=validation)
     if not chief:
         return
-    facts |= classifier.validation_metrics_ | {"model": classifier.model_.name, "rows": len(data), "label": data.label}
-    facts |= {"classes": classifier.model_.classes, "negative_sample_rate": classifier.negative_sample_rate}
-    if earlier is not None:
-        facts["kept"] = classifier.kept_
-        print("The further training is kept." if classifier.kept_ == "updated" else _NOT_KEPT)
-    folder.write(out, classifier.model_, facts | {"choices": getattr(classifier, "choices_", {})})
-    scores = ", ".join(f"{name} {value:.4f}" for name, value in classifier.validation_metrics_.items())
-    print(f"\n{classifier.model_.encoder!r}\n\nValidation: {scores or 'none, as there are too few rows'}\nWrote {out}")
+    if arguments.update_from:
+        print("The further training is kept." if estimator.kept_ == "updated" else _NOT_KEPT)
+    folder.write(out, estimator.model_, unseen | facts.of_estimator(estimator), arguments.onnx)
+    scores = ", ".join(f"{name} {value:.4f}" for name, value in estimator.validation_metrics_.items())
+    print(f"\n{estimator.model_.encoder!r}\n\nValidation: {scores or 'none, as there are too few rows'}\nWrote {out}")
+
+
+def _new(arguments: Namespace) -> tuple[Any, Files]:
+    data = read_data(arguments, arguments.data)
+    kind, options = task_options(arguments, data)
+    options |= {"model": arguments.model} if arguments.model else {}
+    return ESTIMATORS[kind](**options, **training_options(arguments)), data
+
+
+def _earlier(arguments: Namespace) -> tuple[Any, Files]:
+    """The estimator to update. How it holds out rows and how long it trains are this call's to say."""
+    model, known = folder.read(arguments.update_from)
+    if arguments.model or arguments.field or arguments.ignore or arguments.training_only:
+        raise ValueError("--update-from keeps the model and its fields, so they cannot be chosen as well.")
+    require_clicks(arguments, model.task.kind)
+    take_labels(arguments, known, model)
+    data = read_data(arguments, arguments.data)
+    if arguments.task and task_options(arguments, data)[0] != model.task.kind:
+        raise ValueError(f"--update-from keeps the model's task, which is {model.task}.")
+    if model.task.kind == "binary" and "negative_sample_rate" not in known and arguments.negative_sample_rate is None:
+        warnings.warn(
+            f"{arguments.update_from} does not say whether its negatives were sampled. If they were, pass "
+            "--negative-sample-rate.",
+            stacklevel=1,
+        )
+    estimator = ESTIMATORS[model.task.kind].restored(model, known | {"parameters": {}})
+    return estimator.set_params(**training_options(arguments) | {"encoder": estimator.encoder}), data

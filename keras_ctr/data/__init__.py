@@ -1,1 +1,1 @@
-"""Labels, and the one type for encoded, labelled rows, whether in memory or on disk."""
+"""The one type for encoded, labelled rows, whether in memory or on disk."""

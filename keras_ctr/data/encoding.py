@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from keras_ctr.data import labels
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows
-from keras_ctr.encoder import FieldEncoder
+from keras_ctr.encoder import FieldEncoder, columns_of
 from keras_ctr.fields.arrays import Arrays, length
 from keras_ctr.fields.forms import FORMS
 from keras_ctr.io.files import Files
-from keras_ctr.io.label_statistics import clicks_by
-from keras_ctr.io.tables import FrameTable, Table, as_table
+from keras_ctr.io.label_statistics import Clicks
+from keras_ctr.io.labels import labelled, refuse_second_labels
+from keras_ctr.io.tables import Table
 
 # The latest encoding of each set of files, with what it depends on. Models that have one encoder share it.
 _ENCODED: weakref.WeakKeyDictionary[Files, tuple[Any, Rows]] = weakref.WeakKeyDictionary()
@@ -27,20 +27,9 @@ class LabelReader(Protocol):
 
     def check(self, table: Table) -> None: ...
 
-    def targets(self, labels: np.ndarray) -> np.ndarray: ...
+    def targets(self, labels: Any) -> np.ndarray: ...
 
-
-def labelled(X: Any, y: Any = None, sample_weight: Any = None) -> Table:
-    """`X` as a table that carries its labels and weights."""
-    table = as_table(X)
-    if not isinstance(table, FrameTable) or table.labels is not None:
-        _refuse_second_labels(y, sample_weight)
-        return table
-    if y is None:
-        raise ValueError("The labels `y` are missing.")
-    y = labels.as_column(y, len(table), "labels")
-    labels.require_present(y)
-    return FrameTable(table.frame, y, labels.as_weights(sample_weight, len(table)))
+    def clicks(self, encoder: FieldEncoder) -> Clicks: ...
 
 
 def encode(
@@ -48,13 +37,14 @@ def encode(
 ) -> Rows:
     """Encodes a table or files and, given a `task`, their labels. What `transform` returned is only checked."""
     if isinstance(x, Rows):
-        _refuse_second_labels(y, sample_weight)
+        refuse_second_labels(y, sample_weight)
         return x
     if _is_encoded(x):
         return Rows([_checked(encoder, x, y, sample_weight, task)])
     table = encoder.table(x)
     if task is not None:
         table = labelled(table, y, sample_weight)
+        require_no_label(table, columns_of(encoder.fields_))
     if not isinstance(x, Files):
         return Rows(_chunks(encoder, table, task))
     key = (encoder.fingerprint(), task)
@@ -66,6 +56,14 @@ def encode(
 
 def is_raw_in_memory(x: Any) -> bool:
     return not (isinstance(x, Rows | Table) or _is_encoded(x))
+
+
+def require_no_label(table: Table, features: Collection[str]) -> None:
+    if both := [name for name in table.label_names if name in features]:
+        raise ValueError(
+            f"Column {both[0]!r} is a label and also among the features, so the model would be told the answer. "
+            f"Drop it from the table, or leave it out with `ignore=[{both[0]!r}]`."
+        )
 
 
 def targets_in(table: Table, chunk: pd.DataFrame, task: LabelReader) -> Arrays:
@@ -80,10 +78,10 @@ def _chunks(encoder: FieldEncoder, table: Table, task: LabelReader | None) -> An
         return table.map(encoder.encode, encoder.columns_in(table), "Encoding")
     task.check(table)
     columns = encoder.columns_in(table) + table.targets
-    clicks = clicks_by(task.targets)
+    clicks = encoder.statistics_ and task.clicks(encoder)
 
     def encode_chunk(chunk: pd.DataFrame) -> Arrays:
-        return encoder.encode(chunk, clicks(table, chunk)) | targets_in(table, chunk, task)
+        return encoder.encode(chunk, clicks(table, chunk) if clicks else None) | targets_in(table, chunk, task)
 
     return table.map(encode_chunk, columns, "Encoding")
 
@@ -108,8 +106,3 @@ def _checked(encoder: FieldEncoder, x: Any, y: Any, sample_weight: Any, task: La
     table = labelled(no_columns, y, sample_weight)
     task.check(table)
     return arrays | targets_in(table, no_columns, task)
-
-
-def _refuse_second_labels(y: Any, sample_weight: Any) -> None:
-    if y is not None or sample_weight is not None:
-        raise ValueError("Files bring their own labels and weights: name them in kc.read(label=, weight=).")

@@ -14,16 +14,16 @@ import numpy as np
 from keras_ctr.data.rows import Rows
 from keras_ctr.fields.arrays import Arrays, length
 from keras_ctr.fields.statistics import Statistics
-from keras_ctr.io.label_statistics import CELLS, FEATURES, OUTCOME
+from keras_ctr.io.label_statistics import CELLS, FEATURES, OUTCOME, add
 
 _STEPS = 32  # of a pass; a row sees the rows of all earlier steps
 
 
 def totals_of(statistics: Statistics, rows: Rows) -> np.ndarray:
-    """`(2, cells)`: the counts and the sums of labels."""
+    """`(2, cells)`: the trials and the clicks."""
     found = np.zeros((2, len(statistics.cells.codes)), np.float32)
     for shard in rows:
-        _add(found, shard[CELLS], shard[OUTCOME])
+        add(found, shard[CELLS], shard[OUTCOME])
     return found
 
 
@@ -48,7 +48,7 @@ def in_random_order(statistics: Statistics, rows: Rows, counts: np.ndarray, earl
     """
 
     def with_counts(arrays: Arrays) -> Arrays:
-        others = np.maximum(counts[arrays[CELLS]] - ~np.isnan(arrays[OUTCOME])[:, None], 0)
+        others = np.maximum(counts[arrays[CELLS]] - arrays[OUTCOME][:, :1], 0)
         features = statistics.fill(arrays[FEATURES], np.zeros(others.shape), others)
         features[:, : others.shape[1]] = 0
         return arrays | {FEATURES: features}
@@ -62,7 +62,7 @@ def in_random_order(statistics: Statistics, rows: Rows, counts: np.ndarray, earl
                 block[FEATURES][start : start + step, : cells.shape[1]] = statistics.rates(
                     seen[1][cells], seen[0][cells]
                 )
-                _add(seen, cells, outcome)
+                add(seen, cells, outcome)
             yield without_labels(block)
 
     return rows.map(with_counts).redrawn(redraw)
@@ -81,7 +81,7 @@ def in_time_order(statistics: Statistics, rows: Rows, moments: np.ndarray, earli
             for start, shard in rows.numbered():
                 members = np.flatnonzero(periods[start : start + length(shard)] == period)
                 known[:, start + members] = before[:, shard[CELLS][members]]
-                _add(seen, shard[CELLS][members], shard[OUTCOME][members])
+                add(seen, shard[CELLS][members], shard[OUTCOME][members])
 
         def chunks() -> Iterator[Arrays]:
             for start, shard in rows.numbered():
@@ -89,11 +89,3 @@ def in_time_order(statistics: Statistics, rows: Rows, moments: np.ndarray, earli
                 yield without_labels(shard) | {FEATURES: statistics.fill(shard[FEATURES], sums, counts)}
 
         return Rows.of(chunks())
-
-
-def _add(seen: np.ndarray, cells: np.ndarray, outcome: np.ndarray) -> None:
-    counted = ~np.isnan(outcome)
-    cells, outcome = cells[counted], outcome[counted]
-    np.add.at(seen[0], cells.ravel(), np.float32(1))
-    np.add.at(seen[1], cells.ravel(), np.repeat(outcome, cells.shape[1]))
-    seen[:, -1] = 0

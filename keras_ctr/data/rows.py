@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ctr._system import scratch
+from keras_ctr.data.moments import Moments
 from keras_ctr.fields.arrays import Arrays, concatenate, length, shapes_of, take, widen, widest
 from keras_ctr.io.label_statistics import CELLS, OUTCOME
 
@@ -41,7 +42,8 @@ class Rows:
         self._shards: list[Arrays | Path] = []
         self._rows = 0
         self._redraw: Redraw | None = None
-        self._label_sum = self._weight = 0.0
+        self._moments: list[Moments] = []
+        self._weight = 0.0
         shapes = []
         for chunk in chunks:
             self._empty = {key: array[:0].copy() for key, array in chunk.items()}
@@ -63,7 +65,7 @@ class Rows:
         self._rows += length(chunk)
         if LABEL in chunk:
             weights = weights_of(chunk)
-            self._label_sum += float(np.sum(chunk[LABEL] * weights, dtype=float))
+            self._moments.append(Moments.of(chunk[LABEL], weights))
             self._weight += float(np.sum(weights, dtype=float))
         if self._folder is None:
             self._shards.append(chunk)
@@ -89,13 +91,18 @@ class Rows:
 
     @property
     def mean_weight(self) -> float:
-        if not self._weight:
-            raise ValueError("There are no rows to learn from, or all their sample weights are zero.")
+        self._require_weight()
         return self._weight / len(self)
 
     @property
-    def mean_label(self) -> float:
-        return self._label_sum / max(len(self), 1) / self.mean_weight
+    def moments(self) -> Moments:
+        """Of the labels."""
+        self._require_weight()
+        return Moments.joined(self._moments)
+
+    def _require_weight(self) -> None:
+        if not self._weight:
+            raise ValueError("There are no rows to learn from, or all their sample weights are zero.")
 
     @property
     def has_cells(self) -> bool:
@@ -124,6 +131,18 @@ class Rows:
 
     def map(self, function: Callable[[Arrays], Arrays]) -> Rows:
         return Rows(map(function, self), on_disk=self._folder is not None).redrawn(self._redraw)
+
+    def with_class_weights(self, by_class: dict[int, float]) -> Rows:
+        def weigh(arrays: Arrays) -> Arrays:
+            weights = weights_of(arrays) * np.where(arrays[LABEL] > 0, by_class[1], by_class[0])
+            return arrays | {WEIGHT: weights.astype(np.float32)}
+
+        return self.map(weigh)
+
+    def with_unit_weights(self) -> Rows:
+        """With weights whose mean is 1, so that their unit does not change the regularisation."""
+        mean = np.float32(self.mean_weight)
+        return self if abs(mean - 1) < 1e-6 else self.map(lambda arrays: arrays | {WEIGHT: arrays[WEIGHT] / mean})
 
     def redrawn(self, redraw: Redraw | None) -> Rows:
         """Sets what turns the blocks of each pass into those that a model gets. It may change them in place."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import random
 from collections.abc import Iterator
@@ -11,12 +12,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr.data.rows import Rows
+from keras_ctr.data.rows import LABEL, Rows
 from keras_ctr.engine import distribute
 from keras_ctr.engine.scoring import SCORING_BATCH
 from keras_ctr.tasks import Task
 
 _PREFETCHED = 16
+_FIRST_BATCHES = 100
 
 
 def is_batched(x: Any) -> bool:
@@ -33,6 +35,18 @@ def with_checked_labels(batches: Any, task: Task) -> Any:
         return (x, task.checked_targets(y), *weight)
 
     return batches.map(tf.autograph.experimental.do_not_convert(check))
+
+
+def first_labels(batches: Any, task: Task) -> tuple[Any, Rows]:
+    """The user's batches, none of them used up, and the labels of the first ones."""
+    if isinstance(batches, keras.utils.PyDataset):
+        first = [batches[index] for index in range(min(batches.num_batches or _FIRST_BATCHES, _FIRST_BATCHES))]
+    else:
+        first = list(itertools.islice(batches, _FIRST_BATCHES))
+    if isinstance(batches, Iterator):
+        batches = (batch for batch in itertools.chain(first, batches))
+    labels = (tf.distribute.get_strategy().experimental_local_results(batch[1])[0] for batch in first)
+    return batches, Rows({LABEL: task.checked_targets(y).numpy().reshape(-1, *task.shape)} for y in labels)
 
 
 def count(batches: Any) -> float:

@@ -49,14 +49,15 @@ class Predictions:
 
 
 class Logits:
-    """Called with encoded rows, gives their logits, `(rows,)`: as trained, or `calibrated` as in `predict`."""
+    """Called with encoded rows, gives their logits, `(rows, tasks)`: as trained, or `calibrated` as in `predict`."""
 
     def __init__(self, parts: Parts) -> None:
         self.specs = parts.lookup.layout.specs()
+        self.no_rows = np.empty((0, parts.network.output.shape[1]))
 
         def logits(inputs: Inputs) -> dict[bool, tf.Tensor]:
             output = parts.logit(parts.lookup.look_up(inputs))
-            return {calibrated: parts.head.logit(output, calibrated)[:, 0] for calibrated in (False, True)}
+            return {calibrated: parts.head.logit(output, calibrated) for calibrated in (False, True)}
 
         self.function = tf.function(logits, [self.specs], autograph=False)
 
@@ -64,4 +65,4 @@ class Logits:
         inputs = {key: arrays[key] for key in self.specs}
         batches = [take(inputs, slice(at, at + SCORING_BATCH)) for at in range(0, length(inputs), SCORING_BATCH)]
         with quietly():
-            return np.concatenate([np.empty(0), *(self.function(batch)[calibrated] for batch in batches)])
+            return np.concatenate([self.no_rows, *(self.function(batch)[calibrated] for batch in batches)])

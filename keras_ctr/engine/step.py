@@ -71,7 +71,7 @@ class SparseStep:
 
         replicas = tf.distribute.get_strategy().num_replicas_in_sync
         mean_loss = next(metric for metric in model.metrics if metric.name == "loss")
-        mean_loss.update_state(loss * replicas, sample_weight=tf.shape(y_pred)[0])
+        mean_loss.update_state(loss * replicas, sample_weight=tf.shape(keras.tree.flatten(y_pred)[0])[0])
         return model.compute_metrics(x, y, y_pred, sample_weight)
 
     def _find_rows(self, x: Inputs) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:

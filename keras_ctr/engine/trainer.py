@@ -15,6 +15,7 @@ from keras_ctr._system import memory, process
 from keras_ctr._system.quiet import quietly
 from keras_ctr.data import ordering
 from keras_ctr.data.encoding import encode, is_raw_in_memory
+from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine import batches, compat, distribute, step
@@ -65,14 +66,20 @@ class Trainer(compat.Model):
     def _start_at(self, rows: Rows) -> None:
         """Called by `fit` with its training rows."""
 
+    def _start_head(self, moments: Moments) -> None:
+        """Starts a new head at the targets' mean. A head that has learned, or was copied, only takes note of them."""
+        lookup = self.parts.lookup
+        if not (lookup.trained.numpy() or lookup.pretrained.numpy()):
+            self.task.require_variety(moments)
+            self.task.start(self.parts.head, moments)
+        self.task.follow(self.parts.head, moments)
+
     @settled
     def compile(self, *args: Any, **kwargs: Any) -> None:
-        """As in Keras. Left out, the optimizer is `RowAdam`, the loss is log loss, and the metric is AUC."""
+        """As in Keras. Left out, the optimizer is `RowAdam`, and the loss and the metrics are the task's."""
         options = dict(inspect.signature(super().compile).bind(*args, **kwargs).arguments)
         options["optimizer"] = options.get("optimizer") or RowAdam(self.default_learning_rate)
-        options.setdefault("loss", self.task.loss)
-        if "metrics" not in options:
-            options.setdefault("weighted_metrics", self.task.metrics())
+        options = self.task.compile_options(options)
         if self.distributed:  # the streams are endless, so a further step would count rows twice
             options["steps_per_execution"] = 1
         self._allows_xla = options.get("jit_compile") is not False
@@ -104,6 +111,17 @@ class Trainer(compat.Model):
             self.parts.head.add_loss(penalty - tf.stop_gradient(penalty))  # the reported loss stays the plain one
         return outputs
 
+    def compute_loss(
+        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
+    ) -> Any:
+        return super().compute_loss(x, *self.task.for_loss(self.parts.head, y, y_pred, sample_weight), training)
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Any]:
+        return super().compute_metrics(x, *self.task.for_metrics(y, y_pred, sample_weight))
+
+    def get_metrics_result(self) -> dict[str, Any]:
+        return self.task.logs(super().get_metrics_result())
+
     @settled
     def fit(
         self,
@@ -122,6 +140,9 @@ class Trainer(compat.Model):
     ) -> keras.callbacks.History:
         """As in Keras, but `x` may be a raw table or what `kc.read` returns, and the batch size follows the data."""
         if batches.is_batched(x):
+            if self.task.has_unit:
+                x, first_rows = batches.first_labels(x, self.task)
+                self._start_head(first_rows.moments)
             x = batches.with_checked_labels(x, self.task)
             kwargs |= {"y": y, "sample_weight": sample_weight, "validation_split": validation_split}
             kwargs["class_weight"] = self.task.class_weights(class_weight, None) if class_weight else None
@@ -134,8 +155,9 @@ class Trainer(compat.Model):
                 rows, held_out = self._without_own_labels(rows, held_out, validation_data)
             validation_data = validation_data if held_out is None else held_out
             if class_weight:
-                rows = self.task.weigh_classes(rows, class_weight)
+                rows = rows.with_class_weights(self.task.class_weights(class_weight, rows))
             self._start_at(rows)
+            rows = self._by_trial(rows)
             steps = kwargs.get("steps_per_epoch")
             x, kwargs["steps_per_epoch"] = batches.for_training(self, rows, batch_size, shuffle, steps)
         self._plan(epochs * (kwargs.get("steps_per_epoch") or batches.count(x)))
@@ -163,8 +185,8 @@ class Trainer(compat.Model):
         with quietly():
             return super().evaluate(x, verbose=verbose, **kwargs)
 
-    def predict(self, x: Any, batch_size: int | None = None, verbose: Any = "auto", **kwargs: Any) -> np.ndarray:
-        """Click probabilities, `(rows, 1)`. `x` may be a raw table, a dict that is one row, or files."""
+    def predict(self, x: Any, batch_size: int | None = None, verbose: Any = "auto", **kwargs: Any) -> Any:
+        """Predictions, `(rows, 1)`, or a dict of them by task. `x` may be a raw table, a dict of one row, or files."""
         process.require_unforked()
         self.settle()  # once, where `settled` would do so twice
         if not batches.is_batched(x):
@@ -177,7 +199,8 @@ class Trainer(compat.Model):
         with quietly():
             if self.distributed and isinstance(x, tf.data.Dataset):  # each worker on its own
                 predict = tf.function(self.predict_step, reduce_retracing=True, autograph=False)
-                return np.concatenate([predict(batch) for batch in x.take(kwargs.get("steps") or -1)])
+                outputs = [predict(batch) for batch in x.take(kwargs.get("steps") or -1)]
+                return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *outputs)
             return super().predict(x, verbose=verbose, **kwargs)
 
     def _rows_to_score(self, x: Any) -> Rows:
@@ -197,9 +220,9 @@ class Trainer(compat.Model):
 
     @settled
     def predict_logits(self, arrays: Arrays, calibrated: bool = False) -> np.ndarray:
-        """The logits of encoded rows, `(rows,)`: as trained, or `calibrated` as in `predict`."""
+        """The logits of encoded rows, `(rows,)` or `(rows, tasks)`: as trained, or `calibrated` as in `predict`."""
         self._logits = self._logits or Logits(self.parts)
-        return self._logits(arrays, calibrated)
+        return self._logits(arrays, calibrated).reshape(-1, *self.task.shape)
 
     def _without_own_labels(self, rows: Rows, held_out: Rows | None, validation_data: Any) -> tuple[Rows, Any]:
         """The encoder's statistics may hold any of these rows, so all get their rates from the training rows."""
@@ -223,11 +246,16 @@ class Trainer(compat.Model):
     def _scoring_batches(self, size: int | None, x: Any, y: Any = None, weights: Any = None) -> tuple[Any, int | None]:
         if batches.is_batched(x):
             return batches.with_checked_labels(x, self.task), None
-        return batches.for_evaluation(self, encode(self.encoder, x, y, weights, self.task), size)
+        return batches.for_evaluation(self, self._by_trial(encode(self.encoder, x, y, weights, self.task)), size)
+
+    def _by_trial(self, rows: Rows) -> Rows:
+        """Makes the loss of rates a mean over impressions, as it would be if each were a row."""
+        return rows.with_unit_weights() if self.task.weights_are_trials and len(rows) else rows
 
     def example_batch(self) -> tuple[Any, ...]:
         specs = self.parts.lookup.layout.specs()
-        return {key: tf.zeros([1, spec.shape[1] or 1], spec.dtype) for key, spec in specs.items()}, tf.zeros([1])
+        inputs = {key: tf.zeros([1, spec.shape[1] or 1], spec.dtype) for key, spec in specs.items()}
+        return inputs, tf.zeros([1, *self.task.shape])
 
     def make_train_function(self, force: bool = False) -> None:
         if self.train_function is None or force:

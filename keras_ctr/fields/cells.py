@@ -1,4 +1,4 @@
-"""The table behind label statistics: for each value of each key, a cell with its count and its sum of labels."""
+"""The table behind label statistics: for each value of each key, a cell with its trials and its clicks."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from keras_ctr.fields.outcomes import Outcomes
 
 MOST_CELLS = 2_000_000  # 32 MB; beyond that the rarest are forgotten
 _FEW_CODES = 500  # which a binary search finds before pandas has begun to hash
@@ -44,12 +46,12 @@ class Cells:
 
         return find
 
-    def with_rows(self, codes: np.ndarray, labels: np.ndarray) -> Cells:
+    def with_rows(self, codes: np.ndarray, outcomes: Outcomes) -> Cells:
         """These cells and some more rows, whose `codes` are `(rows, keys)`."""
         parts = [(self.codes, self.counts, self.sums)]
         for column in codes.T:
             rows, distinct = pd.factorize(column)
-            parts.append((distinct, np.bincount(rows), np.bincount(rows, labels)))
+            parts.append((distinct, np.bincount(rows, outcomes.trials), np.bincount(rows, outcomes.clicks)))
         listed, counts, sums = map(np.concatenate, zip(*parts, strict=True))
         merged, places = np.unique(listed, return_inverse=True)
         counts, sums = (np.bincount(places, values).astype(np.float32) for values in (counts, sums))

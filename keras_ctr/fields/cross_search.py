@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 
 from keras_ctr.fields import evidence
 from keras_ctr.fields.base import FEW_VALUES
+from keras_ctr.fields.outcomes import Outcomes
 
 # Many weak crosses beat a few strong ones, since their noise averages out. Each costs two inputs and a table.
 _MOST_PAIRS, _MOST_TRIPLES = 36, 16
@@ -22,10 +23,10 @@ _MOST_COLUMNS = 32  # the search grows as their square
 Cross = tuple[int, ...]
 
 
-def find_crosses(columns: Sequence[np.ndarray], are_ids: Sequence[bool], labels: np.ndarray, rows: int) -> list[Cross]:
+def find_crosses(columns: Sequence[np.ndarray], are_ids: Sequence[bool], outcomes: Outcomes, rows: int) -> list[Cross]:
     """Returns positions among `columns`, which hold ids or the bins of numbers, in a sample of `rows` rows."""
-    search = _Search([evidence.combined(column) for column in columns], are_ids, labels)
-    varied = [place for place, groups in enumerate(search.groups) if 0 < groups.max() < 0.9 * len(labels)]
+    search = _Search([evidence.combined(column) for column in columns], are_ids, outcomes)
+    varied = [place for place, groups in enumerate(search.groups) if 0 < groups.max() < 0.9 * len(groups)]
     if len(varied) > _MOST_COLUMNS:
         varied = sorted(sorted(varied, key=lambda place: -search.evidence_for((place,)))[:_MOST_COLUMNS])
     if len(varied) < 2:
@@ -42,9 +43,9 @@ def find_crosses(columns: Sequence[np.ndarray], are_ids: Sequence[bool], labels:
 
 
 class _Search:
-    def __init__(self, groups: list[np.ndarray], are_ids: Sequence[bool], labels: np.ndarray) -> None:
+    def __init__(self, groups: list[np.ndarray], are_ids: Sequence[bool], outcomes: Outcomes) -> None:
         self.groups, self.are_ids = groups, are_ids
-        self.model = _AdditiveModel(labels)
+        self.model = _AdditiveModel(outcomes)
         self.evidence_for = functools.cache(lambda cross: self.model.evidence_for(self.cells(cross)))
         self.taken: set[int] = set()  # the ways of grouping the rows that the model has
         ids = [place for place, is_id in enumerate(are_ids) if is_id and groups[place].max() > FEW_VALUES]
@@ -87,25 +88,24 @@ class _Search:
 class _AdditiveModel:
     """Logistic regression on ordered label rates. Its residuals are those of rows that it had not seen."""
 
-    def __init__(self, labels: np.ndarray) -> None:
-        self.labels = labels
-        self.steps = evidence.steps_of(np.random.default_rng(0).permutation(len(labels)))
-        self.features = np.ones((len(labels), 1))
-        self.weights = np.array([logit(labels.mean())])
+    def __init__(self, outcomes: Outcomes) -> None:
+        self.outcomes, rows = outcomes, len(outcomes.trials)
+        self.steps = evidence.steps_of(np.random.default_rng(0).permutation(rows))
+        self.features = np.ones((rows, 1))
+        self.weights = np.array([logit(outcomes.mean)])
         self.predictions = expit(self.features @ self.weights)
 
     def evidence_for(self, groups: np.ndarray) -> float:
-        p = self.predictions
-        return evidence.effect_of(groups, self.labels - p, p * (1 - p)).evidence
+        return evidence.effect_on(groups, self.outcomes, self.predictions).evidence
 
     def add(self, columns: list[np.ndarray]) -> None:
-        rates = [evidence.ordered_rates(groups, self.labels, self.steps) for groups in columns]
+        rates = [evidence.ordered_rates(groups, self.outcomes, self.steps) for groups in columns]
         self.features = np.column_stack([self.features, *rates])
         self.weights = np.append(self.weights, np.zeros(len(columns)))
         penalized = np.arange(len(self.weights)) > 0
         for _ in range(5):  # damped steps of Newton's method
             p = self.predictions
-            gradient = self.features.T @ (self.labels - p) - penalized * self.weights
-            curvature = (self.features.T * (p * (1 - p))) @ self.features + np.eye(len(self.weights))
+            gradient = self.features.T @ self.outcomes.residuals(p) - penalized * self.weights
+            curvature = (self.features.T * self.outcomes.variances(p)) @ self.features + np.eye(len(self.weights))
             self.weights += 0.8 * np.linalg.solve(curvature, gradient)
             self.predictions = expit(self.features @ self.weights)

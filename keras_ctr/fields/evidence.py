@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from keras_ctr.fields.outcomes import Outcomes
+
 _STRENGTHS = np.geomspace(1 / 16, 4096, 17)
 _STEPS = 32  # of a pass in random order; a row sees the rows of all earlier steps
 
@@ -35,11 +37,15 @@ def effect_of_sums(residuals: np.ndarray, variances: np.ndarray) -> Effect:
     return Effect(float(evidence[best]), float(_STRENGTHS[best]))
 
 
-def prior_rows(groups: np.ndarray, labels: np.ndarray) -> float:
-    """As how many rows of the mean label the prior of a group's rate counts."""
-    mean = labels.mean()
-    variance = mean * (1 - mean)
-    return effect_of(groups, labels - mean, np.full(len(labels), variance)).strength / variance
+def effect_on(groups: np.ndarray, outcomes: Outcomes, predicted: np.ndarray | float) -> Effect:
+    """`effect_of`, beyond the click rates that are `predicted` for the rows."""
+    return effect_of(groups, outcomes.residuals(predicted), outcomes.variances(predicted))
+
+
+def prior_trials(groups: np.ndarray, outcomes: Outcomes) -> float:
+    """As how many trials at the mean rate the prior of a group's rate counts."""
+    mean = outcomes.mean
+    return effect_on(groups, outcomes, mean).strength / (mean * (1 - mean))
 
 
 def shrunken_logit(sums: np.ndarray, counts: np.ndarray, mean: float, prior: np.ndarray | float) -> np.ndarray:
@@ -60,13 +66,13 @@ def steps_of(order: np.ndarray) -> list[np.ndarray]:
     return np.array_split(order, min(_STEPS, max(len(order), 1)))
 
 
-def ordered_rates(groups: np.ndarray, labels: np.ndarray, steps: list[np.ndarray]) -> np.ndarray:
+def ordered_rates(groups: np.ndarray, outcomes: Outcomes, steps: list[np.ndarray]) -> np.ndarray:
     """The `shrunken_logit` of each row's group, from the rows of earlier steps alone."""
-    mean, prior = labels.mean(), prior_rows(groups, labels)
+    mean, prior = outcomes.mean, prior_trials(groups, outcomes)
     sums, counts = np.zeros((2, groups.max() + 1))
     rates = np.empty(len(groups))
     for rows in steps:
         rates[rows] = shrunken_logit(sums[groups[rows]], counts[groups[rows]], mean, prior)
-        np.add.at(sums, groups[rows], labels[rows])
-        np.add.at(counts, groups[rows], 1.0)
+        np.add.at(sums, groups[rows], outcomes.clicks[rows])
+        np.add.at(counts, groups[rows], outcomes.trials[rows])
     return rates

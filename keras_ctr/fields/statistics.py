@@ -18,6 +18,7 @@ from keras_ctr.fields.base import Field, Key, Quick, Server, fitted, joint_serve
 from keras_ctr.fields.cells import Cells
 from keras_ctr.fields.cross_search import find_crosses
 from keras_ctr.fields.forms import Features, Form, Slot
+from keras_ctr.fields.outcomes import Outcomes, Scale
 from keras_ctr.fields.request import Request
 
 GROUP = 16  # features that make one field for the network, as many as the default vector has room for
@@ -60,9 +61,11 @@ class Statistics:
     Attributes:
         sources: Fields that read the columns. Their `keys`, in order, are the parts.
         keys: For each key, the positions of its parts.
-        priors: For each key, as how many rows its prior counts.
+        priors: For each key, as how many trials its prior counts.
         centres: For each key, the mean of its log count, whose deviation is in `spreads`.
-        mean: The mean label.
+        mean: The mean click rate.
+        scale: By which labels count as trials and clicks.
+        label: The name of the label, if it was the first of several.
     """
 
     sources: list[Field]
@@ -72,23 +75,27 @@ class Statistics:
     spreads: np.ndarray
     mean: float
     cells: Cells = dataclasses.field(default_factory=Cells)
+    scale: Scale = Scale()  # noqa: RUF009  (it is frozen)
+    label: str | None = None
 
     @classmethod
-    def design(cls, sources: list[Field], sample: pd.DataFrame, labels: np.ndarray, rows: int) -> Statistics:
+    def design(cls, sources: list[Field], sample: pd.DataFrame, outcomes: Outcomes, rows: int) -> Statistics:
         """Chooses the keys and their priors from a sample of `rows` rows. The cells are still empty."""
         parts = [key for source in sources for key in source.keys()]  # noqa: SIM118  (a field is no dict)
         columns = _part_values(sources, sample).astype(np.int64).T
         varied = [place for place, part in enumerate(parts) if not part.is_share and np.ptp(columns[place])]
         crossable = [place for place in varied if parts[place].crossed]
         keys = [[place] for place in varied if parts[place].rated]
-        crosses = find_crosses(list(columns[crossable]), [parts[place].counted for place in crossable], labels, rows)
+        are_ids = [parts[place].counted for place in crossable]
+        crosses = find_crosses(list(columns[crossable]), are_ids, outcomes, rows)
         keys += [[crossable[n] for n in cross] for cross in crosses]
 
         groups = [evidence.combined(*columns[key]) for key in keys]
-        priors = [evidence.prior_rows(group, labels) for group in groups]
-        counts = [np.log1p((np.bincount(group)[group] - 1) * rows / len(labels)) for group in groups]
+        priors = [evidence.prior_trials(group, outcomes) for group in groups]
+        others = [np.maximum(np.bincount(group, outcomes.trials)[group] - outcomes.trials, 0) for group in groups]
+        counts = [np.log1p(trials * rows / len(sample)) for trials in others]
         centres, spreads = [count.mean() for count in counts], [max(count.std(), 0.5) for count in counts]
-        return cls(sources, keys, np.array(priors), np.array(centres), np.array(spreads), float(labels.mean()))
+        return cls(sources, keys, np.array(priors), np.array(centres), np.array(spreads), outcomes.mean)
 
     @functools.cached_property
     def _parts(self) -> list[tuple[str, Key]]:
@@ -232,13 +239,15 @@ class Statistics:
     def to_data(self) -> dict[str, Any]:
         numbers = {name: getattr(self, name).tolist() for name in ("priors", "centres", "spreads")}
         sources = [schema.to_data(source) for source in self.sources]
-        return numbers | {"sources": sources, "keys": self.keys, "mean": self.mean, "cells": self.cells.to_data()}
+        labels = {"mean": self.mean, "scale": dataclasses.asdict(self.scale), "label": self.label}
+        return numbers | labels | {"sources": sources, "keys": self.keys, "cells": self.cells.to_data()}
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Statistics:
         priors, centres, spreads = (np.array(data[name], float) for name in ("priors", "centres", "spreads"))
         sources = [schema.from_data(source) for source in data["sources"]]
-        return cls(sources, data["keys"], priors, centres, spreads, data["mean"], Cells.from_data(data["cells"]))
+        cells, scale = Cells.from_data(data["cells"]), Scale(**data.get("scale", {}))
+        return cls(sources, data["keys"], priors, centres, spreads, data["mean"], cells, scale, data.get("label"))
 
 
 def _part_values(sources: Sequence[Field], frame: pd.DataFrame) -> np.ndarray:

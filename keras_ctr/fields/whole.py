@@ -18,6 +18,7 @@ from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.infer import because
 from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.numeric import Numeric, Rank
+from keras_ctr.fields.outcomes import Outcomes
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
 
@@ -25,17 +26,17 @@ _RANGES = 16
 _LEAST_EVIDENCE = 4.0  # odds of about 50 to 1
 
 
-def judged(column: pd.Series, labels: np.ndarray, inferred: Field) -> Field:
+def judged(column: pd.Series, outcomes: Outcomes, inferred: Field) -> Field:
     """The kind of a column of whole numbers, by whether the labels follow its single values, its order, or both."""
     numbers, unreadable = read_numbers(column)
     present = np.isfinite(numbers)
-    numbers, labels = numbers[present], labels[present]
+    numbers, outcomes = numbers[present], outcomes.take(present)
     values, value_of_row, counts = np.unique(numbers, return_inverse=True, return_counts=True)
-    if len(values) <= FEW_VALUES or unreadable.any() or np.abs(values).max() >= 2**53 or np.ptp(labels) == 0:
+    if len(values) <= FEW_VALUES or unreadable.any() or np.abs(values).max() >= 2**53 or not outcomes.vary:
         return inferred
     if counts.max() == 1 and np.ptp(values) < 10 * len(column):  # a row number's size says only where the row stood
         return inferred
-    individual, ordered = _evidence(value_of_row, counts, labels)
+    individual, ordered = _evidence(value_of_row, counts, outcomes)
     if individual and not ordered:
         field = because(Categorical(size_bins=False), "the labels follow single values")
     elif ordered and not individual:
@@ -50,16 +51,17 @@ def judged(column: pd.Series, labels: np.ndarray, inferred: Field) -> Field:
     return field
 
 
-def _evidence(value_of_row: np.ndarray, counts: np.ndarray, labels: np.ndarray) -> tuple[bool, bool]:
+def _evidence(value_of_row: np.ndarray, counts: np.ndarray, outcomes: Outcomes) -> tuple[bool, bool]:
     """Whether single values differ from their range, and whether ranges differ by more than their values explain."""
-    range_of_value = (np.cumsum(counts) - counts // 2) * _RANGES // (len(labels) + 1)
+    range_of_value = (np.cumsum(counts) - counts // 2) * _RANGES // (len(value_of_row) + 1)
     range_of_row = range_of_value[value_of_row]
-    residuals, variance = labels - labels.mean(), labels.var()
-    range_means = np.bincount(range_of_row, residuals) / np.maximum(np.bincount(range_of_row), 1)
-    values = evidence.effect_of(value_of_row, residuals - range_means[range_of_row], np.full(len(labels), variance))
+    residuals, variances = outcomes.residuals(outcomes.mean), outcomes.variances(outcomes.mean)
+    range_residuals, range_variances = (np.bincount(range_of_row, x)[range_of_row] for x in (residuals, variances))
+    values = evidence.effect_of(value_of_row, residuals - range_residuals * variances / range_variances, variances)
     # A value with very many rows is still only one draw of an effect.
-    precisions = 1 / (1 / (counts * variance) + 1 / values.strength)
-    effects = np.bincount(value_of_row, residuals) / (counts * variance)
+    information = np.bincount(value_of_row, variances)
+    precisions = 1 / (1 / information + 1 / values.strength)
+    effects = np.bincount(value_of_row, residuals) / information
     order = evidence.effect_of_sums(
         np.bincount(range_of_value, precisions * effects), np.bincount(range_of_value, precisions)
     )

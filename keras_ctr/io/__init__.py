@@ -26,7 +26,7 @@ _SUFFIXES |= {"ffm": "libffm", "svmlight": "libsvm", "json": "jsonl", "ndjson": 
 
 def read(
     paths: PathLike | Iterable[PathLike],
-    label: Hashable | None = None,
+    label: Hashable | list[Hashable] | None = None,
     weight: Hashable | None = None,
     names: Sequence[Hashable] | None = None,
     format: str | None = None,
@@ -44,7 +44,7 @@ def read(
 
     Args:
         paths: A file, a glob or a folder, or a list of them. Text may be compressed (.gz, .bz2, .xz, .zst).
-        label: The column of labels, which is then no field. The libFM family has its labels built in.
+        label: The column of labels, which is then no field, or a list of several. The libFM family has its own.
         weight: The column of sample weights, which is then no field.
         names: The columns' names, for CSV and TSV with no header.
         format: "csv", "tsv", "parquet", "jsonl", "libfm", "libsvm", "libffm" or "yzx". By default, as the name says.

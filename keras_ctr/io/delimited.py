@@ -233,7 +233,7 @@ class DelimitedFiles(Files):
     def __init__(
         self,
         parts: list[Part],
-        label: Hashable | None,
+        label: object,
         weight: Hashable | None,
         names: Sequence[Hashable] | None,
         dialect: Dialect,
@@ -245,7 +245,9 @@ class DelimitedFiles(Files):
         self._files, self._partitions, headers = [], [part.partition for part in parts], []
         for path, partition in parts:
             try:
-                file = _File(path, [str(name) for name in names or ()] or None, dialect, self.label)
+                file = _File(
+                    path, [str(name) for name in names or ()] or None, dialect, next(iter(self.label_names), None)
+                )
             except READ_ERRORS as error:
                 raise ValueError(f"{path} cannot be read: {error}") from None
             self._files.append(file)

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from keras_ctr._system import scratch
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import BadValueError, Field, refuse
-from keras_ctr.fields.numbers import read_numbers
+from keras_ctr.fields.numbers import NO_NUMBER, read_numbers
 from keras_ctr.io.frames import from_arrow
 from keras_ctr.io.tables import Table
 
@@ -86,9 +86,9 @@ class Files(Table):
 
     max_size = 1_000_000
 
-    def __init__(self, paths: list[Path], label: Hashable | None, weight: Hashable | None, progress: bool) -> None:
+    def __init__(self, paths: list[Path], label: Any, weight: Hashable | None, progress: bool) -> None:
         self.paths, self.progress = paths, progress
-        self.label, self.weight = (None if name is None else str(name) for name in (label, weight))
+        self.label, self.weight = _named(label), None if weight is None else str(weight)
         self.source = str(paths[0]) + (f" (and {len(paths) - 1:,} more)" if len(paths) > 1 else "")
         self.header: list[str] = []
 
@@ -96,8 +96,12 @@ class Files(Table):
         raise NotImplementedError
 
     @property
+    def label_names(self) -> list[str]:
+        return [self.label] if isinstance(self.label, str) else list(self.label or ())
+
+    @property
     def targets(self) -> list[str]:
-        return [name for name in (self.label, self.weight) if name is not None]
+        return self.label_names + ([] if self.weight is None else [self.weight])
 
     @property
     def columns(self) -> list[str]:
@@ -130,10 +134,14 @@ class Files(Table):
     def label_source(self) -> str:
         return f"Column {self.label!r} of {self.source}: "
 
-    def distinct_labels(self) -> np.ndarray:
-        """The different labels, sorted: as booleans or numbers if they all are, and otherwise as text."""
+    def require_one_label(self) -> None:
         if self.label is None:
             raise ValueError(f"{self.source} was opened without labels: name their column (`label=`, --label).")
+        super().require_one_label()
+
+    def distinct_labels(self) -> np.ndarray:
+        """The different labels, sorted: as booleans or numbers if they all are, and otherwise as text."""
+        self.require_one_label()
         found: set[str] = set()
 
         def add(chunk: pd.DataFrame) -> None:
@@ -141,13 +149,16 @@ class Files(Table):
             refuse(chunk[str(self.label)], spelling.matches(tokens, "^$")[codes], "but every row needs a label")
             found.update(tokens.take(np.unique(codes)[:100]).to_pylist())
 
-        for _ in self.map(add, [self.label]):
+        for _ in self.map(add, self.label_names):
             if len(found) > 100:
                 break
         return np.unique(_typed(sorted(found)))
 
-    def labels_in(self, chunk: pd.DataFrame) -> np.ndarray:
-        codes, tokens = spelling.factorize(chunk[str(self.label)])
+    def labels_in(self, chunk: pd.DataFrame) -> Any:
+        if isinstance(self.label, list):
+            return {name: _with_gaps(chunk[name]) for name in self.label}
+        codes, tokens = spelling.factorize(chunk[self.label])
+        refuse(chunk[self.label], spelling.matches(tokens, "^$")[codes], "but every row needs a label")
         return _typed(tokens[:-1].to_pylist())[codes]
 
     def weights_in(self, chunk: pd.DataFrame) -> np.ndarray | None:
@@ -180,11 +191,34 @@ class Selection(Files):
         for chunk in self.files.chunks(columns):
             yield chunk.filter(self.marks[start : (start := start + len(chunk))])
 
+    def distinct_labels(self) -> np.ndarray:
+        return self.files.distinct_labels()
+
     def known_fields(self) -> dict[str, Field]:
         return self.files.known_fields()
 
     def locate(self, row: int) -> str:
         return self.files.locate(int(np.flatnonzero(self.marks)[row]))
+
+
+def _named(label: Any) -> Any:
+    """`None`, one name, or a list of several."""
+    if not isinstance(label, list | tuple):
+        return None if label is None else str(label)
+    names = [str(name) for name in label]
+    if len(set(names)) < len(names):
+        raise ValueError(f"`label` must name each column once. Received: {names}")
+    return names if len(names) > 1 else next(iter(names), None)
+
+
+def _with_gaps(column: pd.Series) -> np.ndarray:
+    """One of several labels, with NaN where it is missing."""
+    codes, tokens = spelling.factorize(column)
+    present = ~spelling.matches(tokens, rf"{NO_NUMBER}|^\\N$")
+    typed = _typed(tokens.filter(present).to_pylist())
+    labels = np.full(len(tokens), np.nan, object if typed.dtype == object else float)
+    labels[present] = typed
+    return labels[codes]
 
 
 def _typed(tokens: list[str]) -> np.ndarray:

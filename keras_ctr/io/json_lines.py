@@ -56,7 +56,7 @@ class JsonFiles(Files):
 
     untyped = True
 
-    def __init__(self, parts: list[Part], label: Hashable | None, weight: Hashable | None, progress: bool) -> None:
+    def __init__(self, parts: list[Part], label: object, weight: Hashable | None, progress: bool) -> None:
         super().__init__([part.path for part in parts], label, weight, progress)
         self._parsed = Parsed(self._tables(parts), self.bar("Parsing"))
         if not self._parsed.rows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,46 +13,63 @@ from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import Field
 from keras_ctr.fields.forms import Features
 from keras_ctr.fields.infer import WHOLE_NUMBERS
+from keras_ctr.fields.outcomes import Outcomes, Scale
 from keras_ctr.fields.statistics import Statistics
 from keras_ctr.fields.whole import judged
+from keras_ctr.io.labels import as_numbers, labelled
 from keras_ctr.io.tables import FrameTable, Table
 
-# Gives the labels of a chunk of a table as 0 and 1, with NaN for a row that does not count.
-Clicks = Callable[[Table, pd.DataFrame], np.ndarray]
-
-# In encoded rows: the features, and for redrawing them each row's cells and its `Clicks`.
+# In encoded rows: the features, and for redrawing them each row's cells and its trials and clicks.
 FEATURES, CELLS, OUTCOME = Features.prefix, "cells", "outcome"
 _FOLDS = 5
 
 
-def clicks_by(targets: Callable[[np.ndarray], np.ndarray]) -> Clicks:
-    """Statistics count rows and not weights, except that a weight of 0 leaves a row out."""
+@dataclasses.dataclass(frozen=True)
+class Clicks:
+    """Reads the label that statistics are kept of.
 
-    def clicks(table: Table, chunk: pd.DataFrame) -> np.ndarray:
-        labels, weights = targets(table.labels_in(chunk)).astype(np.float32), table.weights_in(chunk)
-        return labels if weights is None else np.where(weights > 0, labels, np.float32("nan"))
+    Attributes:
+        targets: From users' labels to numbers, with NaN for a missing one.
+        label: Its name, if the table has several.
+        by_weight: Whether a row's weight is its number of trials.
+    """
 
-    return clicks
+    targets: Callable[[Any], np.ndarray]
+    label: str | None = None
+    by_weight: bool = False
+
+    def __call__(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
+        """`(rows, 2)`: the targets, and their weights, which are 0 where the label is missing."""
+        targets, weights = self.targets(table.labels_in(chunk)), table.weights_in(chunk)
+        return np.stack([np.nan_to_num(targets), ~np.isnan(targets) * (1 if weights is None else weights)], axis=1)
 
 
 def with_clicks(table: Table, y: Any) -> tuple[Table, Clicks]:
-    """For a plain encoder, which takes any two classes. The second is the click."""
+    """For a plain encoder, which takes numbers, or any two classes, of which the second is the click."""
     if isinstance(table, FrameTable):
-        labels = np.asarray([] if y is None else y).ravel()
-        if len(labels) != len(table) or pd.isna(labels).any():
+        if y is None:
             raise ValueError(f"Label statistics need a label `y` for each of the {len(table):,} rows.")
-        table = FrameTable(table.frame, labels)
+        table = labelled(table, y)
+    if len(table.label_names) > 1:
+        first = table.label_names[0]
+        return table, Clicks(lambda labels: as_numbers(labels[first], f"Label {first!r}: ", gaps=True), first)
     classes = table.distinct_labels()
-    if len(classes) != 2:
-        raise ValueError(f"Label statistics need labels of two classes, but found {classes[:10].tolist()}.")
-    click = max(classes)
-    return table, clicks_by(lambda labels: labels == click)
+    if len(classes) < 2 or (len(classes) > 2 and classes.dtype.kind not in "iuf"):
+        raise ValueError(f"Label statistics need numbers or labels of two classes, but found {classes[:10].tolist()}.")
+    if classes.dtype.kind not in "iuf":
+        return table, Clicks(lambda labels: (labels == max(classes)).astype(float))
+    if set(classes) in ({0, 1}, {-1, 1}):
+        return table, Clicks(lambda labels: (labels > 0).astype(float))
+    return table, Clicks(as_numbers)
 
 
-def _sample(table: Table, columns: list[str], clicks: Clicks) -> tuple[pd.DataFrame, np.ndarray]:
+def _sample(table: Table, columns: list[str], clicks: Clicks) -> tuple[pd.DataFrame, Outcomes, Scale]:
+    """The rows of a sample that count, their outcomes, and the scale of those."""
     sample = table.sample([*dict.fromkeys(columns), *table.targets])
     labels = clicks(table, sample).astype(float)
-    return sample[~np.isnan(labels)], labels[~np.isnan(labels)]
+    counted = labels[:, 1] > 0
+    scale = Scale(by_weight=True) if clicks.by_weight else Scale.of(labels[counted, 0])
+    return sample[counted], scale.outcomes(labels[counted]), scale
 
 
 def _columns(sources: list[Field]) -> list[str]:
@@ -63,17 +81,17 @@ def judge_whole_numbers(inferred: Mapping[str, Field], table: Table, clicks: Cli
     names = [name for name, field in inferred.items() if field.reason == WHOLE_NUMBERS]
     if not names:
         return {}
-    sample, labels = _sample(table, names, clicks)
-    return {name: judged(sample[name], labels, inferred[name]) for name in names}
+    sample, outcomes, _ = _sample(table, names, clicks)
+    return {name: judged(sample[name], outcomes, inferred[name]) for name in names}
 
 
 def design(sources: list[Field], table: Table, clicks: Clicks) -> Statistics | None:
     """`None` if there is nothing to keep statistics of."""
-    sample, labels = _sample(table, _columns(sources), clicks)
-    if not len(labels) or np.ptp(labels) == 0:
+    sample, outcomes, scale = _sample(table, _columns(sources), clicks)
+    if not outcomes.vary:
         return None
-    statistics = Statistics.design(sources, sample, labels, len(table))
-    return statistics if statistics.width else None
+    statistics = Statistics.design(sources, sample, outcomes, len(table))
+    return statistics.replace(scale=scale, label=clicks.label) if statistics.width else None
 
 
 def with_rows(statistics: Statistics, table: Table, clicks: Clicks) -> Statistics:
@@ -81,27 +99,26 @@ def with_rows(statistics: Statistics, table: Table, clicks: Clicks) -> Statistic
     cells = statistics.cells
     columns = _columns(statistics.sources) + table.targets
     for codes, labels in table.map(lambda chunk: (statistics.read(chunk)[0], clicks(table, chunk)), columns, "Rating"):
-        cells = cells.with_rows(codes[~np.isnan(labels)], labels[~np.isnan(labels)])
+        counted = labels[:, 1] > 0
+        cells = cells.with_rows(codes[counted], statistics.scale.outcomes(labels[counted]))
     return statistics.replace(cells=cells)
 
 
-def totals(statistics: Statistics, arrays: Arrays) -> np.ndarray:
-    """`(2, cells)`: the counts and the sums of labels that these encoded rows give."""
-    counted = ~np.isnan(arrays[OUTCOME])
-    cells, size = arrays[CELLS][counted], len(statistics.cells.codes)
-    labels = np.repeat(arrays[OUTCOME][counted], cells.shape[1])
-    found = np.stack([np.bincount(cells.ravel(), minlength=size), np.bincount(cells.ravel(), labels, size)])
-    found[:, -1] = 0
-    return found
+def add(totals: np.ndarray, cells: np.ndarray, outcome: np.ndarray) -> None:
+    """Adds encoded rows to `totals`, which is `(2, cells)`: the trials and the clicks."""
+    for total, amounts in zip(totals, outcome.T, strict=True):
+        np.add.at(total, cells.ravel(), np.repeat(amounts, cells.shape[1]))
+    totals[:, -1] = 0
 
 
 def cross_fitted(statistics: Statistics, arrays: Arrays) -> Arrays:
     """The inputs of the rows that the statistics were fitted on, where no row's features know its label."""
-    cells, own = arrays[CELLS], {key: arrays.pop(key) for key in (CELLS, OUTCOME)}
-    others = np.maximum(statistics.cells.counts[cells] - 1, 0)
+    cells, outcome = arrays.pop(CELLS), arrays.pop(OUTCOME)
+    others = np.maximum(statistics.cells.counts[cells] - outcome[:, :1], 0)
     features = statistics.fill(arrays[FEATURES], np.zeros(cells.shape), others)
-    everything = totals(statistics, own)
-    for fold in np.array_split(np.random.default_rng(0).permutation(len(cells)), _FOLDS):
-        counts, sums = everything - totals(statistics, {key: array[fold] for key, array in own.items()})
+    folds = np.random.default_rng(0).permutation(len(cells)) % _FOLDS
+    for fold in (folds == number for number in range(_FOLDS)):
+        counts, sums = totals = np.zeros((2, len(statistics.cells.codes)), np.float32)
+        add(totals, cells[~fold], outcome[~fold])
         features[fold, : cells.shape[1]] = statistics.rates(sums[cells[fold]], counts[cells[fold]])
     return arrays | {FEATURES: features}

@@ -28,7 +28,7 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
 
 
 class ParquetFiles(Files):
-    def __init__(self, parts: list[Part], label: Hashable | None, weight: Hashable | None, progress: bool) -> None:
+    def __init__(self, parts: list[Part], label: object, weight: Hashable | None, progress: bool) -> None:
         super().__init__([part.path for part in parts], label, weight, progress)
         self._parts, self._lengths, headers = parts, [], []
         for path, partition in parts:

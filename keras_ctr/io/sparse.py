@@ -87,6 +87,11 @@ class SparseFiles(Files):
         twin._arrange({field.name: isinstance(field, ListField) for field in fields if field.name in known})
         return twin
 
+    def distinct_labels(self) -> np.ndarray:
+        """As classes, where any label above 0 is a click. A regression reads the labels as they are written."""
+        chunks = self.map(lambda chunk: np.unique(self.labels_in(chunk) > 0), self.label_names)
+        return np.unique(np.concatenate(list(chunks))).astype(int)
+
     def known_fields(self) -> dict[str, Field]:
         return {
             name: MultiValued(pooling="sum", weights=name + WEIGHTS, interact=True, max_length=MAX_LIST_LENGTH)
@@ -119,7 +124,7 @@ class SparseFiles(Files):
 
         is_label = (np.diff(rows, prepend=-1) > 0) & matches(words, NUMBER)
         labels = np.full(len(split), np.nan)
-        labels[rows[is_label]] = words.filter(is_label).cast(pa.float64()).to_numpy() > 0
+        labels[rows[is_label]] = words.filter(is_label).cast(pa.float64()).to_numpy()
         is_entry = ~is_label & ~matches(words, "^qid:")
         is_price = np.roll(is_label, 1) & is_entry & matches(words, NUMBER)
         if self.format == "yzx":

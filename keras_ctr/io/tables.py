@@ -54,6 +54,11 @@ class Table:
         return []
 
     @property
+    def label_names(self) -> list[str]:
+        """As far as they are known, which for several labels they always are."""
+        return []
+
+    @property
     def label_source(self) -> str:
         """Where the labels stand, as the start of a message."""
         return ""
@@ -62,9 +67,16 @@ class Table:
         """The different labels, or at least a hundred of them."""
         raise NotImplementedError
 
-    def labels_in(self, chunk: pd.DataFrame) -> np.ndarray:
-        """The labels of a chunk or a sample, as the user gave them."""
+    def labels_in(self, chunk: pd.DataFrame) -> Any:
+        """The labels of a chunk or a sample, as the user gave them. Several come as a dict, and may have gaps."""
         raise NotImplementedError
+
+    def require_one_label(self) -> None:
+        if len(self.label_names) > 1:
+            raise ValueError(
+                f"Expected one column of labels, but found {self.label_names[:10]}. For several, use "
+                "kc.MultiTaskEstimator or a model such as kc.models.MMoE."
+            )
 
     def weights_in(self, chunk: pd.DataFrame) -> np.ndarray | None:
         raise NotImplementedError
@@ -111,11 +123,25 @@ class Table:
 class FrameTable(Table):
     """A table in memory. Its labels and weights pair with the rows by position."""
 
-    def __init__(self, frame: pd.DataFrame, labels: Any = None, weights: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        labels: Any = None,
+        weights: np.ndarray | None = None,
+        label_names: Sequence[str] = (),
+    ) -> None:
         check_columns(frame.columns, self.source)
         self.frame = with_plain_columns(frame).set_axis([str(name) for name in frame.columns], axis=1)
         self.frame.index = pd.RangeIndex(len(frame))
-        self.labels, self.weights = labels, weights
+        self.labels, self.weights, self._label_names = labels, weights, list(label_names)
+
+    @property
+    def label_names(self) -> list[str]:
+        return self._label_names
+
+    @property
+    def label_source(self) -> str:
+        return f"Column {self.label_names[0]!r}: " if self.label_names else ""
 
     @property
     def columns(self) -> list[str]:
@@ -129,16 +155,23 @@ class FrameTable(Table):
         yield function(self.frame[list(columns)])
 
     def distinct_labels(self) -> np.ndarray:
+        self.require_one_label()
         return pd.Series(pd.unique(self.labels)).infer_objects().to_numpy()
 
-    def labels_in(self, chunk: pd.DataFrame) -> np.ndarray:
-        return self.labels[chunk.index]
+    def labels_in(self, chunk: pd.DataFrame) -> Any:
+        return self._labels_at(chunk.index)
+
+    def _labels_at(self, rows: Any) -> Any:
+        if isinstance(self.labels, dict):
+            return {name: values[rows] for name, values in self.labels.items()}
+        return self.labels[rows]
 
     def weights_in(self, chunk: pd.DataFrame) -> np.ndarray | None:
         return None if self.weights is None else self.weights[chunk.index]
 
     def select(self, marks: np.ndarray) -> Table:
-        return FrameTable(self.frame[marks], self.labels[marks], None if self.weights is None else self.weights[marks])
+        weights = None if self.weights is None else self.weights[marks]
+        return FrameTable(self.frame[marks], self._labels_at(marks), weights, self.label_names)
 
 
 def as_table(data: Any) -> Table:

@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from keras_ctr._system import atomic, memory, process
 from keras_ctr._system.quiet import quietly
+from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine import compat, distribute
@@ -25,7 +26,7 @@ from keras_ctr.layers.field_embedding import FieldEmbedding
 from keras_ctr.models.arguments import Arguments
 from keras_ctr.regularization import L2, rare_row_priors, rare_row_strengths
 from keras_ctr.serving import onnx, saved_model
-from keras_ctr.tasks import Binary
+from keras_ctr.tasks import Task, by_kind
 
 _L2_NAMES = ("linear_l2", "l2", "frequency_l2")  # in the order of `L2`
 # Outside training a `training_only` field is always unknown, so that row needs more examples than other fields'.
@@ -42,8 +43,10 @@ class CTRModel(Trainer):
 
     Args:
         encoder: A fitted `FieldEncoder`. The model keeps a copy, as `model.encoder`.
-        logit: From `FieldEmbedding`'s symbolic outputs to `(B, 1)`. The model adds the bias and the sigmoid.
+        logit: From `FieldEmbedding`'s symbolic outputs to `(B, 1)`. The task's head adds the bias and the link.
         embedding_dim: K, the length of each value's vector.
+        task: What the labels are: "binary"; "rate", from 0 to 1 with the impressions as `sample_weight`; or
+            "regression", of any scale.
         field_bias: Whether each value has a weight `w`.
         field_aware: Whether each value has one vector for each field, side by side.
         return_histories: As in `FieldEmbedding`.
@@ -79,6 +82,7 @@ class CTRModel(Trainer):
         logit: Callable[..., keras.KerasTensor],
         embedding_dim: int,
         *,
+        task: str | Task = "binary",
         field_bias: bool = True,
         field_aware: bool = False,
         return_histories: bool = False,
@@ -126,7 +130,7 @@ class CTRModel(Trainer):
             settings["rare_rows"] = "by evidence"  # which the first `fit` replaces with a number for each field
         settings = self._arguments.settings = settings | self._arguments.settings  # a saved model brings its own
 
-        task = Binary()
+        task = task if isinstance(task, Task) else by_kind(task)
         width = embedding_dim * (len(layout.slots) if field_aware else 1)
         lookup = FieldEmbedding(
             encoder, width, field_bias, settings["unknown_rate"], stddev, return_histories, field_aware
@@ -155,7 +159,7 @@ class CTRModel(Trainer):
         lookup = self.parts.lookup
         strengths = penalty.strengths(self.encoder)
         if isinstance(priors := self._arguments.settings.get("rare_rows"), list):
-            further = rare_row_strengths(self.encoder, priors)
+            further = rare_row_strengths(self.encoder, priors, self._arguments.settings.get("trials") or 1)
             strengths[: len(further)] += further[:, None]
         if not self.multiplies_vectors:
             # Every example trains the few rows of the statistics, so they need no L2. Batch normalization undoes
@@ -177,22 +181,24 @@ class CTRModel(Trainer):
         return self._from_architecture(encoder, self._architecture())
 
     def _start_at(self, rows: Rows) -> None:
-        """Suits a new model's L2 to its labels, and starts its bias at their mean, which steps are slow to find."""
-        lookup = self.parts.lookup
-        if lookup.trained.numpy():
-            return
-        mean_label = distribute.gather(self.distribute_strategy, [rows.mean_label]).mean()
-        self.task.require_variety(mean_label)
-        if self._arguments.settings["follows_labels"]:
-            if self._arguments.settings.get("rare_rows") == "by evidence":
-                priors = rare_row_priors(self.encoder, rows.sample(SAMPLE_ROWS))
-                self._arguments.settings["rare_rows"] = distribute.gather(self.distribute_strategy, priors.tolist())[
-                    0
-                ].tolist()
-            suited = L2.default(self.encoder, self.task.variance(mean_label))
-            self.regularize(self.penalty._replace(frequency=suited.frequency))
-        if not lookup.pretrained.numpy():
-            self.parts.head.bias.assign([self.task.link(mean_label)])
+        """Suits a new model's L2 and head to its labels."""
+        by_worker = distribute.gather(self.distribute_strategy, np.ravel(rows.moments).tolist())
+        moments = Moments.joined(by_worker.reshape(len(by_worker), *np.shape(rows.moments)))
+        self._start_head(moments)
+        if self._arguments.settings["follows_labels"] and not self.parts.lookup.trained.numpy():
+            self._suit_l2(rows, self.task.variance(moments), np.mean(moments.weight) / len(by_worker))
+
+    def _suit_l2(self, rows: Rows, variance: float, total_weight: float) -> None:
+        """Replaces the strengths that the user left open."""
+        settings = self._arguments.settings
+        trials = max(float(total_weight) / self.encoder.rows_, 1) if self.task.weights_are_trials else None
+        if settings.get("rare_rows") == "by evidence":
+            priors = rare_row_priors(self.encoder, rows.sample(SAMPLE_ROWS), variance, trials)
+            chiefs = distribute.gather(self.distribute_strategy, priors.tolist())[0]
+            settings |= {"rare_rows": chiefs.tolist(), "trials": trials}
+        blind, suited = L2.default(self.encoder), L2.default(self.encoder, variance, trials or 1)
+        given = [None if ours == default else ours for ours, default in zip(self.penalty, blind, strict=True)]
+        self.regularize(suited.overridden(*given[:2], None))
 
     def save(self, filepath: Any, overwrite: bool = True, **kwargs: Any) -> None:
         """As in Keras, but an earlier local file stays intact unless the new one is written whole."""
@@ -268,8 +274,8 @@ def _network(logit: Callable[..., keras.KerasTensor], looked_up: Any, embedding_
 
 
 def model_of(source: Any) -> CTRModel:
-    """`source`, or its Keras model if it is a fitted `CTRClassifier`."""
+    """`source`, or its Keras model if it is a fitted estimator."""
     model = getattr(source, "model_", source)
     if not isinstance(model, CTRModel):
-        raise TypeError(f"Expected a model of kc.models or a fitted CTRClassifier. Received: {type(source).__name__}")
+        raise TypeError(f"Expected a model of kc.models or a fitted estimator. Received: {type(source).__name__}")
     return model

@@ -8,16 +8,21 @@ from typing import Any
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.models import FNN, CTRModel
+from keras_ctr.models.multi_task import MultiTaskModel
 from keras_ctr.optimizers import RowAdam
 from keras_ctr.recipe import defaults
 from keras_ctr.regularization import L2
+from keras_ctr.tasks import Task
 
 
 class Architecture:
-    """Makes the user's model for `encoder`. `params` win over every choice of ours."""
+    """Makes the user's model for `encoder`. `params` win over every choice of ours. A row counts as `trials`."""
 
-    def __init__(self, make: Callable[..., CTRModel], params: Mapping[str, Any], encoder: FieldEncoder) -> None:
-        self.make, self.params, self.encoder = make, params, encoder
+    def __init__(
+        self, make: Callable[..., CTRModel], params: Mapping[str, Any], encoder: FieldEncoder, task: Task, trials: float
+    ) -> None:
+        self.make, self.params, self.encoder, self.task, self.trials = make, params, encoder, task, trials
+        self.is_mlp = make is FNN or (isinstance(make, type) and issubclass(make, MultiTaskModel))
         self.is_class = isinstance(make, type) and issubclass(make, CTRModel)
         self._takes = set(inspect.signature(make).parameters) if self.is_class else set()
         self.is_shallow = self.is_class and "hidden_units" not in self._takes  # as FM and its variants are
@@ -29,6 +34,11 @@ class Architecture:
         model = self.make(self.encoder, **ours | dict(self.params))
         if not isinstance(model, CTRModel):
             raise TypeError(f"`model` must make a kc.models.CTRModel from an encoder, but made {type(model).__name__}.")
+        if str(model.task) != str(self.task):
+            raise ValueError(
+                f"`model` made {model.name!r} for the task {model.task}, but the estimator's is {self.task}. "
+                "Give the model the same `task=` or `tasks=`."
+            )
         if self.is_class and not (self.is_shallow or self.is_normalized):
             model.compile(RowAdam(model.default_learning_rate, kernel_decay=defaults.WEIGHT_DECAY))
         return model
@@ -38,8 +48,10 @@ class Architecture:
             return {}
         settings: dict[str, Any] = {"dropout": defaults.DROPOUT, "embedding_dropout": defaults.EMBEDDING_DROPOUT}
         if self.make is FNN:
-            rate = min(defaults.RATE_TIMES_FIELDS / len(self.encoder.table_fields), defaults.HIGHEST_RATE)
-            settings |= defaults.FNN | {"learning_rate": rate}
+            settings |= defaults.FNN
+        if self.is_mlp:
+            rate = defaults.RATE_TIMES_FIELDS / len(self.encoder.table_fields)
+            settings["learning_rate"] = min(rate, defaults.HIGHEST_RATE)
         if self.is_normalized:
             settings |= defaults.NORMALIZED | {"learning_rate": defaults.NORMALIZED_RATE}
         return {name: value for name, value in settings.items() if name != "dropout" or name in self._takes}
@@ -47,11 +59,11 @@ class Architecture:
     @property
     def rate_decay(self) -> float:
         """The other models start at rates that need none."""
-        return defaults.RATE_DECAY if self.make is FNN or self.is_normalized else 1.0
+        return defaults.RATE_DECAY if self.is_mlp or self.is_normalized else 1.0
 
     def penalty(self, fm: L2, given: bool) -> L2:
         """The model's L2, from the FM's. `given` says that the user chose that."""
-        rows, frequency = self.encoder.rows_, defaults.NETWORK_FREQUENCY_SHARE * fm.frequency
+        rows, frequency = self.trials * self.encoder.rows_, defaults.NETWORK_FREQUENCY_SHARE * fm.frequency
         if self.is_shallow:
             ours = fm
         elif self.is_normalized:

@@ -30,8 +30,8 @@ class Clock:
         """The moment at which this share of the time that is left will be over."""
         return time.perf_counter() + share * self.left
 
-    def show(self, trial: str, best_auc: float) -> None:
+    def show(self, trial: str, score_name: str, best_score: float) -> None:
         self.bar.set_description_str(trial, refresh=False)
-        if not math.isnan(best_auc):
-            self.bar.set_postfix_str(f"validation AUC {best_auc:.4f}", refresh=False)
+        if not math.isnan(best_score):
+            self.bar.set_postfix_str(f"validation {score_name.upper()} {best_score:.4f}", refresh=False)
         self.bar.update()

@@ -49,7 +49,7 @@ def held_out(
         turns = rng.permutation(groups.max() + 1)[groups]
         marks = turns < min(np.sort(turns)[count - 1] + 1, turns.max())
     elif labels is not None:
-        order = np.lexsort((rng.random(len(labels)), labels))
+        order = np.lexsort((rng.random(len(labels)), *np.atleast_2d(labels.T)))
         marks = np.zeros(len(labels), bool)
         marks[order[np.linspace(0, len(labels) - 1, count).astype(int)]] = True
     else:

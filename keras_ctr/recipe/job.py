@@ -8,18 +8,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy.optimize
 
 from keras_ctr import calibration
-from keras_ctr.data.rows import Rows
+from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
 from keras_ctr.engine.batches import default_batch_size
+from keras_ctr.fields.arrays import Arrays, concatenate
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.split import Split
 from keras_ctr.recipe.trial import Outcome, Runner, Trial
-from keras_ctr.tasks.platt import steady_shift
+from keras_ctr.tasks import Task
 
 
 @dataclasses.dataclass
@@ -67,24 +67,22 @@ class Job:
     def finish(self, runner: Runner, trial: Trial, outcome: Outcome, everything: Any) -> np.ndarray:
         """Calibrates the model and, if rows were held out, trains it again on `everything()`.
 
-        Returns the probabilities that the validation rows got before anything was trained on them.
+        Returns the predictions that the validation rows got before anything was trained on them.
         """
         split, model = self.split, runner.model
         logits, slope, shift = model.predict_logits(split.validation), 1.0, 0.0
         if split.has_holdout:
             slope = model.task.calibration(logits, split.validation)[0]
             parts = [split.train_sample, split.validation]
-            shift = steady_shift(slope, [model.predict_logits(split.train_sample), logits], parts)
-        probabilities = model.task.predictions(slope * logits + shift)
+            shift = _steady_shift(model.task, [slope * model.predict_logits(parts[0]), slope * logits], parts)
+        calibrated = slope * logits + shift
         if split.marks is not None and self.refit and self._refit(runner, trial, outcome, everything):
             # No held-out rows are left, so the new model keeps the slope, and the mean prediction, of the one before.
-            logits = slope * model.predict_logits(split.validation)
-            mean = probabilities.mean()
-            shift = scipy.optimize.brentq(lambda s: model.task.predictions(logits + s).mean() - mean, -1e3, 1e3)
+            shift = model.task.shift_to(slope * model.predict_logits(split.validation), calibrated)
         elif split.marks is not None:
             self._leave_out_held_out(model)
         calibration.set_calibration(model, slope, shift, self.negative_sample_rate)
-        return probabilities
+        return model.task.predictions(calibrated)
 
     def _refit(self, runner: Runner, trial: Trial, outcome: Outcome, everything: Any) -> bool:
         """Repeats the trial on all rows, for as many passes as it took to its best round, if there is time."""
@@ -104,3 +102,14 @@ class Job:
             model.encoder.set_statistics(statistics.replace(cells=statistics.cells.with_totals(*self.split.totals)))
         if self.split.is_new:
             model.set_table(model.get_table()[self.split.fallback_rows()])
+
+
+def _steady_shift(task: Task, logits: list[np.ndarray], parts: list[Arrays]) -> Any:
+    """The shift that matches the mean label, given the training rows and then the validation rows.
+
+    A few validation rows give a noisy mean, so their own shift counts only as far as it clearly differs from that
+    of all rows.
+    """
+    both = concatenate([{LABEL: part[LABEL], WEIGHT: weights_of(part)} for part in parts])
+    pooled = task.matching_shift(np.concatenate(logits), both)
+    return pooled + task.clear_shift(logits[-1] + pooled, parts[-1])

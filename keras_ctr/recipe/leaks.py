@@ -11,10 +11,17 @@ from keras_ctr.data.rows import LABEL
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.layout import Layout
 from keras_ctr.recipe import defaults
+from keras_ctr.tasks import Binary, Task
 
 
-def warn_of_leaks(train: Arrays, validation: Arrays, layout: Layout) -> None:
+def warn_of_leaks(task: Task, train: Arrays, validation: Arrays, layout: Layout) -> None:
     """Warns of each field whose click rates in training rank the validation rows almost perfectly."""
+    for (single, known), (_, new) in zip(task.singles(train), task.singles(validation), strict=True):
+        if isinstance(single, Binary):
+            _warn_for_clicks(known, new, layout)
+
+
+def _warn_for_clicks(train: Arrays, validation: Arrays, layout: Layout) -> None:
     if np.bincount(validation[LABEL] > 0, minlength=2).min() < defaults.FEWEST_OF_A_CLASS:
         return
     rate = train[LABEL].mean()
@@ -30,5 +37,5 @@ def warn_of_leaks(train: Arrays, validation: Arrays, layout: Layout) -> None:
                 warnings.warn(
                     f"Column {slot.name!r} alone gives the label away (AUC {auc:.3f}), which suggests a leak. "
                     "If it is not known before the click, ignore it.",
-                    stacklevel=4,
+                    stacklevel=5,
                 )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_ctr.callbacks import transfer
+from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, Rows
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.statistics import GROUP
@@ -16,14 +17,15 @@ from keras_ctr.models import FM, CTRModel
 from keras_ctr.recipe import defaults, identity
 from keras_ctr.recipe.architecture import Architecture
 from keras_ctr.recipe.job import Job
-from keras_ctr.recipe.trial import Outcome, seeded
+from keras_ctr.recipe.trial import Outcome, Trial, seeded
 from keras_ctr.regularization import L2
+from keras_ctr.tasks import Task
 
 
 class Trained(NamedTuple):
     model: CTRModel
     choices: dict[str, Any]
-    validation: np.ndarray  # the probabilities that the validation rows got before anything was trained on them
+    validation: np.ndarray  # the predictions that the validation rows got before anything was trained on them
 
 
 class Start(NamedTuple):
@@ -43,7 +45,7 @@ class Start(NamedTuple):
         if scale is None:  # a model with no vectors is a baseline
             scale = 0.0 if not model.embedding_dim else defaults.NORMALIZED_SCALE if is_normalized else 1.0
         if distillation is None:
-            distillation = defaults.NORMALIZED_DISTILLATION if is_normalized and scale else 0.0
+            distillation = defaults.NORMALIZED_DISTILLATION if is_normalized and scale and not model.task.shape else 0.0
         return cls(scale, distillation, with_weights)
 
 
@@ -55,7 +57,7 @@ def train(
     unknown_rates = split.unknown_rates()
     with seeded(job.seed):
         model = architecture(unknown_rates)
-    penalty = l2 or L2.default(encoder, model.task.variance(split.train.mean_label))
+    penalty = l2 or L2.default(encoder, model.task.variance(split.train.moments), architecture.trials)
     model.regularize(architecture.penalty(penalty, given=l2 is not None))
     job.claim({"model": identity.of_model(model)} if job.checkpoint.folder else {})
 
@@ -63,18 +65,17 @@ def train(
     fm = fm_outcome = None
     if start.scale or start.distillation:
         with seeded(job.seed):
-            fm = FM(encoder, model.embedding_dim or 16, unknown_rate=unknown_rates)
+            fm = FM(encoder, model.embedding_dim or 16, unknown_rate=unknown_rates, task=model.task.first.kind)
         fm.regularize(penalty)
-        fm_trial = job.trial("FM", split.train, defaults.FM_TIME_SHARE, with_callbacks=False)
-        fm_outcome = job.run(job.runner(fm), fm_trial)
-    _begin(model, fm, start, split.train.mean_label)
+        fm_outcome = job.run(job.runner(fm), _fm_trial(job, model.task))
+    _begin(model, fm, start, split.train.moments)
 
     runner, name = job.runner(model), "FM" if type(model) is FM else "network"
     time_share = 0.5 if split.marks is not None and job.refit else 1.0
     trial = job.trial(name, _distilled(split.train, fm, start.distillation), time_share)
     trial = dataclasses.replace(trial, rate_decay=architecture.rate_decay)
     outcome = job.run(runner, trial)
-    if fm_outcome and split.has_holdout:
+    if fm_outcome and split.has_holdout and not model.task.shape:
         _warn_if_behind(model, outcome, fm_outcome)
     validation = job.finish(runner, trial, outcome, lambda: _distilled(split.everything, fm, start.distillation))
 
@@ -86,9 +87,20 @@ def train(
     return Trained(model, choices, validation)
 
 
-def _begin(model: CTRModel, fm: FM | None, start: Start, mean_label: float) -> None:
+def _fm_trial(job: Job, task: Task) -> Trial:
+    """An FM has one output, so of several tasks it learns the first."""
+    trial = job.trial("FM", job.split.train, defaults.FM_TIME_SHARE, with_callbacks=False)
+    if task.first is task:
+        return trial
+    return dataclasses.replace(
+        trial, rows=trial.rows.map(task.for_first), validation=task.for_first(job.split.validation)
+    )
+
+
+def _begin(model: CTRModel, fm: FM | None, start: Start, moments: Moments) -> None:
     """Puts the model at its start."""
-    model.parts.head.bias.assign([model.task.link(mean_label)])
+    model.task.require_variety(moments)
+    model.task.start(model.parts.head, moments)
     if fm is not None and start.scale:
         transfer(fm, model, start.scale)
     lookup, table = model.parts.lookup, model.get_table()
@@ -119,9 +131,9 @@ def _distilled(rows: Rows, fm: FM | None, share: float | None) -> Rows:
 
 
 def _warn_if_behind(model: CTRModel, outcome: Outcome, fm: Outcome) -> None:
-    if outcome.loss > (1 + defaults.CLEAR_GAIN) * fm.loss and not outcome.auc > fm.auc:
+    if outcome.loss > (1 + defaults.CLEAR_GAIN) * fm.loss and not outcome.score > fm.score:
         warnings.warn(
-            f"The FM validated better than {model.name}: log loss {fm.loss:.4f} against {outcome.loss:.4f}, "
-            f"AUC {fm.auc:.4f} against {outcome.auc:.4f}. Consider model='fm'.",
+            f"The FM validated better than {model.name}: loss {fm.loss:.4f} against {outcome.loss:.4f}, "
+            f"{model.task.score_name.upper()} {fm.score:.4f} against {outcome.score:.4f}. Consider model='fm'.",
             stacklevel=4,
         )

@@ -13,14 +13,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_ctr.data.rows import LABEL, Rows, weights_of
+from keras_ctr.data.rows import Rows
 from keras_ctr.engine import distribute
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
-from keras_ctr.reporting.scores import Scorer
 
 
 @contextlib.contextmanager
@@ -51,12 +50,12 @@ class Trial:
 
 @dataclasses.dataclass
 class Outcome:
-    """A trial's validation log loss (once calibrated) and AUC after each round, and its best weights."""
+    """A trial's validation loss (once calibrated) and score after each round, and its best weights."""
 
     name: str
     steps: int
     losses: list[float] = dataclasses.field(default_factory=list)
-    aucs: list[float] = dataclasses.field(default_factory=list)
+    scores: list[float] = dataclasses.field(default_factory=list)
     rounds: int = 0  # up to the best one
     seconds: float = 0.0
     done: bool = False
@@ -67,14 +66,14 @@ class Outcome:
         return self.losses[self.rounds - 1]
 
     @property
-    def auc(self) -> float:
-        return self.aucs[self.rounds - 1]
+    def score(self) -> float:
+        return self.scores[self.rounds - 1]
 
-    def add(self, loss: float, auc: float, weights: list[np.ndarray]) -> None:
+    def add(self, loss: float, score: float, weights: list[np.ndarray]) -> None:
         if not self.losses or not loss >= self.loss:  # NaN, where nothing validates, counts as better
             self.rounds, self.weights = len(self.losses) + 1, weights
         self.losses.append(loss)
-        self.aucs.append(auc)
+        self.scores.append(score)
 
     def has_stalled(self) -> bool:
         before = min(self.losses[: -defaults.PATIENCE], default=math.inf)
@@ -102,12 +101,11 @@ class Runner:
         self.model.write_variables(self.learned, outcome.weights)
 
     def validate(self, rows: Arrays) -> tuple[float, float]:
-        """The loss and the AUC."""
-        logits, weights, task = self.model.predict_logits(rows), weights_of(rows), self.model.task
+        """The loss and the score."""
+        logits, task = self.model.predict_logits(rows), self.model.task
         if not np.isfinite(logits).all():
             raise FloatingPointError("Training diverged. Lower the learning rate, or scale large weights in lists.")
-        auc = Scorer(rows[LABEL], task.predictions(logits), weights, None).auc(weights)
-        return task.calibration(logits, rows)[2], auc
+        return task.calibration(logits, rows)[2], task.score(logits, rows)
 
     def run(self, trial: Trial) -> Outcome:
         """Trains from the model's present weights, and leaves it with the best ones."""
@@ -152,20 +150,20 @@ class _Rounds(keras.callbacks.Callback):
         current = self.model.read_variables(runner.learned)
         share = 1 - min(defaults.AVERAGE_DECAY, index / (index + 2))
         self.average = [old + share * (new - old) for old, new in zip(self.average or current, current, strict=True)]
-        loss = auc = math.nan
+        loss = score = math.nan
         if trial.validation is not None:
             self.model.write_variables(runner.learned, self.average)
-            loss, auc = runner.validate(trial.validation)
+            loss, score = runner.validate(trial.validation)
             self.model.write_variables(runner.learned, current)
-            logs.update(val_loss=loss, val_auc=auc)  # for the user's callbacks, which come after this one
-        outcome.add(loss, auc, self.average)
+            logs |= {"val_loss": loss, f"val_{self.model.task.score_name}": score}  # the user's callbacks come next
+        outcome.add(loss, score, self.average)
         outcome.seconds = time.perf_counter() - self.started
         outcome.done = index + 1 >= trial.rounds or outcome.has_stalled()
         late = distribute.gather(self.model.distribute_strategy, [time.perf_counter() > trial.deadline]).any()
         self.model.stop_training |= outcome.done or bool(late)
         if trial.rate_decay != 1:
             self.model.optimizer.learning_rate.assign(trial.rate_decay * self.model.optimizer.learning_rate)
-        runner.clock.show(trial.name, outcome.auc)
+        runner.clock.show(trial.name, self.model.task.score_name, outcome.score)
         self._save()
 
     def _save(self) -> None:

@@ -16,16 +16,16 @@ from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.job import Job
 from keras_ctr.regularization import L2
-from keras_ctr.tasks.platt import clear_shift
 
 
 def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> tuple[bool, np.ndarray]:
     """Trains a model that was grown from one of the `earlier` encoder.
 
-    Returns whether the trained weights are kept, and the validation rows' probabilities.
+    Returns whether the trained weights are kept, and the validation rows' predictions.
     """
     split = job.split
     job.claim({})
+    model.task.follow(model.parts.head, split.rows.moments)
     earlier_logits = model.predict_logits(split.validation, calibrated=True) - math.log(job.negative_sample_rate)
     if isinstance(model.optimizer.learning_rate, keras.Variable):  # and no schedule of the user's
         model.optimizer.learning_rate.assign(model.default_learning_rate)  # whatever the last run ended with
@@ -64,9 +64,9 @@ def _is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) 
 
 
 def _follow_mean(model: CTRModel, rows: Arrays, negative_sample_rate: float) -> None:
-    """Moves the calibration's shift if the click rate has clearly changed. That keeps the order of the predictions."""
+    """Moves the calibration's shift if the mean label has clearly changed. That keeps the order of the predictions."""
     logits = model.predict_logits(rows, calibrated=True) - math.log(negative_sample_rate)
-    model.parts.head.shift.assign_add(clear_shift(logits, rows[LABEL], weights_of(rows)))
+    model.task.move(model.parts.head, model.task.clear_shift(logits, rows))
 
 
 def relax(model: CTRModel, earlier: FieldEncoder) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.data import labels
+from keras_ctr.io import labels
 from keras_ctr.io.tables import Table
 from keras_ctr.reporting import kinds, predictors
 from keras_ctr.reporting.evaluation import Scored

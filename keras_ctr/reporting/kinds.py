@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from keras_ctr.data import labels
+from keras_ctr.io import labels
 from keras_ctr.reporting.scores import BaseScorer, RegressionScorer, Scorer
 from keras_ctr.tasks.binary import Binary, as_clicks, two_classes
 

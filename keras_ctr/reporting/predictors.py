@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from keras_ctr.data import labels
+from keras_ctr.io import labels
 from keras_ctr.io.frames import as_frame, is_frame
 from keras_ctr.models.base import CTRModel
 

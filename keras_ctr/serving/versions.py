@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Any
 
 from keras_ctr._system import atomic
-from keras_ctr.engine.trainer import Trainer
 
 
-def publish(model: Trainer, folder: str | os.PathLike[str]) -> Path:
+def publish(model: Any, folder: str | os.PathLike[str]) -> Path:
     """Exports `model` as the next numbered version in `folder`, where TensorFlow Serving looks for it.
 
     The version appears whole or not at all. Returns its path.
 
     Args:
-        model: The model to export.
+        model: A model, or a fitted estimator.
         folder: A local folder, which may hold earlier versions.
     """
     versions = [int(path.name) for path in atomic.local(folder).glob("*") if path.name.isdecimal()]
     path = Path(folder, str(max(versions, default=0) + 1))
-    model.export(path)
+    getattr(model, "model_", model).export(path)
     return path

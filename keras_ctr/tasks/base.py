@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from keras_ctr.data.rows import Rows
+from keras_ctr.data.moments import Moments
+from keras_ctr.data.rows import LABEL, Rows, weights_of
+from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays
+from keras_ctr.io.label_statistics import Clicks
 from keras_ctr.io.tables import Table
 
 
@@ -17,64 +19,157 @@ class Task:
     """A kind of label: its checks, the model's head and its link, the loss, the metrics and the calibration.
 
     A network gives a logit. The head adds a bias, holds the calibration, and turns the logit into a prediction.
+    Targets and logits are `(rows,)`, and slopes and shifts are numbers. Several tasks have one more axis.
     """
 
-    output: ClassVar[str]  # the name of the exported prediction
-    loss: ClassVar[str]
+    kind: ClassVar[str]
+    loss_name: ClassVar[str] = "loss"  # of what `calibration` minimises
+    score_name: ClassVar[str] = "score"
+    weights_are_trials: ClassVar[bool] = False
 
-    def named(self, prediction: Any) -> dict[str, Any]:
-        """What the head gives, by the names of the exports' outputs."""
-        return {self.output: prediction}
+    def __str__(self) -> str:
+        return repr(self.kind)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one row's targets, and of its logits."""
+        return ()
+
+    @property
+    def has_unit(self) -> bool:
+        """Whether the head must be told the targets' scale before it can learn."""
+        return False
+
+    # Reading labels
 
     def check(self, table: Table) -> None:
         """Refuses a table whose labels do not suit the task."""
         raise NotImplementedError
 
-    def targets(self, labels: np.ndarray) -> np.ndarray:
+    def targets(self, labels: Any) -> np.ndarray:
         """Checked labels as the float32 numbers that the loss takes."""
         raise NotImplementedError
 
-    def checked_targets(self, labels: tf.Tensor) -> tf.Tensor:
+    def checked_targets(self, labels: Any) -> Any:
         """`check` and `targets` for a batch of a user's dataset."""
         raise NotImplementedError
 
-    def require_variety(self, mean: float, purpose: str = "Training") -> None:
-        """Refuses targets with this mean if they have nothing to teach."""
+    def clicks(self, encoder: FieldEncoder) -> Clicks:
+        """What the label statistics of `encoder` count."""
+        raise NotImplementedError
+
+    def with_classes(self, classes: Any) -> Task:
+        """The task that reads the labels which an estimator recorded in `model.classes`."""
+        return self
+
+    @property
+    def recorded_classes(self) -> list[Any] | None:
+        """The inverse of `with_classes`."""
+        return None
+
+    def require_variety(self, moments: Moments, purpose: str = "Training") -> None:
+        """Refuses targets that have nothing to teach."""
         raise NotImplementedError
 
     def fewest_examples(self, rows: Rows) -> int:
-        """How many rows the rarest outcome has."""
-        raise NotImplementedError
+        """How many rows differ from the commoner extreme, as the clicks do. Of several tasks, the best one counts."""
+        counts = np.zeros(1, int)
+        if any(weights_of(shard).any() for shard in rows):
+            moments = rows.moments
+            for targets in (shard[LABEL][weights_of(shard) > 0] for shard in rows):
+                counts = counts + np.sum([targets > moments.lowest, targets < moments.highest], axis=1)
+        return int(counts.min(axis=0).max())
 
     def class_weights(self, class_weight: Any, rows: Rows | None) -> dict[int, float]:
         """What a user passed as `class_weight`, by target. `rows` is `None` for a dataset."""
+        raise ValueError(f"`class_weight` is for one binary label, not for a {self.kind} task. Use `sample_weight`.")
+
+    def singles(self, rows: Arrays) -> list[tuple[Task, Arrays]]:
+        """Each single task, with those of the labelled `rows` that it learns from."""
         raise NotImplementedError
 
-    def weigh_classes(self, rows: Rows, class_weight: Any) -> Rows:
+    @property
+    def first(self) -> Task:
+        """The first single task."""
         raise NotImplementedError
+
+    def for_first(self, rows: Arrays) -> Arrays:
+        """All `rows`, with the labels of the first task alone."""
+        raise NotImplementedError
+
+    # In a Keras model
 
     def head(self) -> keras.Layer:
         raise NotImplementedError
 
-    def metrics(self) -> list[keras.Metric]:
+    def named(self, prediction: Any) -> dict[str, Any]:
+        """What the head gives, by the names of the exports' outputs."""
         raise NotImplementedError
 
-    def link(self, mean: Any) -> Any:
-        """The logit at which the head predicts `mean`."""
+    def start(self, head: keras.Layer, moments: Moments) -> None:
+        """Makes a new head predict the mean, which steps are slow to find."""
         raise NotImplementedError
+
+    def follow(self, head: keras.Layer, moments: Moments) -> None:
+        """Tells the head of the targets that it is about to train on."""
+
+    def calibrate(self, head: keras.Layer, slope: Any, shift: Any) -> None:
+        raise NotImplementedError
+
+    def move(self, head: keras.Layer, shift: Any) -> None:
+        """Adds to the calibration's shift."""
+        raise NotImplementedError
+
+    def compile_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The arguments of `compile`, with the task's loss and metrics where the user gave none."""
+        raise NotImplementedError
+
+    def for_metrics(self, y: Any, prediction: Any, weights: Any) -> tuple[Any, Any, Any]:
+        """A batch as Keras's metrics take it."""
+        return y, prediction, weights
+
+    def for_loss(self, head: keras.Layer, y: Any, prediction: Any, weights: Any) -> tuple[Any, Any, Any]:
+        """A batch as Keras's losses take it."""
+        return y, prediction, weights
+
+    def logs(self, results: dict[str, Any]) -> dict[str, Any]:
+        """The results of Keras's metrics, by the names that users know."""
+        return results
+
+    def variance(self, moments: Moments) -> float:
+        """The size of the noise in the loss's gradient."""
+        raise NotImplementedError
+
+    # On logits in NumPy
 
     def predictions(self, logits: np.ndarray) -> np.ndarray:
-        """The inverse of `link`."""
+        """The inverse of the link."""
         raise NotImplementedError
 
-    def variance(self, mean: float) -> float:
-        """Of targets with this mean, which is the size of the noise in a gradient."""
+    def outputs(self, logits: np.ndarray) -> dict[str, np.ndarray]:
+        """The predictions, each `(rows,)`, by the names of the exports' outputs."""
         raise NotImplementedError
 
     def losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The loss of each row."""
         raise NotImplementedError
 
-    def calibration(self, logits: np.ndarray, rows: Arrays) -> tuple[float, float, float]:
+    def score(self, logits: np.ndarray, rows: Arrays) -> float:
+        """What `score_name` names. Higher is better."""
+        raise NotImplementedError
+
+    def calibration(self, logits: np.ndarray, rows: Arrays) -> tuple[Any, Any, float]:
         """The slope and the shift of the logits that give the least loss on labelled `rows`, and that loss."""
+        raise NotImplementedError
+
+    def matching_shift(self, logits: np.ndarray, rows: Arrays) -> Any:
+        """The shift that makes the mean prediction that of the targets."""
+        raise NotImplementedError
+
+    def clear_shift(self, logits: np.ndarray, rows: Arrays) -> Any:
+        """`matching_shift`, less the part that may be luck. Within two standard errors it is 0."""
+        raise NotImplementedError
+
+    def shift_to(self, logits: np.ndarray, others: np.ndarray) -> Any:
+        """The shift that gives `logits` the mean prediction of the `others`."""
         raise NotImplementedError

@@ -9,71 +9,67 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import keras
 import numpy as np
 import pandas as pd
-import scipy.special
 import tensorflow as tf
 from sklearn.utils.multiclass import type_of_target
 
-from keras_ctr import metrics
-from keras_ctr.data import labels
-from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
+from keras_ctr.data.rows import Rows
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.arrays import Arrays
+from keras_ctr.io import labels
 from keras_ctr.io.tables import Table
-from keras_ctr.layers.click_probability import ClickProbability
-from keras_ctr.tasks.base import Task
-from keras_ctr.tasks.platt import platt
+from keras_ctr.tasks.probability import Probability
+from keras_ctr.tasks.single import asserted
 
 _RULE = "Labels must be binary (0/1, -1/1 or False/True), but found"
+_FOR_NUMBERS = "To predict ratings, amounts or rates, use kc.CTRRegressor (--task regression or rate)."
 _LIKE_NO_CLICK = r"(?i)(no|not|non|un|neg|false|miss|skip|ignore|view|impression)"
 _TARGETS = {"0": 0, "-1": 0, "false": 0, "1": 1, "true": 1}
 
 
 @dataclasses.dataclass(frozen=True)
-class Binary(Task):
+class Binary(Probability):
     """Predicts the probability of a click.
 
     Args:
         classes: The label of no click, then that of a click. By default they are 0/1, -1/1 or False/True.
     """
 
-    output = "probability"
-    loss = "binary_crossentropy"
+    kind = "binary"
 
     classes: tuple[Any, ...] | None = None
 
     def check(self, table: Table) -> None:
+        self.check_labels(table.distinct_labels(), table.label_source)
+
+    def check_labels(self, labels: np.ndarray, source: str) -> None:
         if self.classes is None:
-            _require_zeros_and_ones(table.distinct_labels(), table.label_source)
+            _require_zeros_and_ones(pd.unique(labels), source)
         else:
-            two_classes(table.distinct_labels(), np.array(self.classes), table.label_source)
+            two_classes(pd.unique(labels), np.array(self.classes), source)
 
     def targets(self, labels: np.ndarray) -> np.ndarray:
-        click = 1 if self.classes is None else self.classes[1]
-        if click in (0, -1) and self.classes and self.classes[0] == 1:  # 0 and -1 are one way of saying it
-            return (labels != 1).astype(np.float32)
+        other, click = self.classes or (0, 1)
+        if {other, click} in ({0, 1}, {-1, 1}):  # 0 and -1 are one way of saying it
+            return ((labels > 0) == (click == 1)).astype(np.float32)
         return (labels == click).astype(np.float32)
 
     def checked_targets(self, labels: tf.Tensor) -> tf.Tensor:
         labels = tf.cast(labels, tf.float32)
-        binary = tf.reduce_all(tf.equal(labels, 0) | tf.equal(tf.abs(labels), 1))
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=binary, data=[_RULE, labels], summarize=10)]):
-            return tf.maximum(labels, 0)
+        return tf.maximum(asserted(tf.equal(labels, 0) | tf.equal(tf.abs(labels), 1), _RULE, labels), 0)
 
-    def require_variety(self, mean: float, purpose: str = "Training") -> None:
-        if not 0 < mean < 1:
-            raise ValueError(f"{purpose} needs both classes, but found only one class: every label is {mean:.0f}.")
+    def with_classes(self, classes: Any) -> Binary:
+        return Binary(tuple(classes)) if classes else self
 
-    def fewest_examples(self, rows: Rows) -> int:
-        counts = [np.bincount(shard[LABEL][weights_of(shard) > 0] > 0, minlength=2) for shard in rows]
-        return int(np.sum(counts, axis=0).min())
+    @property
+    def recorded_classes(self) -> list[Any] | None:
+        return list(self.classes) if self.classes else None
 
     def class_weights(self, class_weight: Any, rows: Rows | None) -> dict[int, float]:
         if class_weight == "balanced" and rows is not None:
-            self.require_variety(rows.mean_label)
-            return {0: 0.5 / (1 - rows.mean_label), 1: 0.5 / rows.mean_label}
+            self.require_variety(rows.moments)
+            return {0: 0.5 / (1 - rows.moments.mean), 1: 0.5 / rows.moments.mean}
         if not isinstance(class_weight, Mapping):
             raise ValueError(f"`class_weight` must be a dict or, for a table, 'balanced'. Received: {class_weight!r}")
         weights = {0: 1.0, 1: 1.0}
@@ -86,35 +82,8 @@ class Binary(Task):
             weights[target] = float(weight)
         return weights
 
-    def weigh_classes(self, rows: Rows, class_weight: Any) -> Rows:
-        other, click = self.class_weights(class_weight, rows).values()
-
-        def weigh(arrays: Arrays) -> Arrays:
-            weights = weights_of(arrays) * np.where(arrays[LABEL] > 0, click, other)
-            return arrays | {WEIGHT: weights.astype(np.float32)}
-
-        return rows.map(weigh)
-
-    def head(self) -> keras.Layer:
-        return ClickProbability()
-
-    def metrics(self) -> list[keras.Metric]:
-        return [metrics.AUC()]
-
-    def link(self, mean: Any) -> Any:
-        return scipy.special.logit(mean)
-
-    def predictions(self, logits: np.ndarray) -> np.ndarray:
-        return scipy.special.expit(logits)
-
-    def variance(self, mean: float) -> float:
-        return mean * (1 - mean)
-
-    def losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return np.logaddexp(0, logits) - targets * logits
-
-    def calibration(self, logits: np.ndarray, rows: Arrays) -> tuple[float, float, float]:
-        return platt(logits, rows)
+    def noise(self, predictions: np.ndarray, rows: Arrays) -> np.ndarray:
+        return predictions * (1 - predictions)
 
 
 def with_positive(classes: np.ndarray, positive: Any) -> Binary:
@@ -147,7 +116,10 @@ def as_clicks(y: Any) -> np.ndarray:
 def _require_zeros_and_ones(distinct: np.ndarray, source: str = "") -> None:
     found = set(distinct.tolist())
     if not (found <= {0, 1} or found <= {-1, 1}):
-        raise ValueError(f"{source}{_RULE} {labels.show(distinct)}. Turn them into clicks first, as in `ratings >= 4`.")
+        raise ValueError(
+            f"{source}{_RULE} {labels.show(distinct)}. Turn them into clicks first, as in `ratings >= 4`, or predict "
+            "them as they are, with task='regression' or task='rate'."
+        )
 
 
 def two_classes(found: np.ndarray, known: Any, source: str = "") -> np.ndarray:
@@ -163,11 +135,12 @@ def two_classes(found: np.ndarray, known: Any, source: str = "") -> np.ndarray:
         raise ValueError(f"{source}Training needs two classes, but found only one class: {labels.show(found)}.")
     if found.dtype.kind == "f" and (not np.isfinite(found).all() or type_of_target(found) == "continuous"):
         raise ValueError(
-            f"{source}Unknown label type: continuous. Expected two classes, but found {labels.show(found)}."
+            f"{source}Unknown label type: continuous. Expected two classes, but found {labels.show(found)}. "
+            f"{_FOR_NUMBERS}"
         )
     if len(found) > 2 or len({isinstance(label, str) for label in found}) > 1:
         raise ValueError(
             f"{source}Only binary classification is supported. The labels are {labels.show(found)}: "
-            "turn them into clicks first, as in `ratings >= 4`."
+            f"turn them into clicks first, as in `ratings >= 4`. {_FOR_NUMBERS}"
         )
     return np.sort(found)

@@ -1,4 +1,4 @@
-"""The folder that `keras-ctr train` writes: model.keras, metrics.json and saved_model/."""
+"""The folder that `save` and `keras-ctr train` write: model.keras, metrics.json, saved_model/ and model.onnx."""
 
 from __future__ import annotations
 
@@ -9,35 +9,45 @@ from pathlib import Path
 from typing import Any
 
 from keras_ctr._system import atomic
-from keras_ctr.loading import load_model
 from keras_ctr.models import CTRModel
+from keras_ctr.models.file import load_model
 from keras_ctr.serving import saved_model
 
-MODEL, FACTS, EXPORT = "model.keras", "metrics.json", "saved_model"
+MODEL, FACTS, EXPORT, ONNX = "model.keras", "metrics.json", "saved_model", "model.onnx"
 
 
-def prepare(folder: Path) -> None:
+def prepare(folder: Path, onnx: bool = False) -> None:
     """Finds out before training, and not after it, whether the folder can be written."""
     atomic.require_ours(folder / MODEL, _is_our_model, "keras_ctr model")
-    atomic.require_ours(folder / FACTS, _are_our_facts, "file that `train` wrote")
+    atomic.require_ours(folder / FACTS, _are_our_facts, "file that `save` or `train` wrote")
     saved_model.require_replaceable(folder / EXPORT)
+    if onnx:
+        atomic.require_ours(folder / ONNX, lambda file: _has_our_onnx(folder), "file that `save` or `train` wrote")
     folder.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder).close()
 
 
-def write(folder: Path, model: CTRModel, facts: dict[str, Any]) -> None:
+def write(folder: Path, model: CTRModel, facts: dict[str, Any], onnx: bool = False) -> None:
     """The model is saved first, so that a failed export does not lose the training."""
+    prepare(folder, onnx)
+    onnx = onnx or _has_our_onnx(folder)  # left as it is, it would serve the earlier model
     with atomic.replacing(folder / MODEL) as model_draft, atomic.replacing(folder / FACTS) as facts_draft:
         model.save(model_draft)
-        saved_model.write_json(facts_draft, facts)
+        saved_model.write_json(facts_draft, {"onnx": onnx} | facts)
+    _export(model, folder, EXPORT)
+    if onnx:
+        _export(model, folder, ONNX, format="onnx", raw=True)
+
+
+def _export(model: CTRModel, folder: Path, name: str, **options: Any) -> None:
     try:
-        model.export(folder / EXPORT)
+        model.export(folder / name, **options)
     except Exception as error:
-        stale = f" {folder / EXPORT} is still the earlier model's." if (folder / EXPORT).exists() else ""
+        stale = f" {folder / name} is still the earlier model's." if (folder / name).exists() else ""
         raise OSError(f"The model is saved in {folder / MODEL}, but its export failed: {error}.{stale}") from error
 
 
-def read(path: str) -> tuple[CTRModel, dict[str, Any]]:
+def read(path: atomic.PathLike) -> tuple[CTRModel, dict[str, Any]]:
     """The model in a folder or a .keras file, and what is known of its training."""
     file = Path(path, MODEL) if Path(path).is_dir() else Path(path)
     model, beside = load_model(file), file.with_name(FACTS)
@@ -47,6 +57,8 @@ def read(path: str) -> tuple[CTRModel, dict[str, Any]]:
             facts = json.loads(beside.read_bytes()) if Path(path).is_dir() or _are_our_facts(beside) else {}
         except json.JSONDecodeError as error:
             raise ValueError(f"{beside} is not JSON: {error}") from None
+    if model.task.kind == "binary" and not model.classes:  # release 1 kept them only beside the model
+        model.classes = facts.get("classes", [0, 1])
     own = {"classes": model.classes and list(model.classes), "negative_sample_rate": model.negative_sample_rate}
     return model, facts | {name: value for name, value in own.items() if value is not None}
 
@@ -54,7 +66,7 @@ def read(path: str) -> tuple[CTRModel, dict[str, Any]]:
 def parts(path: str) -> list[Path]:
     """What must not be overwritten, of the model at `path`."""
     folder = Path(path) if Path(path).is_dir() else Path(path).parent
-    return [folder / name for name in (MODEL, FACTS, EXPORT)] + ([] if Path(path).is_dir() else [Path(path)])
+    return [folder / name for name in (MODEL, FACTS, EXPORT, ONNX)] + ([] if Path(path).is_dir() else [Path(path)])
 
 
 def _is_our_model(file: Path) -> bool:
@@ -66,3 +78,9 @@ def _is_our_model(file: Path) -> bool:
 
 def _are_our_facts(file: Path) -> bool:
     return b'"negative_sample_rate"' in atomic.opening(file)
+
+
+def _has_our_onnx(folder: Path) -> bool:
+    return (
+        (folder / ONNX).is_file() and (folder / FACTS).is_file() and b'"onnx": true' in atomic.opening(folder / FACTS)
+    )

@@ -1,0 +1,7 @@
+"""The scikit-learn face. Pickles of release 1 look for their class here."""
+
+from keras_ctr.estimator.classifier import CTRClassifier
+from keras_ctr.estimator.multi_task import MultiTaskEstimator
+from keras_ctr.estimator.regressor import CTRRegressor
+
+__all__ = ["CTRClassifier", "CTRRegressor", "MultiTaskEstimator"]

@@ -1,0 +1,326 @@
+"""What the estimators share: their arguments, and the way from a raw table to a trained model."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from keras_ctr import calibration, models, refresh
+from keras_ctr._system import atomic
+from keras_ctr.data.encoding import encode, require_no_label
+from keras_ctr.data.rows import LABEL, WEIGHT, Rows
+from keras_ctr.encoder import FieldEncoder, column_list
+from keras_ctr.estimator import facts, folder
+from keras_ctr.fields.arrays import Arrays
+from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records
+from keras_ctr.io.tables import Table
+from keras_ctr.models.multi_task import MultiTaskModel
+from keras_ctr.recipe import defaults, holdout, identity, leaks, stages, update
+from keras_ctr.recipe.architecture import Architecture
+from keras_ctr.recipe.checkpoint import Checkpoint
+from keras_ctr.recipe.clock import Clock
+from keras_ctr.recipe.examples import all_targets, training_rows, training_table, validation_table
+from keras_ctr.recipe.job import Job
+from keras_ctr.recipe.split import Split
+from keras_ctr.recipe.trial import seeded
+from keras_ctr.regularization import L2
+from keras_ctr.reporting import report
+from keras_ctr.tasks import Task
+
+# These change how a job runs, but not what it computes.
+_NO_PART_OF_A_JOB = ("model", "encoder", "verbose", "checkpoint", "time_limit")
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Estimator(BaseEstimator):
+    """A subclass finds the task in the labels, and predicts. `CTRClassifier` describes the arguments."""
+
+    model: str | Callable[..., models.CTRModel] = "fnn"
+    encoder: FieldEncoder | None = None
+    random_state: Any = None
+    verbose: int = 0
+    _: dataclasses.KW_ONLY
+    model_params: Mapping[str, Any] | None = None
+    ignore: Hashable | Iterable[Hashable] = ()
+    scale: float | None = None
+    distillation: float | None = None
+    l2: tuple[float, float, float] | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    min_count: int | None = None
+    max_epochs: int = 30
+    validation_fraction: float | None = None
+    split_by_time: Hashable = None
+    split_by_group: Hashable = None
+    refit: bool = True
+    checkpoint: str | os.PathLike[str] | None = None
+    time_limit: float | None = None
+
+    _has_several_labels = False
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        validation_data: Any = None,
+        callbacks: Sequence[Any] | None = None,
+    ) -> Self:
+        """Trains on a table and its labels, or on what `kc.read` returns.
+
+        Args:
+            X: The table.
+            y: Its labels, or the name of the column that holds them, which is then no feature.
+            sample_weight: Its rows' weights, or the name of their column.
+            validation_data: `(X, y)`, `(X, y, sample_weight)` or files. It is never trained on.
+            callbacks: Keras callbacks, for the trial of the model named. A round is their epoch, and its logs have
+                `val_loss` and `val_auc`, or `val_r2` for a regression and `val_score` for several tasks.
+        """
+        return self._fit(X, y, sample_weight, validation_data, callbacks)
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, validation_data: Any, callbacks: Any, classes: Any = None
+    ) -> Self:
+        self._check_parameters()
+        checkpoint = Checkpoint(self.checkpoint)
+        with Clock(self.time_limit, bool(self.verbose)) as clock:
+            table = training_table(X, y, sample_weight)
+            task = self._task_of(table, classes)
+            seed = self._seed(checkpoint)
+            marks, times = self._hold_out(table, task, seed, validation_data)
+
+            encoder = self._unfitted_encoder(table, task)
+            encoder.fit_table(table, task.clicks(encoder), None if marks is None else table.select(~marks))
+            given = self._validation_rows(validation_table(validation_data, y, sample_weight), encoder, task)
+            rows = encode(encoder, table, task=task)
+            task.require_variety(rows.moments)
+            trials = max(rows.mean_weight, 1) if task.weights_are_trials else 1
+            split = Split(encoder, rows.with_unit_weights(), marks, given, times)
+            del rows  # they are a second copy, if the weights changed
+            job = self._job(split, task, seed, checkpoint, clock, callbacks)
+            if split.has_holdout:
+                leaks.warn_of_leaks(task, split.train_sample, split.validation, encoder.layout)
+            architecture = Architecture(self._make, self._model_arguments(task), encoder, task, trials)
+            penalty = None if self.l2 is None else L2(*self.l2)
+            trained = stages.train(job, architecture, penalty, self.scale, self.distillation)
+
+        trained.model.classes = task.recorded_classes
+        self._adopt(trained.model, has_names=isinstance(X, Table) or has_names(X))
+        min_counts = {field.name: field.min_count for field in encoder.fields_ if hasattr(field, "min_count")}
+        self.choices_ = trained.choices | {"min_count": min_counts}
+        self._record(job, trained.validation, facts.of_table(table, y))
+        return self
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        validation_data: Any = None,
+        callbacks: Sequence[Any] | None = None,
+    ) -> Self:
+        """Takes in new rows. At first, it is `fit`.
+
+        The vocabularies and the label statistics always grow by them. The model is trained further too, and keeps
+        that only if held-out new rows show it to be better; `kept_` says which.
+        """
+        if not hasattr(self, "model_"):
+            return self._fit(X, y, sample_weight, validation_data, callbacks)
+        self._check_parameters()
+        earlier, task = self.model_, self._task
+        checkpoint = Checkpoint(self.checkpoint)
+        if self.checkpoint is not None:  # each update is a job of its own, named after the model that it starts from
+            checkpoint = checkpoint.within(
+                f"update of {identity.of_weights(earlier)[:12]}, {earlier.encoder.rows_} rows"
+            )
+        with Clock(self.time_limit, bool(self.verbose)) as clock:
+            table = training_table(self._named(X), y, sample_weight)
+            task.check(table)
+            seed = self._seed(checkpoint)
+            marks, times = self._hold_out(table, task, seed, validation_data)
+
+            encoder, sources = earlier.encoder.grown(table, task.clicks(earlier.encoder))
+            with seeded(seed):
+                model = refresh.moved(earlier, encoder, sources)
+            if self.l2 is None and not any(name.endswith("l2") for name in self.model_params or ()):
+                update.relax(model, earlier.encoder)
+            given = self._validation_rows(validation_table(validation_data, y, sample_weight), encoder, task)
+            split = Split(encoder, training_rows(encoder, table, task), marks, given, times, is_new=False)
+            job = self._job(split, task, seed, checkpoint, clock, callbacks)
+            is_updated, predictions = update.update(job, model, earlier.encoder)
+        self.model_, self.kept_ = model, "updated" if is_updated else "earlier"
+        self._record(job, predictions, facts.of_table(table, y))
+        return self
+
+    def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Calibrates `model_` anew, on rows that it was not trained on and that kept all their negatives."""
+        table = training_table(self._named(X), y, sample_weight)
+        self._task.check(table)
+        calibration.calibrate(self.model_, training_rows(self.model_.encoder, table, self._task))
+        return self
+
+    def save(self, path: str | os.PathLike[str], onnx: bool = False) -> None:
+        """Writes the folder that `kc.load` and the command line open. It holds no pickle.
+
+        Args:
+            path: The folder. It gets `model.keras`, `metrics.json` and the export `saved_model/`.
+            onnx: Whether it also gets `model.onnx`, which takes raw values. One that it has is always renewed.
+        """
+        check_is_fitted(self, "model_")
+        folder.write(atomic.local(path), self.model_, facts.of_estimator(self), onnx)
+
+    @classmethod
+    def restored(cls, model: models.CTRModel, known: Mapping[str, Any]) -> Self:
+        """The estimator that `save` wrote, from what `folder.read` returns."""
+        estimator = cls(**facts.parameters(known, model, cls().get_params(False)))
+        estimator._adopt(model, known.get("has_names", True))
+        vars(estimator).update(facts.attributes(known))
+        return estimator
+
+    def _task_of(self, table: Table, classes: Any) -> Task:
+        """The task that suits the labels of `table`, which it has checked."""
+        raise NotImplementedError
+
+    def _task_arguments(self, task: Any) -> Mapping[str, Any]:
+        """What tells a model of the zoo its task."""
+        return {"task": task.kind}
+
+    def _note_labels(self) -> None:
+        """Sets the attributes that describe the labels of a new `model_`."""
+
+    @property
+    def _task(self) -> Task:
+        """The model's task, reading the labels as `fit` did."""
+        return self.model_.task.with_classes(self.model_.classes)
+
+    @property
+    def _sample_rate(self) -> float:
+        return 1.0
+
+    @property
+    def _make(self) -> Callable[..., models.CTRModel]:
+        return models.by_name(self.model) if isinstance(self.model, str) else self.model
+
+    def _model_arguments(self, task: Task) -> dict[str, Any]:
+        ours = self._task_arguments(task) if isinstance(self._make, type) else {}
+        rate = {"learning_rate": self.learning_rate} if self.learning_rate else {}
+        return {**ours, **(self.model_params or {}), **rate}
+
+    def _adopt(self, model: models.CTRModel, has_names: bool) -> None:
+        for stale in ("feature_names_in_", "kept_"):
+            vars(self).pop(stale, None)
+        self.model_, self.n_features_in_ = model, len(model.encoder.columns_)
+        if has_names:
+            self.feature_names_in_ = np.array(model.encoder.columns_, object)
+        self._note_labels()
+
+    def _predictions(self, X: Any) -> Any:
+        X = self._named(X)
+        return self.model_.predict(X, verbose=0)
+
+    def _named(self, X: Any) -> Any:
+        """Gives an array the names of the table in `fit`."""
+        check_is_fitted(self, "model_")
+        is_named = isinstance(X, Mapping | Table) or is_records(X) or is_frame(X)
+        if not is_named and isinstance((frame := as_frame(X)).columns, pd.RangeIndex):
+            if frame.shape[1] != (expected := len(self.model_.encoder.columns_)):
+                raise ValueError(
+                    f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting {expected} features "
+                    "as input."
+                )
+            return frame.set_axis(self.model_.encoder.columns_, axis=1)
+        return X
+
+    def _check_parameters(self) -> None:
+        ranges = {"scale": (0, np.inf), "distillation": (0, 1), "learning_rate": (1e-12, np.inf)}
+        for name, (low, high) in (
+            ranges | {"time_limit": (0, np.inf), "batch_size": (1, np.inf), "max_epochs": (1, np.inf)}
+        ).items():
+            if (value := getattr(self, name)) is not None and not (np.isreal(value) and low <= value <= high):
+                raise ValueError(f"`{name}` must be a number from {low} to {high}. Received: {name}={value!r}")
+        if self.l2 is not None and np.shape(self.l2) != (3,):
+            raise ValueError(f"`l2` must be three numbers, (linear_l2, l2, frequency_l2). Received: l2={self.l2!r}")
+        if not (isinstance(self.model, str) or callable(self.model)) or isinstance(self.model, models.CTRModel):
+            raise TypeError(f"`model` must be a name, or a function that makes a model. Received: {self.model!r}")
+        if isinstance(self._make, type) and issubclass(self._make, MultiTaskModel) != self._has_several_labels:
+            raise ValueError(
+                f"{type(self).__name__} cannot train {self._make.__name__}. SharedBottom, MMoE, PLE and ESMM predict "
+                "several labels, for MultiTaskEstimator; the other models predict one."
+            )
+
+    def _seed(self, checkpoint: Checkpoint) -> int:
+        return checkpoint.seed(int(check_random_state(self.random_state).randint(2**31)))
+
+    def _hold_out(self, table: Table, task: Task, seed: int, validation_data: Any) -> tuple[Any, Any]:
+        """Marks the rows to hold out, unless there are validation rows; and each row's time, if it splits them."""
+        times = None
+        if self.split_by_time is not None:
+            kinds = {str(name): field for name, field in (getattr(self.encoder, "fields", None) or {}).items()}
+            times = holdout.moments(table, self.split_by_time, kinds.get(str(self.split_by_time)))
+        if validation_data is not None:
+            return None, times
+        share = holdout.default_share(len(table)) if self.validation_fraction is None else self.validation_fraction
+        ways = self.split_by_time, self.split_by_group
+        return holdout.held_out(table, share, seed, *ways, labels=all_targets(table, task), times=times), times
+
+    def _unfitted_encoder(self, table: Table, task: Task) -> FieldEncoder:
+        encoder = (FieldEncoder() if self.encoder is None else self.encoder).for_retraining(table)
+        ignored = [*column_list(encoder.ignore), *column_list(() if self.ignore is None else self.ignore)]
+        encoder.ignore = [name for name in ignored if name in table.columns or name not in table.label_names]
+        require_no_label(table, set(table.columns) - set(ignored))
+        # One row of a summed log may stand for thousands of impressions.
+        encoder.min_count = self.min_count or encoder.min_count or (1 if task.weights_are_trials else None)
+        if encoder.statistics is None:  # with crosses, logistic regression would be no baseline
+            encoder.statistics = self._make is not models.LR and len(table) < defaults.LARGE_TABLE
+        return encoder
+
+    @staticmethod
+    def _validation_rows(table: Table | None, encoder: FieldEncoder, task: Task) -> Rows | None:
+        if table is None:
+            return None
+        rows = training_rows(encoder, table, task)
+        task.require_variety(rows.moments, "Validation")
+        return rows
+
+    def _job(self, split: Split, task: Task, seed: int, checkpoint: Checkpoint, clock: Clock, callbacks: Any) -> Job:
+        split.drop_useless_holdout(task)
+        settings = {
+            name: repr(value) for name, value in self.get_params(False).items() if name not in _NO_PART_OF_A_JOB
+        }
+        options = self.batch_size, self.max_epochs, self.refit, self._sample_rate
+        return Job(split, seed, checkpoint, clock, *options, list(callbacks or ()), settings)
+
+    def _record(self, job: Job, predictions: np.ndarray, about_table: dict[str, Any]) -> None:
+        task, outcomes = self.model_.task, job.outcomes
+        self.trials_ = pd.DataFrame(
+            [(o.name, o.score, o.loss, o.rounds * o.steps, o.seconds) for o in outcomes],
+            columns=["trial", task.score_name, task.loss_name, "steps", "seconds"],
+        ).set_index("trial")
+        self.history_ = pd.DataFrame(
+            [(o.name, (n + 1) * o.steps, o.scores[n], o.losses[n]) for o in outcomes for n in range(len(o.losses))],
+            columns=["trial", "step", task.score_name, task.loss_name],
+        )
+        self.validation_metrics_ = (
+            self._scores(task, job.split.validation, predictions) if job.split.has_holdout else {}
+        )
+        self._about_table = about_table
+
+    def _scores(self, task: Any, rows: Arrays, predictions: np.ndarray) -> dict[str, float]:
+        metrics = report(rows[LABEL], predictions, sample_weight=rows.get(WEIGHT), task=task.kind).metrics
+        return {name: value for name, value in metrics.items() if name != "gauc"}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

@@ -1,0 +1,44 @@
+"""The estimator for ratings, amounts and rates."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from keras_ctr.estimator.base import Estimator
+from keras_ctr.io.tables import Table
+from keras_ctr.tasks import Task, by_kind
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class CTRRegressor(RegressorMixin, Estimator):
+    """A model of a number from a raw table, in one line, by the recipe of `CTRClassifier`.
+
+    It has the classifier's arguments and attributes, except for those about classes and sampled negatives.
+
+    Args:
+        task: "regression", for targets of any scale, such as a rating or a spend that is mostly zero; or "rate",
+            for clicks divided by impressions, with the impressions as `sample_weight`.
+
+    Example:
+        >>> from keras_ctr.datasets import make_clicks
+        >>> X, _, probability = make_clicks(500)
+        >>> CTRRegressor("lr", max_epochs=1).fit(X, 100 * probability).predict(X).shape
+        (500,)
+    """
+
+    task: str = "regression"
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The expected target of each row, `(rows,)`."""
+        return self._predictions(X)[:, 0].astype(float)
+
+    def _task_of(self, table: Table, classes: Any) -> Task:
+        if self.task not in ("regression", "rate"):
+            raise ValueError(f"`task` must be 'regression' or 'rate'. Received: task={self.task!r}")
+        task = by_kind(self.task)
+        task.check(table)
+        return task

@@ -1,0 +1,45 @@
+"""The base class of the models that predict several labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from keras import KerasTensor, layers, ops
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.layers import to_logit
+from keras_ctr.models.base import CTRModel
+from keras_ctr.tasks.multi import MultiTask, Tasks
+
+
+class MultiTaskModel(CTRModel):
+    """A model with one tower for each task. Labels, losses, metrics and predictions are dicts by task.
+
+    Args:
+        encoder: A fitted `FieldEncoder`.
+        towers: From the fields' vectors, `(B, F·K)`, and the number of tasks, to each task's last hidden layer.
+        embedding_dim: K, the length of each value's vector.
+        tasks: "binary", "rate" or "regression" for each label, by its name. In a list of names, all are binary.
+        task_weights: A factor for the loss of some tasks, by name. The others have 1.
+        **kwargs: As in `CTRModel`.
+    """
+
+    multiplies_vectors = False
+    task_class: ClassVar[type[MultiTask]] = MultiTask
+
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        towers: Callable[[KerasTensor, int], Sequence[KerasTensor]],
+        embedding_dim: int,
+        tasks: Tasks,
+        task_weights: Mapping[str, float] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        task = self.task_class.of(tasks, task_weights)
+
+        def logits(w: KerasTensor, v: KerasTensor) -> KerasTensor:
+            return ops.concatenate([to_logit(x) for x in towers(layers.Flatten()(v), len(task.tasks))], axis=1)
+
+        super().__init__(encoder, logits, embedding_dim, task=task, field_bias=False, **kwargs)
