@@ -24,3 +24,14 @@ def shop(rows=40_000):
     X = pd.DataFrame({"time": times.astype(str), "channel": channel, "visits": visits})
     X["product"] = rng.permutation(2000)[product]
     return X, pd.Series(rng.logistic(size=rows) < logit - logit.mean() - 1.5).astype(int)
+
+
+def funnel(rows=60_000):
+    """Rows, their clicks and purchases, and the true conversion rates. Taste drives both steps, though not alike."""
+    rng = np.random.default_rng(0)
+    user, item = rng.integers(1500, size=rows), rng.integers(200, size=rows)
+    taste, value = rng.normal(size=1500)[user] + rng.normal(size=200)[item], rng.normal(size=200)[item]
+    conversion = 1 / (1 + np.exp(2 - 0.7 * taste - 0.7 * value))
+    click = rng.logistic(size=rows) < taste - 2.5
+    Y = pd.DataFrame({"click": click, "buy": click & (rng.random(rows) < conversion)}).astype(int)
+    return pd.DataFrame({"user": user, "item": item}).astype(str), Y, conversion

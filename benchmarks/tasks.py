@@ -79,18 +79,18 @@ def amazon():
     return Task(*((frame.drop(columns="label"), frame["label"]) for frame in frames))
 
 
-def _table(name, label):
+def table(name, label):
     frame = pd.read_csv(DATA / name / f"{name}.csv.gz")
     return frame.drop(columns=label), frame[label]
 
 
 def insteval():
-    X, ratings = _table("insteval", "rating")
+    X, ratings = table("insteval", "rating")
     return split(X, (ratings >= 4).astype(int))
 
 
 def bank():
-    X, deposit = _table("bank", "deposit")
+    X, deposit = table("bank", "deposit")
     return split(X, (deposit == "yes").astype(int))
 
 
@@ -107,12 +107,12 @@ TASKS = {
     "ml-1m": ml_1m,
     "criteo": criteo,
     "frappe": frappe,
-    "employee": lambda: split(*_table("employee", "ACTION")),
+    "employee": lambda: split(*table("employee", "ACTION")),
     "bank": bank,
-    "flights": lambda: split(*_table("flights", "target")),
-    "talkingdata": lambda: split(*_table("talkingdata", "is_attributed")),
+    "flights": lambda: split(*table("flights", "target")),
+    "talkingdata": lambda: split(*table("talkingdata", "is_attributed")),
     "insteval": insteval,
-    "reviews": lambda: split(*_table("reviews", "Recommended IND")),
+    "reviews": lambda: split(*table("reviews", "Recommended IND")),
     "census": census,
 }
 SIMULATED = {"sensors": lambda: split(*simulated.sensors()), "shop": lambda: split(*simulated.shop())}
