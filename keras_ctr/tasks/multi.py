@@ -92,6 +92,8 @@ class MultiTask(Task):
         return np.stack([_with_gaps(task, by_name[name]) for name, task in self.tasks.items()], axis=1)
 
     def checked_targets(self, labels: Any) -> tf.Tensor:
+        if tuple(getattr(labels, "shape", ())[1:]) == self.shape:  # an array's columns are taken in order
+            labels = {name: labels[:, place] for place, name in enumerate(self.tasks)}
         if not isinstance(labels, Mapping) or not set(labels) >= set(self.tasks):
             raise ValueError(f"The labels of a batch must be a dict with the keys {list(self.tasks)}.")
         columns = []
