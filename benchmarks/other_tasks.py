@@ -64,10 +64,14 @@ def hillstrom():
     Y = frame[["visit", "conversion", "spend"]]
     X, alone, together = frame.drop(columns=Y.columns), 0.0 * Y, 0.0 * Y
     for train, test in KFold(3, shuffle=True, random_state=0).split(X):
-        together.iloc[test] = kc.MultiTaskEstimator(random_state=0).fit(X.iloc[train], Y.iloc[train]).predict(X.iloc[test])
+        together.iloc[test] = (
+            kc.MultiTaskEstimator(random_state=0).fit(X.iloc[train], Y.iloc[train]).predict(X.iloc[test])
+        )
         for name in Y:
             estimator = (kc.CTRRegressor if name == "spend" else kc.CTRClassifier)(random_state=0)
-            alone.loc[test, name] = estimator.fit(X.iloc[train], Y[name][train]).model_.predict(X.iloc[test], verbose=0)[:, 0]
+            alone.loc[test, name] = estimator.fit(X.iloc[train], Y[name][train]).model_.predict(
+                X.iloc[test], verbose=0
+            )[:, 0]
     tables = {}
     for name in Y:
         task = "regression" if name == "spend" else "binary"

@@ -100,7 +100,8 @@ def tensors(frame, signature):
 
 
 def served(export, frame):
-    return tf.saved_model.load(str(export)).serve(tensors(frame, signature_of(export))).numpy()
+    outputs = tf.saved_model.load(str(export)).serve(tensors(frame, signature_of(export)))
+    return tf.nest.map_structure(np.asarray, outputs)
 
 
 def predict(model, X):

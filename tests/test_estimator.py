@@ -21,6 +21,7 @@ import keras_ctr as kc
 from keras_ctr.io.tables import as_table
 from keras_ctr.recipe import holdout
 from keras_ctr.recipe.architecture import Architecture
+from keras_ctr.tasks import Binary
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The FM validated better")]
 
@@ -57,7 +58,8 @@ def test_a_large_table_gets_batch_normalization_where_the_model_and_the_user_lea
 ):
     encoder = kc.FieldEncoder().fit(clicks[0])
     encoder.rows_ = rows
-    layers = {type(layer).__name__ for layer in Architecture(getattr(kc.models, model), params, encoder)([0.01]).layers}
+    architecture = Architecture(getattr(kc.models, model), params, encoder, Binary(), trials=1)
+    layers = {type(layer).__name__ for layer in architecture([0.01]).layers}
     assert ("BatchNormalization" in layers) == normalized
 
 
@@ -97,7 +99,10 @@ CANNOT_APPLY = {
 }
 
 
-@parametrize_with_checks([quick(max_epochs=3)], expected_failed_checks=lambda _: CANNOT_APPLY)
+CHECKED = [each("fm", **QUICK | {"max_epochs": 3, "refit": False}) for each in (kc.CTRClassifier, kc.CTRRegressor)]
+
+
+@parametrize_with_checks(CHECKED, expected_failed_checks=lambda _: CANNOT_APPLY)
 def test_scikit_learns_checks(estimator, check):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*gives the label away")
@@ -107,7 +112,7 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize(
     "options, y, message",
     [
-        ({}, [1, 2, 3, 5], "1, 2, 3, 5"),
+        ({}, [1, 2, 3, 5], "1, 2, 3, 5.*CTRRegressor"),
         ({}, [1, 1, 1, 1], "one class"),
         ({}, [0, 1, None, 1], "missing"),
         ({"model": "fmm"}, [0, 1, 0, 1], "no model 'fmm'.*deepfm"),

@@ -71,4 +71,8 @@ def test_the_folder_of_the_command(folder, tmp_path, capsys):
     new_rows()[FLAT_COLUMNS].to_csv(tmp_path / "rows.csv")
     assert main(["predict", str(folder / "trained"), str(tmp_path / "rows.csv")]) == 0
     assert_allclose(pd.read_csv(io.StringIO(capsys.readouterr().out)), expected(folder, "trained"), atol=1e-5)
+    classifier = kc.load(folder / "trained")
+    assert_allclose(classifier.predict_proba(new_rows())[:, 1:], expected(folder, "trained"), atol=1e-5)
+    assert list(classifier.classes_) == ["no", "yes"] and classifier.negative_sample_rate == 0.5
+    assert "calibration_error" in classifier.validation_metrics_ and classifier.choices_["batch_size"]
     assert_allclose(served(folder / "trained" / "saved_model", new_rows()), expected(folder, "trained"), atol=1e-5)

@@ -33,6 +33,11 @@ def test_a_real_session_matches_predict_and_its_parquet_trains(mixed_fnn, tmp_pa
         assert_allclose([p for _, p in sorted(scored)], predict(mixed_fnn, X)[:, 0], atol=1e-5)
         with pytest.raises(ValueError, match="no column 'item'"):
             kc.spark.score(frame.drop("item"), tmp_path / "export")
+        several = kc.models.ESMM(kc.FieldEncoder().fit(X[["item"]]), ["click", "buy"], 2, (), stddev=1.0)
+        several.export(tmp_path / "several")
+        scored = kc.spark.score(frame.select("row", "item").coalesce(1), tmp_path / "several").toArrow().sort_by("row")
+        for name, expected in predict(several, X).items():
+            assert_allclose(scored[f"prediction_{name}"], expected[:, 0], atol=1e-5)
         frame.write.partitionBy("part").parquet(str(tmp_path / "table"))
 
     files = kc.read(tmp_path / "table", label="y")

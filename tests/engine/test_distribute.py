@@ -23,6 +23,7 @@ def test_two_workers_and_two_devices_train_as_one_process_does(tmp_path):
         assert facts["copies_equal"] and facts["val_auc"] == pytest.approx(facts["auc"], abs=1e-3)
         assert facts["fm_auc"] == pytest.approx(single["fm_auc"], abs=0.003)
         assert facts["auc"] == pytest.approx(single["auc"], abs=0.003)
+        assert facts["spend_r2"] > 0.8
         assert facts["steps"] == single["steps"] == 8
         small, large = facts["reduced_bytes"]
         assert 0 < large < 1.2 * small < 256 * 5 * 6 * 4

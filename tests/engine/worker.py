@@ -41,6 +41,14 @@ with strategy.scope():
 several.fit(*train, 4096, verbose=0)
 facts["steps"] = int(several.optimizer.iterations.numpy())
 
+labels = {"click": train[1], "spend": np.where(train[1], 1e3 + 1e3 * (train[0]["slot"] == train[0]["slot"][0]), np.nan)}
+with strategy.scope():
+    tasks = kc.models.SharedBottom(encoder, {"click": "binary", "spend": "regression"}, 4, (), (), learning_rate=0.05)
+tasks.fit(train[0], labels, 1024, verbose=0, shuffle=False)
+facts["spend_r2"] = 1 - np.nanvar(tasks.predict(train[0], verbose=0)["spend"][:, 0] - labels["spend"]) / np.nanvar(
+    labels["spend"]
+)
+
 # Each worker brings rows of its own, and one has far fewer.
 fm.fit(*(part[: 100 if index else 3000] for part in train), 512, verbose=0)
 copies = [[copy.numpy() for copy in strategy.experimental_local_results(w.value)] for w in fm.weights + fnn.weights]

@@ -16,31 +16,49 @@ from support import mixed_table, new_rows, predict, served, table_of
 
 import keras_ctr as kc
 from keras_ctr.layers.field_embedding import embedding_of
+from keras_ctr.models.multi_task import MultiTaskModel
 
 every_model = pytest.mark.parametrize("name", [name for name in kc.models.__all__ if name != "CTRModel"])
 
 pytestmark = pytest.mark.slow
 
 
+def is_multi(name):
+    return issubclass(getattr(kc.models, name), MultiTaskModel)
+
+
 def build(name, encoder, **options):
     model = getattr(kc.models, name)
     small = {"hidden_units": (32, 16)} if "hidden_units" in inspect.signature(model).parameters else {}
-    return model(encoder, embedding_dim=4, **small | options)
+    return model(
+        encoder, embedding_dim=4, **small | ({"tasks": ["a click", "buy"]} if is_multi(name) else {}) | options
+    )
+
+
+def labels_for(name, y):
+    return {"a click": y, "buy": y * (np.arange(len(y)) % 2)} if is_multi(name) else y
+
+
+def side_by_side(outputs):
+    return np.hstack(keras.tree.flatten(outputs))
 
 
 def gradients(model, X, y):
     with tf.GradientTape() as tape:
-        loss = keras.losses.binary_crossentropy(y[:, None], model(model.encoder.transform(X), training=True))
+        outputs = keras.tree.flatten(model(model.encoder.transform(X), training=True))
+        loss = sum(keras.losses.binary_crossentropy(y[:, None], output) for output in outputs)
     return tape.gradient(loss, model.trainable_weights)
 
 
 @every_model
 def test_it_learns_a_planted_interaction_unless_it_is_linear(name):
+    """The models with one output learn it as an amount. Clicks are what the other tests train them on."""
     X = pd.DataFrame(np.random.randint(6, size=(4096, 3)), columns=["a", "b", "noise"])
     y = (X["a"] + X["b"]) % 2
-    model = build(name, kc.FieldEncoder().fit(X), learning_rate=0.02, stddev=0.1)
-    model.fit(X[:3072], y[:3072], batch_size=128, epochs=6, verbose=0)
-    auc = roc_auc_score(y[3072:], model(model.encoder.transform(X[3072:])))
+    task, labels = ({}, labels_for(name, y[:3072])) if is_multi(name) else ({"task": "regression"}, 1e6 * y[:3072])
+    model = build(name, kc.FieldEncoder().fit(X), learning_rate=0.02, stddev=0.1, **task)
+    model.fit(X[:3072], labels, batch_size=128, epochs=6, verbose=0)
+    auc = roc_auc_score(y[3072:], side_by_side(model(model.encoder.transform(X[3072:])))[:, 0])
     assert model._sparse_step and (auc < 0.6 if name == "LR" else auc > 0.95)
 
 
@@ -50,7 +68,7 @@ def test_it_takes_the_smallest_tables(name, columns):
     X, y = mixed_table(64)
     X = X.assign(other=np.random.rand(64))[columns]
     model = build(name, kc.FieldEncoder().fit(X))
-    assert np.isfinite(model.fit(X, y, batch_size=64, epochs=2, verbose=0).history["loss"]).all()
+    assert np.isfinite(model.fit(X, labels_for(name, y), batch_size=64, epochs=2, verbose=0).history["loss"]).all()
     graph = tf.function(lambda: gradients(model, X, y), autograph=False).get_concrete_function().graph
     products = [op for op in graph.get_operations() if re.search("MatMul|Einsum|Softmax", op.type)]
     assert not [op.name for op in products for tensor in (*op.inputs, *op.outputs) if 0 in tensor.shape]
@@ -60,23 +78,24 @@ def test_it_takes_the_smallest_tables(name, columns):
 def test_it_takes_all_kinds_and_the_transfer_and_is_the_same_everywhere(name, mixed_fm, tmp_path, xla):
     (X, y), new = mixed_table(), new_rows()
     model, transfer = build(name, mixed_fm.encoder), kc.callbacks.FMWeightTransfer(mixed_fm)
-    model.fit(X, y, epochs=0, verbose=0, callbacks=[transfer])
+    model.fit(X, labels_for(name, y), epochs=0, verbose=0, callbacks=[transfer])
     copied = table_of(mixed_fm)[:, 1 - embedding_of(model).field_bias :][:, : table_of(model).shape[1]]
     assert_array_equal(table_of(model)[:, : copied.shape[1]], copied)
 
-    model.fit(X, y, batch_size=256, verbose=0, callbacks=[transfer])
+    model.fit(X, labels_for(name, y), batch_size=256, verbose=0, callbacks=[transfer])
     for weight, gradient in zip(model.trainable_weights, gradients(model, X, y), strict=True):
         assert gradient is not None and np.any(tf.convert_to_tensor(gradient)), weight.path
 
-    expected, encoded = predict(model, new), model.encoder.transform(new)
+    expected, encoded = model.task.named(predict(model, new)), model.encoder.transform(new)
     model.save(tmp_path / "model.keras")
     model.export(tmp_path / "export")
     model.export(tmp_path / "model.onnx", format="onnx")
-    assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(encoded), expected, atol=1e-5)
-    assert_allclose(served(tmp_path / "export", new), expected, atol=1e-5)
-    assert_allclose(
-        onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["probability"], encoded)[0], expected, atol=1e-5
-    )
+    for outputs in (
+        keras.saving.load_model(tmp_path / "model.keras")(encoded),
+        served(tmp_path / "export", new),
+        onnxruntime.InferenceSession(tmp_path / "model.onnx").run(sorted(expected), encoded),
+    ):
+        assert_allclose(side_by_side(outputs), side_by_side(expected), atol=1e-5)
 
 
 @pytest.mark.parametrize(
