@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import tensorflow as tf
@@ -14,6 +15,7 @@ import tensorflow as tf
 import keras_ctr as kc
 from keras_ctr.engine.quick_encoder import QuickEncoder
 from keras_ctr.layers.field_embedding import embedding_of
+from keras_ctr.serving.onnx_raw import EncoderGraph
 from keras_ctr.serving.saved_model import EncoderServer
 
 ROOT = Path(__file__).parents[1]
@@ -131,18 +133,64 @@ def assert_quick_agrees(encoder, *tables):
 
 
 def assert_agree(encoder, frame):
-    """The quick encoder and the export encode `frame` as the ordinary encoder does."""
+    """The quick encoder and both exports encode `frame` as the ordinary encoder does."""
     assert_quick_agrees(encoder, frame, frame.to_dict("list"), frame[-1:])
     server = EncoderServer(encoder)
     signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in server.specs().items()}
-    theirs, ours = server.encode(tensors(frame, signature)), encoder.transform(frame)
+    ours = encoder.transform(frame)
+    assert_same_inputs(encoder, server.encode(tensors(frame, signature)), ours)
+    if not any(isinstance(field, kc.fields.Hashed) for field in encoder.served_fields):
+        assert_same_inputs(encoder, encoded_by_onnx(encoder, frame), ours)
+
+
+def encoded_by_onnx(encoder, frame, changes=()):
+    """`changes` replace some inputs of the request."""
+    graph = EncoderGraph(encoder)
+    signature = {c: {"input": graph.names[c], "dtype": s.dtype.name, "shape": s.shape} for c, s in graph.specs.items()}
+    session = session_of(graph.to_model().SerializeToString())
+    inputs = onnx_request(frame, signature, encoder)
+    inputs |= {name: np.array(changes[name], inputs[name].dtype) for name in changes}
+    return dict(zip(graph.encoded, session.run(None, inputs)))
+
+
+def onnx_request(frame, signature, encoder):
+    """`request` for the ONNX file, to which dates and times as text go as Unix seconds."""
+    frame = frame.rename(columns=str)
+    for field in encoder.served_fields:
+        if "Unix seconds" in field.onnx_terms().get(field.name, ""):
+            frame[field.name] = unix_seconds(field, frame[field.name])
+    return {
+        signature[name]["input"]: np.array(values, object if signature[name]["dtype"] == "string" else float)
+        for name, values in request(frame, signature).items()
+    }
+
+
+def unix_seconds(field, column):
+    """A time without a zone becomes a moment at which the clocks of the field's zone showed its hour."""
+    seconds, zoned = field.seconds(column)
+    if field.changes is None:
+        return seconds
+    moments = seconds[:, None] - np.unique(field.offsets)
+    shown = moments + field.offsets[np.searchsorted(field.changes, moments, "right")]
+    fitting = (shown // 3600 == seconds[:, None] // 3600).argmax(axis=1)
+    return np.where(zoned, seconds, moments[np.arange(len(moments)), fitting])
+
+
+def session_of(model):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(model, options)
+
+
+def assert_same_inputs(encoder, theirs, ours):
     assert set(theirs) == set(ours)
+    rows = len(next(iter(ours.values())))
     for key in ours:
         if not key.startswith("bag"):
             np.testing.assert_allclose(theirs[key], ours[key], atol=1e-5)
         elif key.endswith("_ids"):  # padding may stand anywhere, so each row's total weight is compared
-            totals = np.zeros((2, len(frame), max(field.size for field in encoder.fields_)))
+            totals = np.zeros((2, rows, max(field.size for field in encoder.fields_)))
             for total, arrays in zip(totals, (ours, theirs)):
                 weights = np.asarray(arrays[key.replace("ids", "weights")])
-                np.add.at(total, (np.arange(len(frame))[:, None], np.asarray(arrays[key])), weights)
+                np.add.at(total, (np.arange(rows)[:, None], np.asarray(arrays[key])), weights)
             np.testing.assert_allclose(*totals, atol=1e-5)

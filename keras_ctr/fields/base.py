@@ -12,6 +12,8 @@ import pyarrow as pa
 import tensorflow as tf
 
 from keras_ctr.fields.forms import Form, Ids, Slot
+from keras_ctr.fields.onnx.graph import Value
+from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.tally import Tallies
 
 # The first two rows of every field.
@@ -25,7 +27,7 @@ Server = Callable[[Mapping[str, tf.Tensor]], Any]
 Quick = Callable[[Any], Any]  # takes a `Request`
 
 # The optional methods of a kind that say again, for some purpose, what its `encode` and `cross_tokens` say.
-_RESTATEMENTS = {"quick_encoder", "quick_cross_tokens"}
+_RESTATEMENTS = {"quick_encoder", "quick_cross_tokens", "encode_onnx", "cross_onnx"}
 
 KINDS: dict[str, type[Field]] = {}  # by the name that a saved model gives them
 
@@ -134,6 +136,11 @@ class Field:
         return {self.name: tf.TensorSpec([None], self.dtype)}
 
     @property
+    def onnx_inputs(self) -> dict[str, tf.TensorSpec]:
+        """`inputs`, as the ONNX file takes them."""
+        return self.inputs
+
+    @property
     def columns_read(self) -> list[str]:
         """The names of `inputs`, which take less time to list."""
         return [self.name, *self.side_columns]
@@ -210,6 +217,10 @@ class Field:
         """`cross_tokens` in TensorFlow."""
         raise NotImplementedError
 
+    def cross_onnx(self, inputs: RawInputs) -> Value:
+        """`cross_tokens` in ONNX."""
+        raise self._no_onnx()
+
     def shares_of_use(self) -> np.ndarray:
         """For L2 by frequency: the share of the field's use that falls on each row."""
         return self.counts / max(self.counts.sum(), 1)
@@ -243,6 +254,24 @@ class Field:
         """Like `server`, for all fields of this kind. Its function returns a list."""
         servers = [field.server(lookups) for field in fields]
         return lambda inputs: [serve(inputs) for serve in servers]
+
+    def encode_onnx(self, inputs: RawInputs) -> Any:
+        """`encode` in ONNX, with ids as int64."""
+        raise self._no_onnx()
+
+    def _no_onnx(self) -> ValueError:
+        return ValueError(
+            f"Column {self.name!r} is {type(self).__name__}, which an ONNX file cannot read from raw values. "
+            "Give it another kind, such as Categorical, or export a SavedModel, or ONNX without `raw`."
+        )
+
+    def common_tokens(self) -> dict[str, float]:
+        """What its column often holds, and the number that each such token spells or NaN."""
+        return {}
+
+    def onnx_terms(self) -> dict[str, str]:
+        """By column, what a client of the ONNX file must know beside the input's type."""
+        return {}
 
     def example(self) -> dict[str, Any]:
         """A typical value for each of its columns, for the export's sample request."""

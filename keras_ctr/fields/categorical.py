@@ -13,10 +13,14 @@ from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MOST_KEYED_VALUES, Field, Key, Quick, Server
 from keras_ctr.fields.forms import Ids
 from keras_ctr.fields.numeric import Rank
+from keras_ctr.fields.onnx import strings
+from keras_ctr.fields.onnx.graph import Value
+from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.token_index import TokenIndex
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
 
+_COMMON_TOKENS = 5000
 _MOST_STEPS = 32  # whole numbers with so few values are often the steps of a scale
 
 
@@ -66,6 +70,9 @@ class Categorical(VocabularyField):
     def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return spelling.spell_tensor(inputs[self.name])
 
+    def cross_onnx(self, inputs: RawInputs) -> Value:
+        return strings.spelled(inputs[self.name])
+
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         codes, tokens = self.factorize(frame)
         return self.lookup(tokens)[codes]
@@ -78,6 +85,13 @@ class Categorical(VocabularyField):
             return index(tokens)[codes]
 
         return encode
+
+    def common_tokens(self) -> dict[str, float]:
+        tokens = self.tokens[: _COMMON_TOKENS if self.dtype == "string" else 0]
+        return dict(zip(tokens.to_pylist(), spelling.to_numbers(tokens).tolist(), strict=True))
+
+    def encode_onnx(self, inputs: RawInputs) -> Any:
+        return self.lookup_onnx(inputs[self.name], inputs.numbers(self.name))
 
     def server(self, lookups: list[tf.Module]) -> Server:
         together = Categorical.joint_server([self], lookups)

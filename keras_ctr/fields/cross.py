@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import operator
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -14,6 +16,8 @@ from keras_ctr.fields import evidence
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MOST_KEYED_VALUES, Field, Key, Quick, Server, fitted
 from keras_ctr.fields.categorical import Categorical
+from keras_ctr.fields.onnx.graph import Value
+from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.token_index import TokenIndex
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
@@ -57,6 +61,10 @@ class Cross(VocabularyField):
     def inputs(self) -> dict[str, tf.TensorSpec]:
         parts = self.parts or [self._plain_part(name) for name in self.columns]
         return {name: spec for part in parts for name, spec in part.inputs.items()}
+
+    @property
+    def onnx_inputs(self) -> dict[str, tf.TensorSpec]:
+        return {name: spec for part in self.parts for name, spec in part.onnx_inputs.items()}
 
     @property
     def columns_read(self) -> list[str]:
@@ -104,6 +112,13 @@ class Cross(VocabularyField):
             return lookup([tf.strings.join(["", *(part.cross_tensor(inputs) for part in self.parts), ""], _JOINT)])[0]
 
         return serve
+
+    def encode_onnx(self, inputs: RawInputs) -> Value:
+        return self.lookup_onnx(inputs.once(("cross", *self.columns), lambda: self._token_onnx(inputs)))
+
+    def _token_onnx(self, inputs: RawInputs) -> Value:
+        parts = [part.cross_onnx(inputs) + _JOINT for part in self.parts]
+        return functools.reduce(operator.add, parts[1:], _JOINT + parts[0])
 
     def sources(self) -> list[Field]:
         return [Cross(columns=self.columns, min_count=1, max_size=MOST_KEYED_VALUES).reading_like(self)]

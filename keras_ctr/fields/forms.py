@@ -12,6 +12,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from keras_ctr.engine.compat import in_xla
+
 Inputs = dict[str, Any]
 
 FORMS: dict[str, type[Form]] = {}
@@ -128,7 +130,7 @@ class Positions(Form):
     def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
         below, above = tf.split(values, 2, axis=1)
         share = (inputs[self.key] - tf.floor(inputs[self.key]))[..., None]
-        return (1 - share) * below + share * above
+        return below + share * (above - below)
 
 
 class Bags(Form):
@@ -152,7 +154,8 @@ class Bags(Form):
 
     def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
         weighted = values * inputs[self.weights_key][..., None]
-        total = tf.reduce_sum(weighted, axis=1, keepdims=True)
+        # XLA fuses the product and the sum. Without it, a matrix product takes a third of their time.
+        total = tf.reduce_sum(weighted, 1, keepdims=True) if in_xla() else inputs[self.weights_key][:, None] @ values
         if pair_weights is None:
             return total
         # The pairs within a list are lost by pooling, so their FM term joins the field's weight.

@@ -20,6 +20,9 @@ from keras_ctr.fields.base import BadValueError, Field, Quick, Server, fitted, r
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.numbers import read_numbers
+from keras_ctr.fields.onnx import strings
+from keras_ctr.fields.onnx.graph import Value, concatenate, required, where
+from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.token_index import TokenIndex
@@ -274,6 +277,42 @@ class ListField(Field):
         if self.from_text:
             weights = spelling.to_number_tensor(tf.strings.strip(weights))
         return tf.debugging.check_numerics(weights, message)
+
+    def encode_onnx(self, inputs: RawInputs) -> Bag:
+        """A last column of "" holds the missing value of an empty list."""
+        cells = self._items_onnx(inputs[self.name])
+        items = strings.widened(strings.respelled(cells))
+        real = ~items.equals("")
+        places = real.astype(np.int64).op("CumSum", np.int64(1), reverse=int(self.keeps_last))
+        kept = (real & (places < self.max_length + 1))[:, :-1]
+        weights = kept.astype(np.float64) if self.weights is None else self._weights_onnx(inputs, real[:, :-1], kept)
+        if self.pooling == "mean":
+            totals = abs(weights).sum_of_rows()
+            weights = weights / where(totals > 0, totals, 1)
+        empty = real.astype(np.float64).sum_of_rows().equals(0).astype(np.float64)
+        return Bag(self.vocabulary.lookup_onnx(items), concatenate([weights, empty], axis=1))
+
+    def _items_onnx(self, cells: Value) -> Value:
+        if not self.from_text:
+            return cells
+        separator = str(self.separator)
+        return brackets.items_onnx(cells, separator) if self.bracketed else strings.split(cells, separator)[0]
+
+    def _weights_onnx(self, inputs: RawInputs, real: Value, kept: Value) -> Value:
+        weights = self._items_onnx(inputs[str(self.weights)])
+        if self.from_text:
+            weights = strings.to_numbers(strings.respelled(weights))
+        message = f"Column {self.weights!r} must hold one finite weight for each value of {self.name!r}"
+        weights = required(weights, weights.shape().equals(kept.shape()), message)
+        return required(where(kept, weights, 0), ~real | weights.is_finite(), message)
+
+    def onnx_terms(self) -> dict[str, str]:
+        if not self.from_text:
+            return dict.fromkeys(self.inputs, 'Lists, padded to one length: values with "", weights with 0.')
+        if self.bracketed:
+            needs = "Reading them needs ONNX Runtime's own operator com.microsoft.Tokenizer."
+            return dict.fromkeys(self.inputs, f"Lists as text in brackets. {needs}")
+        return dict.fromkeys(self.inputs, f"Lists as text, with {self.separator!r} between the values.")
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)

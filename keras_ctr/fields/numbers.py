@@ -15,8 +15,9 @@ NO_NUMBER = r"^(|NA|N/A|#N/A|n/a|NaN|nan|NULL|null|None|<NA>)$"
 # With what MySQL, Hive, R, Stata, spreadsheets and people write for a missing value.
 GAP = NO_NUMBER.replace("(|", r"(|\\N|-+|\?|\.|#[A-Z/0]+[!?]|na|NaT|none|Null|")
 INFINITY = r"^[-+]?(?i:inf|infinity)$"
-MONEY = r"^[-+]?[$£¥]?[-+]?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?$"
-MONEY_MARKS = "[$£¥,]"
+CURRENCIES = "$£¥"
+MONEY = rf"^[-+]?[{CURRENCIES}]?[-+]?(\d{{1,3}}(,\d{{3}})+|\d+)(\.\d+)?$"
+MONEY_MARKS = f"[{CURRENCIES},]"
 
 
 def read_numbers(column: pd.Series, money: bool = False) -> tuple[np.ndarray, np.ndarray]:

@@ -26,7 +26,10 @@ from keras_ctr.fields.base import (
     require_count,
 )
 from keras_ctr.fields.forms import Form, Positions
-from keras_ctr.fields.numbers import GAP, INFINITY, MONEY, MONEY_MARKS, NO_NUMBER, read_numbers
+from keras_ctr.fields.numbers import CURRENCIES, GAP, INFINITY, MONEY, MONEY_MARKS, NO_NUMBER, read_numbers
+from keras_ctr.fields.onnx import strings
+from keras_ctr.fields.onnx.graph import STRING, Value, required, where
+from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.request import Request
 
 _FINE_BINS, _COARSE_BINS = 64, 8
@@ -127,6 +130,29 @@ class Numeric(Field):
         with spelling.required(readable, text, f"Column {self.name!r} has a value that is no number:"):
             return tf.identity(numbers)
 
+    def encode_onnx(self, inputs: RawInputs) -> Value:
+        return self._place_onnx(inputs, self.missing_id)
+
+    def _place_onnx(self, inputs: RawInputs, missing_id: int) -> Value:
+        if self.dtype == "string" and self.strict:
+            numbers = inputs.once(("strict", self.name), lambda: self._read_strictly_onnx(inputs[self.name]))
+            return ranks.interpolate_onnx(numbers, self.grid, self.positions, missing_id)
+        no_number: Any = missing_id
+        if self.dtype == "string" and missing_id == MISSING:  # other text is UNKNOWN, which is 0
+            gaps = inputs.once(("gaps", self.name), lambda: strings.matches(inputs[self.name], NO_NUMBER))
+            no_number = gaps.astype(np.float32)
+        return ranks.interpolate_onnx(inputs.numbers(self.name), self.grid, self.positions, no_number)
+
+    def _read_strictly_onnx(self, text: Value) -> Value:
+        if self.money:
+            plain = strings.without(text, ",", most=7)
+            for sign in CURRENCIES:
+                plain = strings.without(plain, sign)
+            text = where(strings.matches(text, MONEY), plain, text)
+        numbers = strings.to_numbers(text, infinite=True)
+        readable = ~numbers.is_nan() | strings.matches(text, GAP)
+        return required(numbers, readable, f"Column {self.name!r} has a value that is no number")
+
     def sources(self) -> list[Field]:
         return [Rank.of(self)]
 
@@ -139,6 +165,9 @@ class Numeric(Field):
 
     def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return tf.strings.as_string(tf.cast(self._serve(inputs, MISSING), tf.int32))
+
+    def cross_onnx(self, inputs: RawInputs) -> Value:
+        return self._place_onnx(inputs, MISSING).astype(np.int64).astype(STRING)
 
     def meaning(self) -> list[Any]:
         return [self.grid]

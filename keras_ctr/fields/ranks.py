@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
+
+from keras_ctr.fields.onnx import tables
+from keras_ctr.fields.onnx.graph import Value, where
 
 _GRID_POINTS = 256
 _LARGEST = 1e300  # differences between numbers stay finite
@@ -43,10 +48,22 @@ def _shares(numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
     return (np.searchsorted(numbers, values, "left") + np.searchsorted(numbers, values, "right")) / (2 * len(numbers))
 
 
+def interpolate_onnx(numbers: Value, grid: np.ndarray, positions: np.ndarray, default: Any) -> Value:
+    """`np.interp` in ONNX, as float32. NaN gives the `default`."""
+    segment = tables.count_up_to(grid[1:], numbers)
+    start, position, slope = (tables.take(table, segment) for table in (grid, positions, _slopes(grid, positions)))
+    found = position + slope * (numbers.clip(grid[0], grid[-1]) - start)
+    return where(numbers.is_nan(), default, found.astype(np.float32))
+
+
+def _slopes(grid: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):  # between numbers that are next to nothing
+        return np.nan_to_num(np.append(np.diff(positions) / np.diff(grid), 0))
+
+
 def interpolate_tensor(numbers: tf.Tensor, grid: np.ndarray, positions: np.ndarray) -> tf.Tensor:
     """`np.interp` in TensorFlow, as float32. NaN gives the first position."""
-    slopes = np.append(np.diff(positions) / np.diff(grid), 0)
-    segments = np.stack([grid, positions, slopes], axis=1)
+    segments = np.stack([grid, positions, _slopes(grid, positions)], axis=1)
     numbers = tf.clip_by_value(tf.where(tf.math.is_nan(numbers), grid[0], numbers), grid[0], grid[-1])
     segment = tf.gather(segments, tf.searchsorted(grid, numbers, side="right") - 1)
     start, position, slope = tf.unstack(segment, axis=1)

@@ -7,34 +7,27 @@ reads the usual values from a `Request`, and leaves the rare ones, and every err
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.numbers import without_money_marks
-
-T = TypeVar("T")
+from keras_ctr.fields.readings import Readings
 
 _FEW_ROWS = 100  # beyond which it pays to find the different values before they become Python objects
 _NUMBER_TYPES = {int, float, np.int64, np.float64, type(None)}
 _LARGEST_PLAIN = 1e28  # a larger number has too many digits to be read from its token
 
 
-class Request:
-    """Columns of `rows` cells each, as lists or Series. Several fields read one column, so each reading is kept."""
+class Request(Readings):
+    """Columns of `rows` cells each, as lists or Series."""
 
     def __init__(self, columns: Mapping[str, list[Any] | pd.Series], rows: int) -> None:
+        super().__init__()
         self.columns, self.rows = columns, rows
-        self._readings: dict[tuple[Any, ...], Any] = {}
-
-    def once(self, key: tuple[Any, ...], read: Callable[[], T]) -> T:
-        """What `read` returns. It is called only the first time for each `key`."""
-        if key not in self._readings:
-            self._readings[key] = read()
-        return self._readings[key]
 
     def series(self, name: str) -> pd.Series:
         column = self.columns[name]

@@ -18,6 +18,9 @@ from keras_ctr.fields.base import Field, Key, Quick, Server, fitted, joint_serve
 from keras_ctr.fields.cells import Cells
 from keras_ctr.fields.cross_search import find_crosses
 from keras_ctr.fields.forms import Features, Form, Slot
+from keras_ctr.fields.onnx import tables
+from keras_ctr.fields.onnx.graph import Value, concatenate, stack, where
+from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.outcomes import Outcomes, Scale
 from keras_ctr.fields.request import Request
 
@@ -225,6 +228,37 @@ class Statistics:
             return tf.pad(features, [[0, 0], [0, self.width - features.shape[1]]])
 
         return serve
+
+    def encode_onnx(self, inputs: RawInputs) -> Value:
+        """The features of `encode`, in ONNX. Each is first a row of its matrix, which is quickest to work on."""
+        values = [value for source in self.sources for value in source.key_values(source.encode_onnx(inputs))]
+        blocks = self._cell_features_onnx(values) if self.keys else []
+        if len(self._shares):
+            shares = stack([values[place].astype(np.float64) for place in self._shares])
+            shares = where(shares > 0, shares, 0.5)
+            blocks.append((shares / (1 - shares)).op("Log").astype(np.float32))
+        filling = self.width - len(self.keys) - len(self._counted) - len(self._shares)
+        return concatenate(blocks).op("Pad", np.array([0, 0, filling, 0], np.int64)).op("Transpose")
+
+    def _cell_features_onnx(self, values: list[Value]) -> list[Value]:
+        """The rates and the counts, as `(features, B)`."""
+        places, factors, salts = self._hashes
+        used, places = np.unique(places, return_inverse=True)
+        ids, places = stack([values[place].astype(np.int64) for place in used]), places.reshape(factors.shape)
+        codes = sum(ids[places[:, n]] * factors[:, n, None] for n in range(max(map(len, self.keys)))) + salts[:, None]
+        # Most cells have the same few totals, so the different ones make a table that stays in the cache.
+        totals, rows = np.unique(np.stack([self.cells.sums, self.cells.counts]), axis=1, return_inverse=True)
+        found = tables.look_up(self.cells.codes, rows.ravel(), codes, rows.ravel()[-1])
+        hits, misses = (tables.take_rows(total, found) for total in (totals[0], totals[1] - totals[0]))
+        odds = (hits + self.priors[:, None] * self.mean) / (misses + self.priors[:, None] * (1 - self.mean))
+        rates = odds.op("Log") - logit(self.mean)
+        if not len(self._counted):
+            return [rates]
+        counts = tables.take_rows(np.log1p(totals[1]), found[self._counted])
+        return [
+            rates,
+            (counts - self.centres[self._counted, None]) * (_COUNT_SCALE / self.spreads[self._counted, None]),
+        ]
 
     def replace(self, **changes: Any) -> Statistics:
         return dataclasses.replace(self, **changes)

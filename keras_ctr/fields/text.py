@@ -16,6 +16,9 @@ from keras_ctr.fields import words
 from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Quick, Server, fitted, require_count
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
+from keras_ctr.fields.onnx import strings
+from keras_ctr.fields.onnx.graph import Value, concatenate, repeated, where
+from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.token_index import TokenIndex
@@ -126,6 +129,9 @@ class Text(VocabularyField):
     def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return spelling.respell_tensor(inputs[self.name])
 
+    def cross_onnx(self, inputs: RawInputs) -> Value:
+        return inputs[self.name]
+
     def l2_scales(self) -> np.ndarray:
         """Halfway, by ratio, between the prior of an id for each word's effect and that for the whole text's."""
         names = np.append([True] * RESERVED, spelling.matches(self.tokens, f"^{_NAME}"))
@@ -187,6 +193,23 @@ class Text(VocabularyField):
 
         return serve
 
+    def encode_onnx(self, inputs: RawInputs) -> Bag:
+        found = words.split_onnx(inputs[self.name], max(self.max_length, _LONGEST_NAME + 1), self.tokens)
+        found = strings.widened(found)
+        single = found[:, : self.max_length]
+        pairs = [single[:, :-1] + (" " + single[:, 1:])] if self.pairs else []
+        ids = self.lookup_onnx(concatenate([_name_onnx(found), single, *pairs], axis=1))
+
+        is_word = (~single.equals("")).astype(np.float32)
+        counted = concatenate([is_word, *(is_word[:, 1:] for _ in pairs)], axis=1)
+        needs_no_row = concatenate([is_word, *(is_word[:, 1:] * 0 for _ in pairs)], axis=1) > 0
+        scale = is_word.sum_of_rows().clip(1, np.inf).op("Sqrt")
+        weights = where(needs_no_row | (ids[:, 1:] > UNKNOWN), counted / scale, 0)
+        return Bag(ids, concatenate([repeated(np.ones(1, np.float32), ids), weights], axis=1))
+
+    def onnx_terms(self) -> dict[str, str]:
+        return {self.name: "Text as it is. Reading it needs ONNX Runtime's own operator com.microsoft.Tokenizer."}
+
     def example(self) -> dict[str, Any]:
         return {self.name: self.commonest().removeprefix(_NAME)}
 
@@ -210,6 +233,14 @@ def _bag(names: np.ndarray, single: _Found, pairs: _Found, codes: np.ndarray) ->
     bag.ids[owners, places] = ids
     bag.weights[owners, places] = np.bincount(single.texts)[owners] ** -0.5
     return Bag(bag.ids[codes], bag.weights[codes])
+
+
+def _name_onnx(found: Value) -> Value:
+    """The token of each whole text, `(n, 1)`, from its words."""
+    first = strings.widened(found[:, : _LONGEST_NAME + 1], _LONGEST_NAME)[:, : _LONGEST_NAME + 1]
+    absent = first.equals("")
+    spaced = where(absent, "", first.alike([_NAME, *" " * _LONGEST_NAME]) + first)
+    return where(absent[:, -1], strings.joined(spaced, _LONGEST_NAME), _NAME)[:, None]
 
 
 def _text(value: str) -> pa.Scalar:

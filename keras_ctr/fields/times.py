@@ -8,6 +8,7 @@ import functools
 import re
 import zoneinfo
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields.onnx.graph import Value, where
 
 DAY = 86_400
 UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}  # how many make a second
@@ -149,9 +151,29 @@ def _month_of(names: tf.Tensor) -> tf.Tensor:
     return 1 + tf.argmax(tf.cast(tf.equal(short[:, None], _MONTHS), tf.int32), axis=1)
 
 
-def _days_before(year: tf.Tensor, month: tf.Tensor) -> tf.Tensor:
+def digits_in(format: str | None) -> int:
+    """How many digits a time has in a format of nothing else, such as "%y%m%d%H"; 0 for any other format."""
+    return len(str(format)) + 2 * ("%Y" in str(format)) if re.fullmatch("(%[YymdHMS])+", str(format)) else 0
+
+
+def parse_digits_onnx(numbers: Value, format: str) -> Value:
+    """`parse` in ONNX, for a format of digits alone, from the float64 that they spell."""
+    zeros = numbers * 0
+    parts, rest = {"Y": zeros + 1900, "m": zeros + 1, "d": zeros + 1, "H": zeros, "M": zeros, "S": zeros}, numbers
+    for directive in reversed(format[1::2]):
+        base = 10_000 if directive == "Y" else 100
+        parts[directive], rest = rest % base, rest // base
+    year = parts["y"] + 1900 + 100 * (parts["y"] < 69).astype(np.float64) if "y" in parts else parts["Y"]
+    month, day, hour, minute, second = (parts[directive] for directive in "mdHMS")
+    days = _days_before(year, month) + day - 1
+    readable = rest.equals(0) & numbers.equals(numbers // 1) & (hour < 24) & (minute < 60) & (second < 60)
+    readable &= (month > 0) & (month < 13) & (day > 0) & (days < _days_before(year, month + 1))
+    return where(readable, days * DAY + hour * 3600 + minute * 60 + second, np.nan)
+
+
+def _days_before(year: Any, month: Any) -> Any:
     """From 1970 to the month's first day. Years are counted from March, which puts the leap day last."""
-    year, month = year - tf.cast(month < 3, tf.int64), (month + 9) % 12
+    year, month = year - (14 - month) // 12, (month + 9) % 12
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
 
 

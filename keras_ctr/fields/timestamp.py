@@ -15,6 +15,9 @@ from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Key, Quick,
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.fields.numbers import GAP, read_numbers
+from keras_ctr.fields.onnx import strings, tables
+from keras_ctr.fields.onnx.graph import STRING, Value, repeated, required, stack, where
+from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.times import DAY
 
@@ -206,6 +209,57 @@ class Timestamp(Field):
         offsets = tf.gather(self.offsets, tf.minimum(place, len(self.changes)))
         return seconds + tf.cast(zoned, tf.float64) * offsets
 
+    @property
+    def _is_number(self) -> bool:
+        """Whether a time is written as one. ONNX cannot take other text apart, so it gets that as Unix seconds."""
+        return self.unit is not None or times.digits_in(self.format) > 0
+
+    @property
+    def onnx_inputs(self) -> dict[str, tf.TensorSpec]:
+        return self.inputs if self._is_number else {self.name: tf.TensorSpec([None], tf.float64)}
+
+    def onnx_terms(self) -> dict[str, str]:
+        if self._is_number:
+            return {self.name: f"As in training: {self._spelling}."}
+        return {self.name: f"Unix seconds, or NaN. Training took a time without a zone to be in {self.timezone}."}
+
+    def encode_onnx(self, inputs: RawInputs) -> Bag:
+        clock = self._clock_onnx(inputs)
+        missing = clock.is_nan()
+        clock = where(missing, 0, clock)
+        day = clock // DAY
+        ids = [_FIRST_HOUR + (clock - day * DAY) // 3600, _FIRST_WEEKDAY + (day + 3) % 7]
+        weights = [repeated(np.float32(1), clock)] * 2
+        if self.grid is not None:
+            day_id = tables.look_up(
+                [*self.days, np.inf], self._first_day_id + np.arange(len(self.days) + 1), day, UNKNOWN
+            )
+            position = ranks.interpolate_onnx(day, self.grid, self.positions, _FIRST_KNOT)
+            share = where(missing, 0, position % 1)
+            ids = [day_id, *ids, position // 1, position.op("Ceil")]
+            weights = [weights[0], *weights, 1 - share, share]
+        rows = stack([column.astype(np.int64) for column in ids], axis=1)
+        return Bag(where(missing[:, None], self.missing_id, rows), stack(weights, axis=1))
+
+    def _clock_onnx(self, inputs: RawInputs) -> Value:
+        seconds = inputs.once(("seconds", self.name), lambda: self._seconds_onnx(inputs))
+        if self.changes is None or times.digits_in(self.format):
+            return seconds
+        return seconds + tables.take(self.offsets, tables.count_up_to(self.changes, seconds))
+
+    def _seconds_onnx(self, inputs: RawInputs) -> Value:
+        column, numbers = inputs[self.name], inputs.numbers(self.name)
+        if digits := times.digits_in(self.format):
+            whole = strings.matches(strings.spelled(column), rf"\d{{{digits}}}")
+            seconds = times.parse_digits_onnx(where(whole, numbers, np.nan), str(self.format))
+            readable = ~seconds.is_nan()
+        else:
+            seconds = (numbers / times.UNITS[self.unit or "s"]) // 1
+            readable = abs(seconds) < times.FURTHEST + 1
+        missing = strings.matches(column, GAP) if column.dtype == STRING else column.is_nan()
+        expected = self._spelling if self._is_number else "a Unix time in seconds"
+        return required(seconds, readable | missing, f"Column {self.name!r} has a value that is not {expected}")
+
     def sources(self) -> list[Field]:
         return [Timestamp(format=self.format, unit=self.unit, timezone=self.timezone).reading_like(self)]
 
@@ -231,6 +285,9 @@ class Timestamp(Field):
 
     def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return spelling.spell_float_tensor(self._serve_clock(inputs[self.name]) % DAY // 3600)
+
+    def cross_onnx(self, inputs: RawInputs) -> Value:
+        return strings.spelled(self._clock_onnx(inputs) % DAY // 3600)
 
     def meaning(self) -> list[Any]:
         return [array for array in (self.offsets, self.grid, self.days) if array is not None]

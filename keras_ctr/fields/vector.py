@@ -15,6 +15,8 @@ from keras_ctr.fields.base import MISSING, RESERVED, Field, Quick, Server, fitte
 from keras_ctr.fields.forms import Form, Mixture
 from keras_ctr.fields.lists import flatten, holds_lists
 from keras_ctr.fields.numbers import parse_numbers, read_numbers
+from keras_ctr.fields.onnx.graph import Value, required, where
+from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.request import Request
 
 _FURTHEST = 10  # standard deviations; a wild value counts as that far out
@@ -134,6 +136,15 @@ class Vector(Field):
             return tf.where(missing[:, None], tf.one_hot(self.missing_id, self.size), weights)
 
         return serve
+
+    def encode_onnx(self, inputs: RawInputs) -> Value:
+        vectors = inputs[self.name]
+        missing = vectors.is_nan().astype(np.float32).sum_of_rows().equals(len(self.means))
+        message = f"Column {self.name!r} has a NaN or an infinity within a vector"
+        vectors = required(vectors, missing | vectors.is_finite(), message)
+        standard = ((vectors - self.means) / self.deviations).clip(-_FURTHEST, _FURTHEST)
+        weights = (standard * self._scale).astype(np.float32).op("Pad", np.array([0, RESERVED, 0, 0], np.int64))
+        return where(missing, np.arange(self.size) == self.missing_id, weights)
 
     def l2_scales(self) -> float:
         return self._scale

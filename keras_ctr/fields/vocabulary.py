@@ -1,8 +1,9 @@
-"""Which values get a row: counting them, and looking them up with Arrow and with TensorFlow."""
+"""Which values get a row: counting them, and looking them up with Arrow, TensorFlow and ONNX."""
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,8 @@ import tensorflow as tf
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, fitted, floats, require_count
 from keras_ctr.fields.numbers import GAP
+from keras_ctr.fields.onnx import strings, tables
+from keras_ctr.fields.onnx.graph import STRING, Value, where
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
 
@@ -191,6 +194,31 @@ class VocabularyField(Field):
         numbers = spelling.to_numbers(tokens)
         return np.where(np.isfinite(numbers), RESERVED + np.searchsorted(self.edges, numbers, side="right"), UNKNOWN)
 
+    def spellings(self) -> tuple[list[str], np.ndarray]:
+        """Every token that `lookup` has a row for, the missing one included, and those rows."""
+        positions, respelled = spelling.rewritten(self.tokens, spelling.other_accents)
+        free, synonyms = self.find(respelled) < 0, self.truth_synonyms()
+        tokens = ["", *self.tokens.to_pylist(), *respelled.filter(free).to_pylist(), *synonyms]
+        rows = self.first_token_id + np.append(np.arange(len(self.tokens)), positions[free])
+        return tokens, np.concatenate([[self.missing_id], rows, list(synonyms.values())]).astype(np.int32)
+
+    def lookup_onnx(self, values: Value, numbers: Value | None = None) -> Value:
+        """`lookup` in ONNX, for tokens or floats of any shape. `numbers` are what they spell, if that is at hand."""
+        keys, rows = self.spellings() if values.dtype == STRING else self._float_spellings()
+        if not len(self.edges):
+            return tables.look_up(keys, rows, values, UNKNOWN)
+        ids = tables.look_up(keys, rows, values, -1)
+        numbers = strings.to_numbers(values) if numbers is None else numbers
+        bins = RESERVED + tables.count_up_to(self.edges, numbers.reshape([-1])).reshape(ids.shape())
+        return where(ids < 0, where(numbers.is_finite(), bins, UNKNOWN), ids)
+
+    def _float_spellings(self) -> tuple[np.ndarray, np.ndarray]:
+        tokens, rows = self.spellings()
+        whole = spelling.matches(pa.array(tokens, spelling.TEXT), spelling.WHOLE)
+        exact = np.array([is_whole and f"{float(t):.0f}" == t for t, is_whole in zip(tokens, whole, strict=True)])
+        numbers = [float(token) for token in itertools.compress(tokens, exact)]
+        return np.array([np.nan, *numbers]), np.append(self.missing_id, rows[exact])
+
     def meaning(self) -> list[Any]:
         return [self.tokens, self.edges]
 
@@ -221,14 +249,10 @@ class Lookup(tf.Module):
         super().__init__()
         keys, ids = [], []
         for index, field in enumerate(fields):
-            positions, respelled = spelling.rewritten(field.tokens, spelling.other_accents)
-            synonyms = field.truth_synonyms()
-            free = field.find(respelled) < 0
-            tokens = ["", *field.tokens.to_pylist(), *respelled.filter(free).to_pylist(), *synonyms]
+            tokens, rows = field.spellings()
             keys.append(self._key(self._hash(tf.constant(tokens)), index))
-            rows = field.first_token_id + np.append(np.arange(len(field.tokens)), positions[free])
-            ids.append(np.concatenate([[field.missing_id], rows, list(synonyms.values())]))
-        initializer = tf.lookup.KeyValueTensorInitializer(tf.concat(keys, 0), np.concatenate(ids).astype(np.int32))
+            ids.append(rows)
+        initializer = tf.lookup.KeyValueTensorInitializer(tf.concat(keys, 0), np.concatenate(ids))
         self.table = tf.lookup.StaticHashTable(initializer, default_value=-1)
         self.edges = np.full((len(fields), _MOST_BINS), np.inf)
         for index, field in enumerate(fields):

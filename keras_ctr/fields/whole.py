@@ -18,6 +18,8 @@ from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.infer import because
 from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.numeric import Numeric, Rank
+from keras_ctr.fields.onnx.graph import repeated, stack
+from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.outcomes import Outcomes
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
@@ -138,6 +140,14 @@ class IdAndNumber(Categorical):
             return Bag(tf.stack([own_row(inputs), *knots], axis=1), tf.stack(weights, axis=1))
 
         return serve
+
+    def encode_onnx(self, inputs: RawInputs) -> Bag:
+        numbers = inputs.numbers(self.name)
+        position = ranks.interpolate_onnx(numbers, self.grid, self.positions, self.positions[0])
+        below, sized = position // 1, (~numbers.is_nan()).astype(np.float32)
+        share = position - below  # 0 where there is no number
+        ids = [super().encode_onnx(inputs), below.astype(np.int64), position.op("Ceil").astype(np.int64)]
+        return Bag(stack(ids, axis=1), stack([repeated(np.float32(1), share), sized - share, share], axis=1))
 
     def meaning(self) -> list[Any]:
         return [*super().meaning(), self.grid]

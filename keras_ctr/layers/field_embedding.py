@@ -148,8 +148,10 @@ class FieldEmbedding(keras.layers.Layer):
         pooled = [form.pool(block, inputs, self._pair_weights(form)) for form, block in blocks.items()]
         joined = tf.ensure_shape(self.layout.join(pooled), [None, len(self.layout.slots), self.table.shape[1]])
         joined = tf.cast(joined, self.compute_dtype)
-        w = joined[..., :1] if self.field_bias else tf.zeros_like(joined[..., :1])
-        v = joined[..., self.field_bias :]
+        if self.field_bias:
+            w, v = tf.split(joined, [1, self.embedding_dim], axis=2)
+        else:
+            w, v = tf.zeros_like(joined[..., :1]), joined
         if not self.return_histories:
             return w, v
         return w, v, [(blocks[form][..., self.field_bias :], inputs[form.weights_key]) for form in self._histories()]
@@ -206,6 +208,14 @@ def _layout_of(fields: Any) -> Layout:
     if not len(fields) or not all(isinstance(size, int | np.integer) and size > 0 for size in fields):
         raise ValueError(f"`fields` must be a fitted FieldEncoder or a list of field sizes. Received: {fields!r}")
     return Layout([Slot(str(index), int(size)) for index, size in enumerate(fields)])
+
+
+def side_by_side(w: Any, v: Any) -> Any:
+    """`(B, F, 1 + K)`. In a graph, a `w` and a `v` that come straight from the lookup need no copy for that."""
+    if tf.is_symbolic_tensor(w) and tf.is_symbolic_tensor(v) and w.op.type == "SplitV":
+        if [part.ref() for part in w.op.outputs] == [w.ref(), v.ref()] and w.op.inputs[0].shape[2] == 1 + v.shape[2]:
+            return w.op.inputs[0]
+    return keras.ops.concatenate([w, v], axis=2)
 
 
 def embedding_of(model: keras.Layer) -> FieldEmbedding:

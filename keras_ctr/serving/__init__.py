@@ -1,4 +1,4 @@
-"""Exports: a SavedModel that takes raw values, and an ONNX model that takes ids."""
+"""Exports: a SavedModel and an ONNX file that take raw values, and an ONNX file that takes ids."""
 
 from keras_ctr.serving.versions import publish
 

@@ -1,54 +1,59 @@
-"""ONNX models that take ids, each with the schema that says how to make them. docs/deployment.md has the format."""
+"""ONNX files: one that takes raw values, or one that takes ids, beside the schema that says how to make them."""
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
 from typing import Any
-
-import tensorflow as tf
 
 from keras_ctr._system import atomic
 from keras_ctr.engine.trainer import Trainer
 from keras_ctr.fields import schema
 
-_OPSET = 17
-_LARGEST_TABLE = 2_000_000_000  # bytes; an ONNX file is one protocol buffer
+_LARGEST_FILE = 2_000_000_000  # bytes; an ONNX file is one protocol buffer
+_PRODUCERS = (b"keras_ctr", b"tf2onnx")  # release 1 left the converter's name in the file
 
 
-def export(model: Trainer, path: str | os.PathLike[str]) -> None:
-    try:
-        import tf2onnx
-    except ImportError as error:
-        raise ImportError("Exporting to ONNX needs the extra `onnx` of keras_ctr.") from error
+def export(model: Trainer, path: str | os.PathLike[str], raw: bool = False) -> None:
+    """Writes the model, from ids on or, with `raw`, from raw values on. docs/deployment.md has the formats."""
+    if importlib.util.find_spec("tf2onnx") is None:
+        raise ImportError("Exporting to ONNX needs the extra `onnx` of keras_ctr.")
+    from keras_ctr.serving import onnx_network, onnx_raw
+
+    require_replaceable(path)
+    _require_room("table", 4 * model.parts.lookup.table.value.shape.num_elements())
+    if raw:
+        converted = onnx_raw.convert(model)
+        _require_room("model", converted.ByteSize())
+        with atomic.replacing(path) as draft:
+            draft.write_bytes(converted.SerializeToString())
+        return
+
     schema_path = atomic.local(path).with_suffix(".schema.json")
     atomic.require_ours(
         schema_path, lambda file: atomic.opening(file).startswith(b'{"format_version"'), "schema of ours"
     )
-    embedding = model.parts.lookup
-    if (size := 4 * embedding.table.value.shape.num_elements()) > _LARGEST_TABLE:
-        raise ValueError(f"The table takes {size:,} bytes; the limit for ONNX is {_LARGEST_TABLE:,}.")
-    specs = embedding.layout.specs()
-
-    @tf.function(input_signature=list(specs.values()), autograph=False)
-    def probability(*arrays: tf.Tensor) -> dict[str, tf.Tensor]:
-        return model.task.named(model.parts.predict(dict(zip(specs, arrays, strict=True))))
-
-    converted, _ = tf2onnx.convert.from_function(probability, list(specs.values()), _OPSET)
-    if foreign := {node.op_type for node in converted.graph.node} - _standard_operators():
-        raise ValueError(f"Model {model.name!r} uses operations that ONNX lacks: {sorted(foreign)}.")
+    converted = onnx_network.convert(model)
+    outputs = [output.name for output in converted.graph.output]
     with atomic.replacing(path) as draft, atomic.replacing(schema_path) as schema_draft:
         draft.write_bytes(converted.SerializeToString())
-        schema_draft.write_text(json.dumps(_describe(model), ensure_ascii=False), encoding="utf-8")
+        schema_draft.write_text(json.dumps(_describe(model, outputs), ensure_ascii=False), encoding="utf-8")
 
 
-def _standard_operators() -> set[str]:
-    import onnx
+def require_replaceable(path: str | os.PathLike[str]) -> None:
+    def is_ours(file: Any) -> bool:
+        return atomic.opening(file)[4:].startswith(_PRODUCERS)  # the producer follows the version and its own length
 
-    return {operator.name for operator in onnx.defs.get_all_schemas()}
+    atomic.require_ours(path, is_ours, "ONNX file that keras_ctr wrote")
 
 
-def _describe(model: Trainer) -> dict[str, Any]:
+def _require_room(what: str, size: int) -> None:
+    if size > _LARGEST_FILE:
+        raise ValueError(f"The {what} takes {size:,} bytes; the limit for ONNX is {_LARGEST_FILE:,}.")
+
+
+def _describe(model: Trainer, outputs: list[str]) -> dict[str, Any]:
     layout, fields = model.parts.lookup.layout, []
     for form in layout.forms:
         for index in form.fields.tolist():
@@ -57,4 +62,4 @@ def _describe(model: Trainer) -> dict[str, Any]:
             data["training_only"] = layout.slots[index].training_only
             del data["counts"]
             fields.append(data)
-    return {"format_version": schema.FORMAT_VERSION, "output": model.task.output, "fields": fields}
+    return {"format_version": schema.FORMAT_VERSION, "output": outputs[0], "outputs": outputs, "fields": fields}

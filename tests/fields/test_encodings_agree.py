@@ -1,6 +1,7 @@
 """For every kind, the quick encoder and the exports encode as pandas does."""
 
 import datetime
+import json
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ zones = st.integers(-12 * 60, 12 * 60).map(lambda minutes: datetime.timezone(dat
 moments = st.datetimes(datetime.datetime(1900, 1, 1), datetime.datetime(2200, 1, 1), timezones=st.none() | zones)
 lists = st.none() | st.lists(tokens, max_size=5)
 words = text | st.sampled_from(["a", "A!", "a", "中文", "İ", "ΑΣ", "\t", "😀"])
+quoted = st.none() | st.sampled_from(["a, b", "it's", '"q"', "a/b", "c\\", "[x]", " 7.0"])
 FORMAT = "%a %d %B %y, %I:%M:%S.%f %p"
 
 CASES = {
@@ -36,6 +38,7 @@ CASES = {
     ),
     "zoned": (kc.fields.Timestamp(timezone="Australia/Lord_Howe"), moments.map(lambda m: m.isoformat()), object),
     "format": (kc.fields.Timestamp(FORMAT), st.none() | moments.map(lambda m: m.strftime(FORMAT)), object),
+    "digits": (kc.fields.Timestamp("%y%m%d%H"), st.none() | moments.map(lambda m: m.strftime("%y%m%d%H")), object),
     "unit": (
         kc.fields.Timestamp(unit="ms", timezone="Asia/Tehran"),
         st.none() | st.integers(-(10**12), 4 * 10**12),
@@ -44,6 +47,7 @@ CASES = {
     "text": (kc.fields.Text(max_length=9), st.none() | st.lists(words, max_size=15).map(" ".join), object),
     "vector": (kc.fields.Vector(), st.lists(st.floats(-1e6, 1e6), min_size=2, max_size=2), object),
     "brackets": (kc.fields.MultiValued(), st.lists(tokens, max_size=4).map(str), object),
+    "quoted": (kc.fields.MultiValued(), st.lists(quoted, max_size=4).map(json.dumps), object),
     "mean": (kc.fields.MultiValued(max_length=3), lists, object),
     "sum": (kc.fields.MultiValued(pooling="sum"), lists, object),
     "split": (kc.fields.MultiValued(separator="|"), st.lists(text, max_size=4).map("|".join), object),
