@@ -116,6 +116,7 @@ class Estimator(BaseEstimator):
         self._adopt(trained.model, has_names=isinstance(X, Table) or has_names(X))
         min_counts = {field.name: field.min_count for field in encoder.fields_ if hasattr(field, "min_count")}
         self.choices_ = trained.choices | {"min_count": min_counts}
+        self.model_.record_profile(table, split.validation)
         self._record(job, trained.validation, facts.of_table(table, y))
         return self
 
@@ -157,6 +158,7 @@ class Estimator(BaseEstimator):
             job = self._job(split, task, seed, checkpoint, clock, callbacks)
             is_updated, predictions = update.update(job, model, earlier.encoder)
         self.model_, self.kept_ = model, "updated" if is_updated else "earlier"
+        self.model_.record_profile(table, split.validation)
         self._record(job, predictions, facts.of_table(table, y))
         return self
 

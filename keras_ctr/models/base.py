@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,16 @@ import tensorflow as tf
 from keras_ctr._system import atomic, memory, process
 from keras_ctr._system.quiet import quietly
 from keras_ctr.data.moments import Moments
+from keras_ctr.data.profile import PROFILE_ROWS, Profile
 from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine import compat, distribute
 from keras_ctr.engine.parts import Parts
+from keras_ctr.engine.scoring import SCORING_BATCH
 from keras_ctr.engine.trainer import Trainer, settled
-from keras_ctr.io.tables import SAMPLE_ROWS
+from keras_ctr.fields.arrays import Arrays, length, take
+from keras_ctr.io.frames import is_frame
+from keras_ctr.io.tables import SAMPLE_ROWS, Table
 from keras_ctr.layers.dropout import Dropout
 from keras_ctr.layers.field_embedding import FieldEmbedding
 from keras_ctr.models.arguments import Arguments
@@ -65,6 +70,8 @@ class CTRModel(Trainer):
     # What an estimator knew of the labels. They are saved with the model, for training it further.
     classes: Any = None
     negative_sample_rate: float | None = None
+    profile: Profile | None = None  # of the rows of the latest training, for `kc.drift`
+    _rows_in_training: Rows | None = None
     _arguments: Arguments
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -180,8 +187,31 @@ class CTRModel(Trainer):
         """An untrained model of the same architecture, for `encoder`."""
         return self._from_architecture(encoder, self._architecture())
 
+    @functools.wraps(Trainer.fit)
+    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        x = self.encoder.table(x) if is_frame(x) else x  # a stream of batches can be read only once
+        self.profile = None
+        try:
+            history = super().fit(x, *args, **kwargs)
+        finally:
+            rows, self._rows_in_training = self._rows_in_training, None
+        if rows is not None and not isinstance(x, Rows):  # an estimator records one profile, after all its trials
+            is_encoded = isinstance(x, Mapping) and x.keys() == self.encoder.layout.specs().keys()
+            self.record_profile(None if is_encoded else self.encoder.table(x), rows.sample(PROFILE_ROWS))
+        return history
+
+    def record_profile(self, table: Table | None, unfamiliar: Arrays) -> None:
+        self.profile = Profile.of(self.encoder, self.network_outputs, table, unfamiliar)
+
+    def network_outputs(self, arrays: Arrays) -> np.ndarray:
+        """The logits before the head, `(rows, tasks)`. It runs eagerly, which for one use is quicker than tracing."""
+        inputs = {key: arrays[key] for key in self.parts.lookup.layout.specs()}
+        parts = (take(inputs, slice(at, at + SCORING_BATCH)) for at in range(0, length(inputs), SCORING_BATCH))
+        return np.concatenate([np.asarray(self.parts.logit(self.look_up(part)), float) for part in parts])
+
     def _start_at(self, rows: Rows) -> None:
         """Suits a new model's L2 and head to its labels."""
+        self._rows_in_training = rows  # until `fit` has recorded their profile
         by_worker = distribute.gather(self.distribute_strategy, np.ravel(rows.moments).tolist())
         moments = Moments.joined(by_worker.reshape(len(by_worker), *np.shape(rows.moments)))
         self._start_head(moments)
@@ -248,11 +278,15 @@ class CTRModel(Trainer):
         return model
 
     def get_config(self) -> dict[str, Any]:
-        return {"encoder": self.encoder.get_config()} | self._architecture()
+        return {
+            "encoder": self.encoder.get_config(),
+            "profile": self.profile and self.profile.dumps(),
+        } | self._architecture()
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> CTRModel:
         model = cls._from_architecture(FieldEncoder.from_config(config["encoder"]), config)
+        model.profile = Profile.loads(config.get("profile"))
         model.optimizer, model.compiled = None, False  # Keras compiles it as it was saved, unless told not to
         return model
 

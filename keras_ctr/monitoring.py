@@ -1,0 +1,142 @@
+"""Whether new rows still look like those that a model was trained on. It needs no labels."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_ctr.data import histograms, profile
+from keras_ctr.data.histograms import Histograms
+from keras_ctr.encoder import columns_of
+from keras_ctr.fields.base import BadValueError, Field
+from keras_ctr.models.base import CTRModel, model_of
+
+__all__ = ["drift"]
+
+THRESHOLD = 0.2
+SCORES = "(scores)"
+_LEAST_SHARE = 1e-4  # of a bin, as is usual, which keeps the index of an empty one finite
+_CHANCE_SAMPLES = (200, 10_000)  # the few settle most columns
+_COLUMNS = ["shift", "drifted", "unseen", "unseen_before", "missing", "missing_before", "note"]
+# For a histogram whose rows moved to earlier bins, and to later ones.
+_NOTES = {
+    "missing": ("fewer missing values", "more missing values"),
+    "unseen": ("fewer unseen values", "more unseen values"),
+    "size": ("smaller values", "larger values"),
+    "size, finely": ("smaller values", "larger values"),
+    "hours": ("other hours of the day",) * 2,
+    "scores": ("lower scores", "higher scores"),
+}
+
+
+def drift(model: Any, X: Any, *, threshold: float = THRESHOLD) -> pd.DataFrame:
+    """How far each column of `X`, and the model's scores on it, have moved from the training rows.
+
+    Returns a table indexed by column, the most changed first, and with the scores last as "(scores)":
+
+    - `shift`: the population stability index (PSI), less the most that chance gives in a sample of this size. It is
+      infinite for a column that the model cannot read, and NaN where the model keeps nothing to compare with.
+    - `drifted`: whether the shift is past the threshold. `note` then says what has changed.
+    - `unseen`: the share of the values that have no row of their own or, for numbers, lie outside training's range.
+    - `missing`: the share of the rows that have no value.
+    - `unseen_before`, `missing_before`: those shares as expected of new rows like the training rows.
+
+    Args:
+        model: A model, or a fitted estimator.
+        X: The new rows, as a raw table or what `kc.read` returns. At most 100,000 of them are used.
+        threshold: By custom a PSI below 0.1 is no change, and one above 0.2 a large one.
+
+    Example:
+        >>> import keras_ctr as kc
+        >>> X = pd.DataFrame({"price": np.random.lognormal(size=400), "city": np.random.choice(["A", "B"], 400)})
+        >>> model = kc.models.LR(kc.FieldEncoder().fit(X))
+        >>> drift(model, X.assign(price=100 * X["price"]))["drifted"].head(2).to_dict()
+        {'price': True, 'city': False}
+    """
+    if not 0 <= threshold < np.inf:
+        raise ValueError(f"`threshold` must be a number from 0 up. Received: threshold={threshold!r}")
+    model = model_of(model)
+    table, fields = model.encoder.table(X), model.encoder.served_fields
+    if not len(table):
+        raise ValueError(f"{table.source} has no rows to compare with those of training.")
+    frame = table.sample(columns_of(fields))
+    columns = pd.DataFrame([_of_field(model, field, frame, threshold) for field in fields], [f.name for f in fields])
+    scores = _of_scores(model, frame, threshold, is_readable=not np.isinf(columns["shift"]).any())
+    result = pd.concat([columns.sort_values("shift", ascending=False, kind="stable"), scores])
+    result = result.assign(shift=result["shift"].clip(lower=0), drifted=result["shift"] > threshold)
+    return result.reindex(columns=_COLUMNS).rename_axis("column")
+
+
+def _of_field(model: CTRModel, field: Field, frame: pd.DataFrame, threshold: float) -> dict[str, Any]:
+    stored = model.profile.columns.get(field.name) if model.profile else None
+    before = stored or histograms.of_fitted_counts(field, model.encoder.rows_)
+    expected = {f"{name}_before": _share(before, name, line=1) for name in ("unseen", "missing")}
+    try:
+        now = histograms.of_column(field, frame)
+    except BadValueError as error:
+        return expected | {"shift": np.inf, "note": str(error)}
+    found = {name: _share(now, name, line=0) for name in ("unseen", "missing")}
+    return expected | found | _compared(before, {name: lines[0] for name, lines in now.items()}, threshold)
+
+
+def _of_scores(model: CTRModel, frame: pd.DataFrame, threshold: float, is_readable: bool) -> pd.DataFrame:
+    if model.profile is None or not is_readable:
+        note = "the model keeps no profile of its scores" if is_readable else "the model cannot score these rows"
+        return pd.DataFrame({"shift": np.nan, "note": note}, [SCORES])
+    logits = model.network_outputs(model.encoder.encode(frame)).T
+    rows = [
+        _compared({"scores": before}, {"scores": profile.binned(now, edges)}, threshold)
+        for now, edges, before in zip(logits, model.profile.score_edges, model.profile.scores, strict=True)
+    ]
+    return pd.DataFrame(rows, [f"(scores of {name})" for name in getattr(model.task, "tasks", ())] or [SCORES])
+
+
+def _share(found: Histograms, name: str, line: int) -> float:
+    return found[name][line, 1] / found[name][line].sum() if name in found and found[name].any() else np.nan
+
+
+def _compared(before: Histograms, now: dict[str, np.ndarray], threshold: float) -> dict[str, Any]:
+    """The largest shift among the histograms that both have and, for the first that is past the threshold, a note."""
+    shifts = {name: _shift(before[name], now[name]) for name in now if name in before}
+    shifts = {name: shift for name, shift in shifts.items() if not np.isnan(shift)}
+    if not shifts:
+        return {"shift": np.nan, "note": "the model keeps no profile of this column"}
+    notes = (_note(name, before[name].sum(axis=0), now[name]) for name in shifts if shifts[name] > threshold)
+    return {"shift": max(shifts.values()), "note": next(notes, "")}
+
+
+def _note(name: str, before: np.ndarray, now: np.ndarray) -> str:
+    earlier, later = (np.average(np.arange(len(now)), weights=counts) for counts in (before, now))
+    return _NOTES.get(name, ("another mix of values",) * 2)[int(later > earlier)]
+
+
+def _shift(before: np.ndarray, now: np.ndarray) -> float:
+    """The PSI of `now`, less the largest among many samples of its size that differ from `before` only by chance.
+
+    The rows may be training rows, new ones like them, or a mix, so the nearest blend of `before`'s lines counts.
+    """
+    if not (before.any() and now.any()):
+        return np.nan
+    used = before.any(axis=0) | (now > 0)
+    before, now = before[:, used], now[used]
+    blends = np.concatenate([np.linspace(*pair, 5) for pair in itertools.pairwise(before)])
+    blends += 0.5  # a bin that the training sample missed is not impossible
+    counts = min(blends, key=lambda blend: _stability_index(blend, now))
+    rng, excess = np.random.default_rng(0), np.inf
+    for samples in _CHANCE_SAMPLES:
+        by_chance = rng.multinomial(max(round(now.sum()), 1), rng.dirichlet(counts, samples))
+        excess = min(excess, _stability_index(counts, now) - _stability_index(counts, by_chance).max())
+        if excess <= 0:
+            break
+    return float(excess)
+
+
+def _stability_index(before: np.ndarray, now: np.ndarray) -> Any:
+    """Σ (q − p) · ln(q / p) over the bins' shares. One row of the old mix joins `now`, for the sake of few rows."""
+    p = before / before.sum()
+    q = (now + p) / (now.sum(axis=-1, keepdims=True) + 1)
+    p, q = np.maximum(p, _LEAST_SHARE), np.maximum(q, _LEAST_SHARE)
+    return np.sum((q - p) * np.log(q / p), axis=-1)
