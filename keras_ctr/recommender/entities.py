@@ -1,0 +1,113 @@
+"""The users or the items: their ids, and what a table says about each."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields.base import refuse
+from keras_ctr.fields.lists import flatten, holds_lists
+from keras_ctr.io.frames import from_arrow, plain
+from keras_ctr.io.tables import as_table
+from keras_ctr.recommender.ids import UNKNOWN, Ids
+
+
+@dataclasses.dataclass(frozen=True)
+class Entities:
+    """Ids, and a row of attributes for each. An id that no table has described has missing values."""
+
+    ids: Ids
+    attributes: pa.Table
+
+    @classmethod
+    def of(cls, ids: pd.Series, table: Any, name: Hashable) -> Entities:
+        """Those that `ids` names, and those of `table`, if there is one, where the column `name` holds the ids."""
+        entities = cls(Ids(ids), pa.table({}))
+        if table is None:
+            return entities
+        described, attributes = _read(table, name)
+        return cls(entities.ids, attributes.slice(0, 0))._with(described, attributes)
+
+    def updated(self, ids: pd.Series, table: Any, name: Hashable) -> Entities:
+        """With further ids, and with the rows of `table` in place of what was known of theirs."""
+        entities = self._with(Ids(ids), None)
+        if table is None:
+            return entities
+        described, attributes = _read(table, name, self.attributes.column_names)
+        return entities._with(described, _in_types_of(self.attributes, attributes))
+
+    def _with(self, new: Ids, attributes: pa.Table | None) -> Entities:
+        ids, known = self.ids.extended(new.values), self.attributes
+        rows = np.where(np.arange(len(ids)) < len(known), np.arange(len(ids)), UNKNOWN)
+        if attributes is not None:
+            rows[ids.codes(new.values)] = len(known) + np.arange(len(new))
+            known = pa.concat_tables([known, attributes], promote_options="permissive")
+        return Entities(ids, _take(known, rows))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def frame(self, codes: np.ndarray) -> pd.DataFrame:
+        """The attributes of these, which may be `UNKNOWN`."""
+        return from_arrow(_take(self.attributes, codes), keep_categories=True)
+
+
+def free_names(taken: Iterable[str], by_column: Mapping[Hashable, Entities]) -> list[dict[str, str]]:
+    """For each, its attributes' names in a joint table. A name that is taken gets that of the id column in front."""
+    used, names = {*taken, *map(str, by_column)}, list[dict[str, str]]()
+    for column, entities in by_column.items():
+        names.append({})
+        for name in entities.attributes.column_names:
+            free = name
+            while free in used:
+                free = f"{column}_{free}"
+            names[-1][name] = free
+            used.add(free)
+    return names
+
+
+def _take(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    return table.take(pa.array(rows, pa.int64(), mask=rows == UNKNOWN)) if table.num_columns else table
+
+
+def _read(data: Any, name: Hashable, columns: list[str] | None = None) -> tuple[Ids, pa.Table]:
+    if isinstance(data, pd.DataFrame) and name in data.index.names and name not in data.columns:
+        data = data.reset_index(name)
+    table = as_table(data)
+    columns = [column for column in table.columns if column != str(name)] if columns is None else columns
+    table.require([str(name), *columns])
+    ids = Ids(column := table.column(name))
+    refuse(column, pd.Index(ids.codes(column)).duplicated(), "for the second time, but a table has one row for each id")
+    return ids, pa.table({column: _to_arrow(table.column(column)) for column in columns})
+
+
+def _to_arrow(column: pd.Series) -> pa.Array:
+    """Values of mixed types become text, as the fields would spell them."""
+    try:
+        return plain(pa.array(column, from_pandas=True), keep_categories=True)
+    except (pa.ArrowException, OverflowError):
+        values, lengths = flatten(column, None) if holds_lists(column) else (column, None)
+        codes, tokens = spelling.factorize(values)
+        if lengths is None:
+            return tokens.take(codes)
+        return pa.LargeListArray.from_arrays(np.append(0, np.cumsum(lengths)), tokens.take(codes))
+
+
+def _in_types_of(known: pa.Table, new: pa.Table) -> pa.Table:
+    for place, field in enumerate(known.schema):
+        column = new.column(place)
+        if pa.types.is_integer(field.type) and pa.types.is_floating(column.type):  # prices that were all whole
+            continue
+        try:
+            if pa.types.is_dictionary(field.type):
+                column = plain(column).cast(field.type.value_type).dictionary_encode()
+            new = new.set_column(place, field.name, column.cast(field.type))
+        except pa.ArrowException:
+            raise ValueError(f"Column {field.name!r} held {field.type} in `fit`, but now {column.type}.") from None
+    return new

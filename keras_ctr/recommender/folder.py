@@ -1,0 +1,119 @@
+"""The folder that `Recommender.save` writes: JSON, Parquet and a Keras model, and no pickle."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from keras_ctr._system import atomic
+from keras_ctr.fields import schema
+from keras_ctr.loading import load_model
+from keras_ctr.recommender import plain_ids
+from keras_ctr.recommender.entities import Entities
+from keras_ctr.recommender.events import Columns
+from keras_ctr.recommender.ids import Ids
+from keras_ctr.recommender.knowledge import Knowledge
+from keras_ctr.recommender.log import Log
+from keras_ctr.recommender.ranker import Trained
+
+FORMAT_VERSION = 1
+FACTS, MODEL, EVENTS, CONTENT = "recommender.json", "ranker.keras", "events.parquet", "content.npy"
+
+
+class Saved(NamedTuple):
+    settings: dict[str, Any]  # the recommender's arguments that `knowledge` does not hold
+    knowledge: Knowledge
+    trained: Trained
+
+
+def require_replaceable(path: atomic.PathLike) -> None:
+    atomic.require_ours(path, lambda folder: b'"format_version"' in atomic.opening(folder / FACTS), "saved recommender")
+
+
+def write(path: atomic.PathLike, saved: Saved) -> None:
+    require_replaceable(path)
+    knowledge, (model, validation) = saved.knowledge, saved.trained
+    with atomic.replacing(path) as draft:
+        draft.mkdir()
+        pq.write_table(pa.table(knowledge.events.arrays, ["user", "item", "time", "weight"]), draft / EVENTS)
+        _write_entities(draft, "user", knowledge.users)
+        _write_entities(draft, "item", knowledge.items)
+        if knowledge.content is not None:
+            np.save(draft / CONTENT, knowledge.content)
+        if model is not None:
+            model.save(draft / MODEL)
+        facts = {
+            "format_version": FORMAT_VERSION,
+            "columns": [plain_ids.to_data(name) for name in knowledge.columns],
+            "settings": saved.settings,
+            "fields": {name: schema.options_of(field) for name, field in knowledge.kinds.items()},
+            "has_dates": knowledge.has_dates,
+            "usual_weight": knowledge.usual_weight,
+            "validation": validation.to_dict(),
+            "files": {file.name: _digest(file) for file in sorted(draft.iterdir())},
+        }
+        (draft / FACTS).write_text(json.dumps(facts, indent=2) + "\n", encoding="utf-8")
+    # An earlier recommender may have had parts that this one lacks.
+    for name in {MODEL, CONTENT, "user_attributes.parquet", "item_attributes.parquet"} - set(facts["files"]):
+        Path(path, name).unlink(missing_ok=True)
+
+
+def read(path: atomic.PathLike) -> Saved:
+    folder = atomic.local(path)
+    facts = _checked_facts(folder)
+    users, items = (_read_entities(folder, name, facts["files"]) for name in ("user", "item"))
+    arrays = [column.to_numpy() for column in pq.read_table(folder / EVENTS).columns]
+    knowledge = Knowledge(
+        columns=Columns(*map(plain_ids.from_data, facts["columns"])),
+        kinds={name: schema.from_data(options) for name, options in facts["fields"].items()},
+        users=users,
+        items=items,
+        events=Log(*arrays[:4], shape=(len(users), len(items))),  # type: ignore[misc]
+        content=np.load(folder / CONTENT, allow_pickle=False) if CONTENT in facts["files"] else None,
+        has_dates=facts["has_dates"],
+        usual_weight=facts["usual_weight"],
+    )
+    model = load_model(folder / MODEL) if MODEL in facts["files"] else None
+    return Saved(facts["settings"], knowledge, Trained(model, pd.DataFrame(facts["validation"], dtype=float)))
+
+
+def _checked_facts(folder: Path) -> dict[str, Any]:
+    if not (folder / FACTS).is_file():
+        raise FileNotFoundError(f"{folder} is no saved recommender: it has no {FACTS}.")
+    try:
+        facts = json.loads((folder / FACTS).read_bytes())
+        if facts["format_version"] > FORMAT_VERSION:
+            raise ValueError(
+                f"{folder} was saved in format version {facts['format_version']}, by a newer keras_ctr. "
+                f"This one reads up to version {FORMAT_VERSION}: upgrade keras_ctr."
+            )
+        digests = {folder / Path(name).name: digest for name, digest in facts["files"].items()}
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+        raise ValueError(f"{folder / FACTS} is cut off, or was not written by keras_ctr.") from None
+    for file, digest in digests.items():
+        if not file.is_file() or _digest(file) != digest:
+            raise ValueError(f"{file} is missing or damaged, or belongs to another recommender.")
+    return facts
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _write_entities(folder: Path, name: str, entities: Entities) -> None:
+    pq.write_table(plain_ids.to_table(entities.ids.values), folder / f"{name}_ids.parquet")
+    if entities.attributes.num_columns:
+        pq.write_table(entities.attributes, folder / f"{name}_attributes.parquet")
+
+
+def _read_entities(folder: Path, name: str, files: dict[str, str]) -> Entities:
+    ids, attributes = Ids(plain_ids.from_table(pq.read_table(folder / f"{name}_ids.parquet"))), f"{name}_attributes.parquet"
+    return Entities(ids, pq.read_table(folder / attributes) if attributes in files else pa.table({}))

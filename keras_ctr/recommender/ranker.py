@@ -1,0 +1,114 @@
+"""The second stage: training a zoo model on the candidates, and checking that it orders them better."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from keras_ctr import models
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.estimator import CTRClassifier
+from keras_ctr.models import CTRModel
+from keras_ctr.recipe.defaults import FEWEST_OF_A_CLASS
+from keras_ctr.recommender import defaults
+from keras_ctr.recommender.knowledge import Knowledge
+from keras_ctr.recommender.metrics import scores_by_user
+from keras_ctr.recommender.targets import Examples
+
+
+class Trained(NamedTuple):
+    """The ranker, unless there was too little to train it on, and how it and the candidates' order validated."""
+
+    model: CTRModel | None
+    validation: pd.DataFrame
+
+    @property
+    def is_better(self) -> bool:
+        return self.model is not None and self.validation["ndcg"]["ranker"] > self.validation["ndcg"]["candidates"]
+
+    @property
+    def shortfall(self) -> str:
+        if self.model is None:
+            return "Too few events have a history to train a ranker"
+        return "The ranker validated no better (NDCG {ranker:.4f} against {candidates:.4f})".format(
+            **self.validation["ndcg"]
+        )
+
+
+UNTRAINED = Trained(None, pd.DataFrame(columns=["recall", "ndcg", "mrr"], dtype=float))
+
+
+def classifier_for(ranker: Any, seed: int, verbose: int) -> CTRClassifier:
+    """From the `ranker` that the user named."""
+    if not isinstance(ranker, CTRClassifier):
+        settings = defaults.RANKER if ranker == "fnn" else None
+        return CTRClassifier(ranker, None, seed, verbose, model_params=settings)
+    classifier = clone(ranker)
+    return classifier.set_params(random_state=seed) if ranker.random_state is None else classifier
+
+
+def name_of(model: CTRModel | None) -> str:
+    """The `ranker` that makes a model of the same architecture, or else the default one."""
+    return type(model).__name__.lower() if type(model).__name__ in models.__all__ else "fnn"
+
+
+def train(
+    classifier: CTRClassifier, knowledge: Knowledge, examples: Iterable[Examples], include_seen: bool, seed: int
+) -> Trained:
+    rng = np.random.default_rng(seed)
+    training, validation = list[Examples](), list[Examples]()
+    for part in examples:
+        histories = part.shortlist.histories.latest(defaults.RECENT_EVENTS)  # all that is still needed of them
+        part = part._replace(shortlist=dataclasses.replace(part.shortlist, histories=histories))
+        if part.validates:
+            validation.append(part)
+        else:
+            training.append(_thinned(part, rng))
+    stopping = [_thinned(part, rng) for part in validation]
+    if not (_has_both_labels(training) and _has_both_labels(stopping)):
+        return UNTRAINED
+
+    fields = knowledge.fields(training[0].shortlist.scores.columns)
+    encoder = FieldEncoder(fields, ignore=[] if include_seen else ["had"], statistics=False)
+    classifier.set_params(encoder=encoder, negative_sample_rate=defaults.NEGATIVE_RATE)
+    with warnings.catch_warnings():  # they speak of a table that the user never made
+        warnings.filterwarnings("ignore", "The FM validated better")
+        classifier.fit(*_table(knowledge, training), validation_data=_table(knowledge, stopping))
+
+    model = classifier.model_
+    orders = {
+        "candidates": [-part.shortlist.ranks for part in validation],
+        "ranker": [logits(model, knowledge.table(part.shortlist, part.users)) for part in validation],
+    }
+    scores = {name: pd.concat(map(_scores, validation, order)).mean() for name, order in orders.items()}
+    return Trained(model, pd.DataFrame(scores).T)
+
+
+def logits(model: CTRModel, table: pd.DataFrame) -> np.ndarray:
+    return model.predict_logits(model.encoder.transform(table), calibrated=True) if len(table) else np.empty(0)
+
+
+def _thinned(examples: Examples, rng: np.random.Generator) -> Examples:
+    return examples.select(examples.labels | (rng.random(len(examples.labels)) < defaults.NEGATIVE_RATE))
+
+
+def _has_both_labels(parts: Sequence[Examples]) -> bool:
+    return bool(np.min(sum(np.bincount(part.labels, minlength=2) for part in parts)) >= FEWEST_OF_A_CLASS)
+
+
+def _table(knowledge: Knowledge, parts: Sequence[Examples]) -> tuple[pd.DataFrame, np.ndarray]:
+    tables = [knowledge.table(part.shortlist, part.users) for part in parts if len(part.labels)]
+    return pd.concat(tables, ignore_index=True), np.concatenate([part.labels for part in parts]).astype(int)
+
+
+def _scores(examples: Examples, order: np.ndarray) -> pd.DataFrame:
+    """Each history's metrics, with its candidates sorted by falling `order`."""
+    shortlist = examples.shortlist
+    is_hit = examples.labels[shortlist.best_first(order)]
+    return scores_by_user(shortlist.rows[is_hit], shortlist.ranks[is_hit], examples.relevant, defaults.VALIDATION_K)
