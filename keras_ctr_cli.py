@@ -27,9 +27,9 @@ def _list(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
-def _add_data(command: argparse.ArgumentParser, labelled: bool = True) -> None:
+def _add_data(command: argparse.ArgumentParser, labelled: bool = True, nargs: str = "+") -> None:
     add = command.add_argument
-    add("data", nargs="+", metavar="DATA", help="files, globs or folders: CSV, TSV, Parquet, JSON Lines, libFM family")
+    add("data", nargs=nargs, metavar="DATA", help="files, globs or folders: CSV, TSV, Parquet, JSON Lines, libFM family")
     add("--names", type=_list, metavar="A,B,…", help="the columns' names, for files with no header")
     add("--format", help="csv, tsv, parquet, jsonl, libfm, libsvm, libffm or yzx; by default as the file's name says")
     add("--field-map", metavar="FILE", help="for the libFM family: lines of field:value<TAB>index")
@@ -65,6 +65,26 @@ def _add_training(command: argparse.ArgumentParser) -> None:
     add("--positive", metavar="LABEL", help="the label that means a click; by default the second in sorted order")
     add("--time-limit", type=float, metavar="SECONDS", help="stop then, with the best model so far")
     add("--max-epochs", type=int, metavar="N", help="the most passes over the data in each trial")
+
+
+def _add_recommending(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--user", metavar="COL", help="the column of users (default: user)")
+    add("--item", metavar="COL", help="the column of items (default: item)")
+    add("--time", metavar="COL", help="the column of dates or numbers; without it, the events have no order")
+    add("--weight", dest="event_weight", metavar="COL", help="the column of strengths, such as play counts")
+    add("--users", metavar="FILE", help="a table with the user column and attributes")
+    add("--items", metavar="FILE", help="a table with the item column and attributes")
+    add("--ranker", help="a model's name in lower case, or none (default: fnn)")
+    add("--seed", type=int, metavar="N")
+    add("--k", "-k", type=int, default=10, metavar="N", help="how many items each user gets (default: 10)")
+    add("--only", metavar="FILE", help="a table whose user column says who gets a list; by default all do")
+    add("--allowed", metavar="FILE", help="a table whose item column says what may be recommended")
+    add("--include-seen", action=argparse.BooleanOptionalAction, help="whether users get items that they have had")
+    add("--test", metavar="FILE", help="later events; print the ranking metrics on them as JSON")
+    add("--save", metavar="DIR", help="keep the recommender there")
+    add("--load", metavar="DIR", help="use a saved recommender; DATA is then optional, and adds new events")
+    add("--out", metavar="FILE", help="for the lists; by default standard output, unless --save or --test is given")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -108,6 +128,10 @@ def parser() -> argparse.ArgumentParser:
     _add_data(compare)
     compare.add_argument("--models", type=_list, nargs="+", metavar="A,B,…", help="default: lr,fm,fnn,deepfm")
     _add_training(compare)
+
+    recommend = command("recommend", "write a CSV with the best items for each user, from a log of events")
+    _add_data(recommend, labelled=False, nargs="*")
+    _add_recommending(recommend)
 
     demo = command("demo", "run FM to FNN to SavedModel on a simulated click log")
     demo.add_argument("--out", metavar="DIR", help="where to keep the export; by default it is not kept")

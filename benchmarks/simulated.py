@@ -1,4 +1,4 @@
-"""Simulated tables of shapes that the real tasks lack. Each function returns `(X, y)`."""
+"""Simulated tables of shapes that the real tasks lack. Those of the accuracy tasks are `(X, y)`."""
 
 import numpy as np
 import pandas as pd
@@ -35,3 +35,21 @@ def funnel(rows=60_000):
     click = rng.logistic(size=rows) < taste - 2.5
     Y = pd.DataFrame({"click": click, "buy": click & (rng.random(rows) < conversion)}).astype(int)
     return pd.DataFrame({"user": user, "item": item}).astype(str), Y, conversion
+
+
+def purchases(users=2000, items=500, shelf_size=20, seed=0):
+    """Events, and the items' shelves. Users keep to one shelf, and tend to move on to the next items on it."""
+    rng = np.random.default_rng(seed)
+    user = np.repeat(np.arange(users), 4 + rng.geometric(0.2, users))
+    shelves = items // shelf_size
+    home = (shelves ** rng.random(users) * rng.uniform(0.5, 1, users)).astype(int)
+    shelf = np.where(rng.random(len(user)) < 0.85, home[user], rng.integers(shelves, size=len(user)))
+    item = shelf * shelf_size + np.cumsum(rng.geometric(0.5, len(user))) % shelf_size
+    events = pd.DataFrame({"user": user, "item": item}).drop_duplicates()
+    events["time"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(events.groupby("user").cumcount(), "D")
+    table = pd.DataFrame({"item": range(items), "shelf": np.arange(items) // shelf_size})
+    return tuple(_with_text_ids(frame).reset_index(drop=True) for frame in (events, table))
+
+
+def _with_text_ids(frame):
+    return frame.assign(**{name: name + "_" + frame[name].astype(str) for name in frame if name != "time"})

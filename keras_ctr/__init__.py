@@ -10,6 +10,7 @@ from keras_ctr import (
     metrics,
     models,
     optimizers,
+    recommender,
     refresh,
     serving,
     spark,
@@ -21,6 +22,7 @@ from keras_ctr.estimator import CTRClassifier, CTRRegressor, MultiTaskEstimator
 from keras_ctr.io import read
 from keras_ctr.io.one_hot import from_one_hot
 from keras_ctr.loading import load, load_model
+from keras_ctr.recommender import Recommender
 from keras_ctr.reporting import report
 
 __version__ = "0.1.0"
@@ -30,6 +32,7 @@ __all__ = [
     "CTRRegressor",
     "FieldEncoder",
     "MultiTaskEstimator",
+    "Recommender",
     "calibrate",
     "callbacks",
     "compare",
@@ -45,6 +48,7 @@ __all__ = [
     "models",
     "optimizers",
     "read",
+    "recommender",
     "refresh",
     "report",
     "serving",

@@ -26,6 +26,7 @@ LINES = [
     "recipe",
     "estimator comparison datasets",
     "loading",
+    "recommender",
     "cli",
 ]
 LINE_OF = {part: number for number, line in enumerate(LINES) for part in line.split()}

@@ -6,11 +6,12 @@ import dataclasses
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import normalize
 
 from keras_ctr.recommender import content, defaults, sparse
 from keras_ctr.recommender.log import Log
 from keras_ctr.recommender.neighbours import Neighbours
+
+_TINY = np.finfo(np.float32).tiny
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Shortlist:
     scores: pd.DataFrame
 
     def select(self, pairs: np.ndarray) -> Shortlist:
-        return Shortlist(self.histories, self.rows[pairs], self.items[pairs], self.scores[pairs])
+        return Shortlist(self.histories, self.rows[pairs], self.items[pairs], self.scores.iloc[pairs])
 
     @property
     def ranks(self) -> np.ndarray:
@@ -119,17 +120,18 @@ class Candidates:
 
         for name, profile in views:
             if (vectors := self.vectors.get(name)) is not None:
-                centres = normalize(profiles[profile] @ vectors)
+                centres = sparse.of_unit_length(profiles[profile] @ vectors)
                 scores[name if name == profile else f"{name}_{profile}"] = np.einsum(
                     "pk,pk->p", centres[rows], vectors[items]
                 )
 
-        best = np.full(chosen.shape[0], np.finfo(np.float32).tiny)
+        best = np.full(chosen.shape[0], _TINY)
         np.maximum.at(best, rows, scores["neighbours"])
         scores["share_of_best"] = scores["neighbours"] / best[rows]
         scores["popularity"] = popularity[items]
         scores["history_length"] = histories.lengths[rows]
-        scores["history_popularity"] = (normalize(profiles["recent"], "l1") @ np.log1p(popularity))[rows]
+        totals = np.maximum(profiles["recent"].sum(axis=1), _TINY)
+        scores["history_popularity"] = (profiles["recent"] @ np.log1p(popularity) / totals)[rows]
         return pd.DataFrame(scores, dtype=np.float32)
 
 

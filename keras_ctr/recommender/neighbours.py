@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from keras_ctr.recommender import defaults, sparse
 from keras_ctr.recommender.log import Log
@@ -56,7 +55,7 @@ class Neighbours:
             return _without_diagonal(sparse.largest_of_product(stand_ins, to_new, room))
 
         ties = {name: lend(matrix) for name, matrix in self.ties.items()}
-        vectors = {name: normalize(stand_ins @ matrix) for name, matrix in self.vectors.items()}
+        vectors = {name: sparse.of_unit_length(stand_ins @ matrix) for name, matrix in self.vectors.items()}
         return Neighbours(stand_ins @ self.popularity, ties, vectors)
 
 

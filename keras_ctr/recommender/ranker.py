@@ -44,6 +44,11 @@ class Trained(NamedTuple):
 UNTRAINED = Trained(None, pd.DataFrame(columns=["recall", "ndcg", "mrr"], dtype=float))
 
 
+class Sample(NamedTuple):
+    examples: Examples
+    weights: np.ndarray  # how many candidates each stands for
+
+
 def classifier_for(ranker: Any, seed: int, verbose: int) -> CTRClassifier:
     """From the `ranker` that the user named."""
     if not isinstance(ranker, CTRClassifier):
@@ -62,7 +67,7 @@ def train(
     classifier: CTRClassifier, knowledge: Knowledge, examples: Iterable[Examples], include_seen: bool, seed: int
 ) -> Trained:
     rng = np.random.default_rng(seed)
-    training, validation = list[Examples](), list[Examples]()
+    training, validation = list[Sample](), list[Examples]()
     for part in examples:
         histories = part.shortlist.histories.latest(defaults.RECENT_EVENTS)  # all that is still needed of them
         part = part._replace(shortlist=dataclasses.replace(part.shortlist, histories=histories))
@@ -74,9 +79,9 @@ def train(
     if not (_has_both_labels(training) and _has_both_labels(stopping)):
         return UNTRAINED
 
-    fields = knowledge.fields(training[0].shortlist.scores.columns)
+    fields = knowledge.fields(training[0].examples.shortlist.scores.columns)
     encoder = FieldEncoder(fields, ignore=[] if include_seen else ["had"], statistics=False)
-    classifier.set_params(encoder=encoder, negative_sample_rate=defaults.NEGATIVE_RATE)
+    classifier.set_params(encoder=encoder)
     with warnings.catch_warnings():  # they speak of a table that the user never made
         warnings.filterwarnings("ignore", "The FM validated better")
         classifier.fit(*_table(knowledge, training), validation_data=_table(knowledge, stopping))
@@ -94,17 +99,22 @@ def logits(model: CTRModel, table: pd.DataFrame) -> np.ndarray:
     return model.predict_logits(model.encoder.transform(table), calibrated=True) if len(table) else np.empty(0)
 
 
-def _thinned(examples: Examples, rng: np.random.Generator) -> Examples:
-    return examples.select(examples.labels | (rng.random(len(examples.labels)) < defaults.NEGATIVE_RATE))
+def _thinned(examples: Examples, rng: np.random.Generator) -> Sample:
+    """With a sample of the wrong candidates, most of them from the top, where the order matters."""
+    chances = np.where(examples.labels, 1, np.minimum(defaults.SURE_NEGATIVES / examples.shortlist.ranks, 1))
+    is_kept = rng.random(len(chances)) < chances
+    return Sample(examples.select(is_kept), 1 / chances[is_kept])
 
 
-def _has_both_labels(parts: Sequence[Examples]) -> bool:
-    return bool(np.min(sum(np.bincount(part.labels, minlength=2) for part in parts)) >= FEWEST_OF_A_CLASS)
+def _has_both_labels(samples: Sequence[Sample]) -> bool:
+    return bool(np.min(sum(np.bincount(part.labels, minlength=2) for part, _ in samples)) >= FEWEST_OF_A_CLASS)
 
 
-def _table(knowledge: Knowledge, parts: Sequence[Examples]) -> tuple[pd.DataFrame, np.ndarray]:
-    tables = [knowledge.table(part.shortlist, part.users) for part in parts if len(part.labels)]
-    return pd.concat(tables, ignore_index=True), np.concatenate([part.labels for part in parts]).astype(int)
+def _table(knowledge: Knowledge, samples: Sequence[Sample]) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """The ranker's rows, their labels and their weights."""
+    tables = [knowledge.table(part.shortlist, part.users) for part, _ in samples if len(part.labels)]
+    labels = np.concatenate([part.labels for part, _ in samples]).astype(int)
+    return pd.concat(tables, ignore_index=True), labels, np.concatenate([sample.weights for sample in samples])
 
 
 def _scores(examples: Examples, order: np.ndarray) -> pd.DataFrame:

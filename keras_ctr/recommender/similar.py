@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import normalize
+
+from keras_ctr.recommender.sparse import of_unit_length
 
 
 def most_similar(vectors: Mapping[str, np.ndarray], items: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
@@ -14,7 +15,7 @@ def most_similar(vectors: Mapping[str, np.ndarray], items: np.ndarray, k: int) -
 
     All kinds of vector count alike. An item of which nothing is known is like no other.
     """
-    joined = normalize(np.hstack(list(vectors.values())))
+    joined = of_unit_length(np.hstack(list(vectors.values())))
     known, asked = np.flatnonzero(joined.any(axis=1)), np.flatnonzero(joined[items].any(axis=1))
     if not len(asked):
         return asked, asked, asked, np.empty(0)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse
-from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 Matrix = scipy.sparse.csr_array
@@ -90,4 +89,9 @@ def unit_vectors(matrix: Matrix, length: int) -> np.ndarray:
     if not matrix.nnz:
         return np.zeros((matrix.shape[0], 1), np.float32)
     _, _, axes = randomized_svd(matrix, min(length, *matrix.shape), n_iter=3, random_state=0)
-    return normalize(matrix @ axes.T).astype(np.float32)
+    return of_unit_length(matrix @ axes.T).astype(np.float32)
+
+
+def of_unit_length(vectors: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)
