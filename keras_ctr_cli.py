@@ -29,7 +29,9 @@ def _list(text: str) -> list[str]:
 
 def _add_data(command: argparse.ArgumentParser, labelled: bool = True, nargs: str = "+") -> None:
     add = command.add_argument
-    add("data", nargs=nargs, metavar="DATA", help="files, globs or folders: CSV, TSV, Parquet, JSON Lines, libFM family")
+    add(
+        "data", nargs=nargs, metavar="DATA", help="files, globs or folders: CSV, TSV, Parquet, JSON Lines, libFM family"
+    )
     add("--names", type=_list, metavar="A,B,…", help="the columns' names, for files with no header")
     add("--format", help="csv, tsv, parquet, jsonl, libfm, libsvm, libffm or yzx; by default as the file's name says")
     add("--field-map", metavar="FILE", help="for the libFM family: lines of field:value<TAB>index")

@@ -23,7 +23,13 @@ SURE_NEGATIVES = 3  # so many first candidates are all trained on, and the n-th 
 VALIDATION_SHARE, MOST_VALIDATED = 0.2, 10_000
 VALIDATION_K = 10
 
-RANKER = {"embedding_dim": 8, "batch_norm": False}
+# The ranker. Its signal lies in a dozen scores that every row has, so it is small, and soon done. Dropout and L2 by
+# frequency would blur just those scores.
+EMBEDDING_DIM = 8
+FNN = {"embedding_dim": EMBEDDING_DIM, "hidden_units": (64, 32), "dropout": 0.0, "embedding_dropout": 0.0}
+FNN |= {"batch_norm": False}
+PRIOR = 30.0  # in rows, as for the classifier's network
+LARGEST_BATCH, MOST_EPOCHS = 512, 6
 
 # The columns that the recommender makes, in its results and for its ranker.
 OWN_COLUMNS = (

@@ -39,7 +39,9 @@ class Events(NamedTuple):
     def read(cls, events: Any, columns: Columns) -> Events:
         table, names = as_table(events), [str(name) for name in columns if name is not None]
         if len(set(names)) < len(names) or columns.user is None or columns.item is None:
-            raise ValueError(f"`user` and `item` must name a column each, and no column serves twice. Received: {names}")
+            raise ValueError(
+                f"`user` and `item` must name a column each, and no column serves twice. Received: {names}"
+            )
         table.require(names)
         times, has_dates = (None, False) if columns.time is None else _read_times(table.column(columns.time))
         weights = np.ones(len(table)) if columns.weight is None else _read_weights(table.column(columns.weight))

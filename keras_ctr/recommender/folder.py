@@ -115,5 +115,8 @@ def _write_entities(folder: Path, name: str, entities: Entities) -> None:
 
 
 def _read_entities(folder: Path, name: str, files: dict[str, str]) -> Entities:
-    ids, attributes = Ids(plain_ids.from_table(pq.read_table(folder / f"{name}_ids.parquet"))), f"{name}_attributes.parquet"
+    ids, attributes = (
+        Ids(plain_ids.from_table(pq.read_table(folder / f"{name}_ids.parquet"))),
+        f"{name}_attributes.parquet",
+    )
     return Entities(ids, pq.read_table(folder / attributes) if attributes in files else pa.table({}))

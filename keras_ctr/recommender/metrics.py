@@ -62,7 +62,9 @@ def ranking_metrics(
     scores = scores_by_user(hits["user"].to_numpy(), hits["rank"].to_numpy(), np.bincount(relevant["user"]), k)
     metrics = pd.DataFrame({"value": scores.mean(), "error": scores.sem()})
     catalogue = items if catalogue is None else Ids(as_column(catalogue, "catalogue"))
-    metrics.loc["coverage"] = _coverage(lists.assign(item=catalogue.codes(items.values)[lists["item"]]), catalogue, users)
+    metrics.loc["coverage"] = _coverage(
+        lists.assign(item=catalogue.codes(items.values)[lists["item"]]), catalogue, users
+    )
     margin = _QUANTILE * metrics.pop("error")
     return metrics.assign(low=metrics["value"] - margin, high=metrics["value"] + margin).clip(0, 1)
 

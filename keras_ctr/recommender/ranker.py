@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from keras_ctr import models
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.engine.batches import default_batch_size
 from keras_ctr.estimator import CTRClassifier
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe.defaults import FEWEST_OF_A_CLASS
@@ -49,23 +50,15 @@ class Sample(NamedTuple):
     weights: np.ndarray  # how many candidates each stands for
 
 
-def classifier_for(ranker: Any, seed: int, verbose: int) -> CTRClassifier:
-    """From the `ranker` that the user named."""
-    if not isinstance(ranker, CTRClassifier):
-        settings = defaults.RANKER if ranker == "fnn" else None
-        return CTRClassifier(ranker, None, seed, verbose, model_params=settings)
-    classifier = clone(ranker)
-    return classifier.set_params(random_state=seed) if ranker.random_state is None else classifier
-
-
 def name_of(model: CTRModel | None) -> str:
     """The `ranker` that makes a model of the same architecture, or else the default one."""
     return type(model).__name__.lower() if type(model).__name__ in models.__all__ else "fnn"
 
 
 def train(
-    classifier: CTRClassifier, knowledge: Knowledge, examples: Iterable[Examples], include_seen: bool, seed: int
+    ranker: Any, knowledge: Knowledge, examples: Iterable[Examples], include_seen: bool, seed: int, verbose: int
 ) -> Trained:
+    """Trains the `ranker` that the user named on the earlier examples, and validates it on the latest."""
     rng = np.random.default_rng(seed)
     training, validation = list[Sample](), list[Examples]()
     for part in examples:
@@ -81,10 +74,11 @@ def train(
 
     fields = knowledge.fields(training[0].examples.shortlist.scores.columns)
     encoder = FieldEncoder(fields, ignore=[] if include_seen else ["had"], statistics=False)
-    classifier.set_params(encoder=encoder)
+    table, labels, weights = _table(knowledge, training)
+    classifier = _classifier(ranker, len(table), seed, verbose).set_params(encoder=encoder)
     with warnings.catch_warnings():  # they speak of a table that the user never made
         warnings.filterwarnings("ignore", "The FM validated better")
-        classifier.fit(*_table(knowledge, training), validation_data=_table(knowledge, stopping))
+        classifier.fit(table, labels, weights, validation_data=_table(knowledge, stopping))
 
     model = classifier.model_
     orders = {
@@ -97,6 +91,20 @@ def train(
 
 def logits(model: CTRModel, table: pd.DataFrame) -> np.ndarray:
     return model.predict_logits(model.encoder.transform(table), calibrated=True) if len(table) else np.empty(0)
+
+
+def _classifier(ranker: Any, rows: int, seed: int, verbose: int) -> CTRClassifier:
+    if isinstance(ranker, CTRClassifier):
+        return clone(ranker).set_params(random_state=seed if ranker.random_state is None else ranker.random_state)
+    return CTRClassifier(
+        ranker,
+        random_state=seed,
+        verbose=verbose,
+        model_params=defaults.FNN if str(ranker).lower() == "fnn" else {"embedding_dim": defaults.EMBEDDING_DIM},
+        l2=(defaults.PRIOR / rows, defaults.PRIOR / rows, 0.0),
+        batch_size=min(default_batch_size(rows), defaults.LARGEST_BATCH),
+        max_epochs=defaults.MOST_EPOCHS,
+    )
 
 
 def _thinned(examples: Examples, rng: np.random.Generator) -> Sample:

@@ -101,8 +101,7 @@ class Recommender(BaseEstimator):
         if self.ranker is not None:
             seed = int(check_random_state(self.random_state).randint(2**31))
             examples = targets.examples(knowledge, self.n_candidates, self.include_seen, np.random.default_rng(seed))
-            classifier = ranker.classifier_for(self.ranker, seed, self.verbose)
-            trained = ranker.train(classifier, knowledge, examples, self.include_seen, seed)
+            trained = ranker.train(self.ranker, knowledge, examples, self.include_seen, seed, self.verbose)
             if not trained.is_better:
                 warnings.warn(f"{trained.shortfall}, so the candidates keep their own order.", stacklevel=2)
         return self._adopt(knowledge, trained)

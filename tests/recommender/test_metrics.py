@@ -53,7 +53,11 @@ def test_a_user_without_a_list_scores_nothing_and_one_without_events_does_not_co
 
 @pytest.mark.parametrize(
     "items, ranks, message",
-    [([1, 2], [0, 1], "'rank' has the value '0'"), ([1, 2], [1, 1], "'rank'.*twice"), ([1, 1], [1, 2], "'item'.*twice")],
+    [
+        ([1, 2], [0, 1], "'rank' has the value '0'"),
+        ([1, 2], [1, 1], "'rank'.*twice"),
+        ([1, 1], [1, 2], "'item'.*twice"),
+    ],
 )
 def test_lists_that_would_inflate_the_scores_are_refused(items, ranks, message):
     with pytest.raises(ValueError, match=message):

@@ -136,7 +136,11 @@ def test_other_kinds_of_table_and_any_order_of_rows_give_the_same_lists(tmp_path
     events = EVENTS.assign(time=pd.date_range("2024-05-25", periods=9).strftime("%m/%d/%Y"))
     events.to_csv(tmp_path / "events.csv")
     expected = plain(time="time").recommend("d", 2)
-    for table in (polars.from_pandas(events), kc.read(tmp_path / "events.csv"), events.iloc[[0, 8, 5, 7, 2, 4, 1, 6, 3]]):
+    for table in (
+        polars.from_pandas(events),
+        kc.read(tmp_path / "events.csv"),
+        events.iloc[[0, 8, 5, 7, 2, 4, 1, 6, 3]],
+    ):
         assert list(map(int, items_of(plain(table, time="time").recommend("d", 2)))) == items_of(expected)
 
 
