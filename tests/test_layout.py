@@ -24,9 +24,8 @@ LINES = [
     "reporting",
     "callbacks calibration embeddings explain refresh",
     "recipe",
-    "estimator comparison datasets",
+    "estimator comparison recommender datasets",
     "loading",
-    "recommender",
     "cli",
 ]
 LINE_OF = {part: number for number, line in enumerate(LINES) for part in line.split()}

@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
     outputs = list(model.task.outputs(np.zeros((0, *model.task.shape))))
     if both := [name for name in arguments.keep if name in outputs]:
         raise ValueError(f"--keep cannot copy a column named {both[0]!r}: the output has its own.")
-    header = _inert(pd.Series([*dict.fromkeys(arguments.keep), *outputs])).tolist()
+    header = inert(pd.Series([*dict.fromkeys(arguments.keep), *outputs])).tolist()
     if arguments.out:
         require_no_input(arguments.out, arguments, data)
         atomic.require_ours(arguments.out, lambda file: _holds_scores(file, header[-len(outputs) :]), "file of scores")
@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
     def score(chunk: pd.DataFrame) -> pd.DataFrame:
         logits = model.predict_logits(model.encoder.encode(chunk), calibrated=True)
         predictions = {name: values.astype(np.float32) for name, values in model.task.outputs(logits).items()}
-        kept = {name: _inert(chunk[name]) for name in arguments.keep}
+        kept = {name: inert(chunk[name]) for name in arguments.keep}
         return pd.DataFrame(kept | predictions).set_axis(header, axis=1)
 
     with contextlib.ExitStack() as stack:
@@ -55,7 +55,7 @@ def _holds_scores(file: Path, outputs: list[str]) -> bool:
     return len(outputs) == 1 or (all(kind.kind == "f" for kind in last.dtypes) and bool((last % 1 > 0).any().all()))
 
 
-def _inert(column: pd.Series) -> pd.Series:
+def inert(column: pd.Series) -> pd.Series:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
     if not pd.api.types.is_string_dtype(column):
         return column

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from keras_ctr._system import atomic
 from keras_ctr.fields import schema
-from keras_ctr.loading import load_model
+from keras_ctr.models.file import load_model
 from keras_ctr.recommender import plain_ids
 from keras_ctr.recommender.entities import Entities
 from keras_ctr.recommender.events import Columns
