@@ -270,7 +270,8 @@ def test_new_items_and_later_days_are_ranked_everywhere(tmp_path):
     y = rng.logistic(size=rows) < sum(parts.values())
     X = pd.DataFrame({"user": user, "item": item, "content": list(content[item]), "seconds": seconds})
     X["query"] = [" ".join(cell) + "." for cell in words]
-    model = kc.CTRClassifier(random_state=0, refit=False).fit(X[:10_000], y[:10_000]).model_
+    model = kc.models.FM(kc.FieldEncoder().fit(X[:10_000]), 8, learning_rate=0.03)
+    model.fit(X[:10_000], y[:10_000], batch_size=250, epochs=12, verbose=0)
     X, y = X[10_000:], y[10_000:]
     expected = predict(model, X)
     assert model.encoder.summary()["kind"].tolist()[2:] == ["Vector", "Timestamp", "Text"]
