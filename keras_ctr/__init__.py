@@ -23,6 +23,7 @@ from keras_ctr.io import read
 from keras_ctr.io.one_hot import from_one_hot
 from keras_ctr.loading import load, load_model
 from keras_ctr.recommender import Recommender
+from keras_ctr.monitoring import drift
 from keras_ctr.reporting import report
 
 __version__ = "0.1.0"
@@ -37,6 +38,7 @@ __all__ = [
     "callbacks",
     "compare",
     "datasets",
+    "drift",
     "embeddings",
     "explain",
     "fields",

@@ -22,7 +22,7 @@ LINES = [
     "serving spark",
     "models",
     "reporting",
-    "callbacks calibration embeddings explain refresh",
+    "callbacks calibration embeddings explain refresh monitoring",
     "recipe",
     "estimator comparison recommender datasets",
     "loading",
