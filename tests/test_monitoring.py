@@ -10,6 +10,7 @@ from support import QUICK, ROOT, mixed_table
 
 import keras_ctr as kc
 from keras_ctr import monitoring
+from keras_ctr.fields.whole import IdAndNumber
 from keras_ctr.monitoring import drift
 from keras_ctr_cli import main
 
@@ -139,6 +140,14 @@ def test_a_model_of_release_1_reports_what_its_counts_tell():
     assert not table["drifted"].any() and np.isnan(table.loc["(scores)", "shift"])
     broken = X.assign(**{"价格": 100 * X["价格"], "user id": None, "genres": "jazz"})
     assert drifted(model, broken) == {"价格", "user id", "genres"}
+
+
+def test_a_whole_number_that_is_also_an_id_is_watched_by_its_size_with_or_without_a_profile():
+    X = (100 * shop(3000, seed=0)[0][["price"]]).astype(int)
+    model = kc.models.LR(kc.FieldEncoder({"price": IdAndNumber()}).fit(X[:2000]))
+    assert drift(model, X[2000:])["shift"].iloc[0] == 0
+    model.record_profile(model.encoder.table(X[:2000]), model.encoder.transform(X[:2000]))
+    assert not drifted(model, X[2000:]) and "price" in drifted(model, 3 * X[2000:])
 
 
 def test_the_profile_is_small_and_holds_no_value(model):

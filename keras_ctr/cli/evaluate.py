@@ -9,11 +9,9 @@ import numpy as np
 
 from keras_ctr import refresh
 from keras_ctr.cli.options import read_data, require_no_input, take_labels
-from keras_ctr.data.rows import LABEL, WEIGHT
 from keras_ctr.estimator import folder
-from keras_ctr.recipe.examples import training_rows, training_table
-from keras_ctr.reporting import page, report
-from keras_ctr.tasks import Binary
+from keras_ctr.recipe.examples import training_table
+from keras_ctr.reporting import MultiTaskReport, page, report
 
 
 def run(arguments: Namespace) -> None:
@@ -23,11 +21,12 @@ def run(arguments: Namespace) -> None:
     if arguments.report:
         require_no_input(arguments.report, arguments, data)
         page.require_replaceable(arguments.report)
-    task = Binary(tuple(facts.get("classes", [0, 1])))
-    rows = training_rows(model.encoder, training_table(data), task)
-    probabilities = model.predict(rows, verbose=0)
-    scores = report(rows.column(LABEL), probabilities, data, arguments.group, rows.column(WEIGHT), by=arguments.by)
+    model.task.with_classes(model.classes).check(training_table(data))  # so that an error names the file
+    scores = report(data, model, group=arguments.group, by=arguments.by)
     if arguments.report:
         scores.save(arguments.report)
-    metrics = {name: None if np.isnan(value) else value for name, value in scores.metrics.items()}
-    print(json.dumps(metrics | {"rows": len(rows), "unseen": refresh.unseen(model, data).to_dict()}, indent=2))
+    metrics = scores.metrics
+    if isinstance(scores, MultiTaskReport):  # by the names that `train` gives them
+        metrics = {f"{task}_{name}": value for task, own in metrics.items() for name, value in own.items()}
+    metrics = {name: None if np.isnan(value) else value for name, value in metrics.items()}
+    print(json.dumps(metrics | {"rows": len(data), "unseen": refresh.unseen(model, data).to_dict()}, indent=2))

@@ -8,6 +8,7 @@ was just frequent enough for a row of the table is then unseen (the idea of Good
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from keras_ctr.fields.times import DAY
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.fields.vector import Vector
 from keras_ctr.fields.vocabulary import VocabularyField
+from keras_ctr.fields.whole import IdAndNumber
 
 Histograms = dict[str, np.ndarray]
 
@@ -66,8 +68,7 @@ def _of_numbers(field: Numeric, frame: pd.DataFrame) -> Histograms:
     counts[UNKNOWN] += np.sum((finite < field.grid[0]) | (finite > field.grid[-1]))
     histograms = _of_knots(counts, len(frame))
     # Where most rows hold one number, such as 0, the knots say little about the others. The grid has each value once.
-    edges = field.grid[:: -(len(field.grid) // -_FINE_BINS)]
-    return histograms | {"size, finely": _binned(finite, edges)}
+    return histograms | {"size, finely": _binned(finite, _fine_edges(field.grid))}
 
 
 @of_column.register
@@ -98,12 +99,21 @@ def of_fitted_counts(field: Field, rows: int) -> Histograms:
         return _of_knots(field.counts, rows)
     if isinstance(field, Hashed):
         return _of_row_counts(field, field.counts)
-    if not field.size or (isinstance(field, Categorical) and field.counts.sum() != rows):
+    counts = counts_of_values(field)
+    if not field.size or (isinstance(field, Categorical) and counts.sum() != rows):
         return {}  # a history and the field that it shares are counted together
     if not isinstance(field, VocabularyField) or isinstance(field, Text):
         return {"missing": _share(field.missing_share * rows, rows)}
     ids = np.flatnonzero(np.arange(field.size) != MISSING)
-    return _of_ids(field, ids, field.counts[ids], field.counts[MISSING], rows)
+    return _of_ids(field, ids, counts[ids], counts[MISSING], rows)
+
+
+def counts_of_values(field: Field) -> np.ndarray:
+    """The field's counts, in which a value that also uses a row for its size counts only once."""
+    counts = field.counts.copy()
+    if isinstance(field, IdAndNumber):
+        counts[RESERVED : field.first_token_id] = 0
+    return counts
 
 
 def _of_knots(counts: np.ndarray, rows: int) -> Histograms:
@@ -121,10 +131,11 @@ def _of_row_counts(field: Field, counts: np.ndarray) -> Histograms:
 
 def _of_vocabulary(field: VocabularyField, tokens: Any, counts: np.ndarray, missing: int, rows: int) -> Histograms:
     histograms = _of_ids(field, field.lookup(tokens), counts, missing, rows)
-    if len(field.edges):
+    edges = _fine_edges(field.grid) if isinstance(field, IdAndNumber) else field.edges
+    if len(edges):
         numbers = spelling.to_numbers(tokens)
         sized = np.isfinite(numbers)
-        histograms["size"] = _binned(numbers[sized], field.edges, (counts * _rows_each(counts, missing, rows))[sized])
+        histograms["size"] = _binned(numbers[sized], edges, (counts * _rows_each(counts, missing, rows))[sized])
     return histograms
 
 
@@ -149,6 +160,10 @@ def _of_ids(field: Field, ids: np.ndarray, counts: np.ndarray, missing: int, row
 def _rows_each(counts: np.ndarray, missing: int, rows: int) -> float:
     """The values of one list are no independent draws, so together they count as one row."""
     return (rows - missing) / max(counts.sum(), 1)
+
+
+def _fine_edges(grid: np.ndarray) -> np.ndarray:
+    return grid[:: math.ceil(len(grid) / _FINE_BINS)]
 
 
 def _binned(values: np.ndarray, edges: Any, weights: np.ndarray | None = None) -> np.ndarray:

@@ -117,11 +117,12 @@ class Evaluation:
         """Like `intervals`, for each `model` minus each `other` one, from paired resamples."""
         if len(self.scorers) < 2:
             raise ValueError("Differences need several models: pass `probabilities` as a dict.")
-        frames = {
-            (first, second): self._estimates(self._scores[i] - self._scores[j], self._draws[:, i] - self._draws[:, j])
-            for (i, first), (j, second) in itertools.permutations(enumerate(self.scorers), 2)
-        }
+        frames = {pair: self.difference(*pair) for pair in itertools.permutations(self.scorers, 2)}
         return pd.concat(frames, names=["model", "other"])
+
+    def difference(self, model: Any, other: Any) -> pd.DataFrame:
+        i, j = map(list(self.scorers).index, (model, other))
+        return self._estimates(self._scores[i] - self._scores[j], self._draws[:, i] - self._draws[:, j])
 
     def of_segments(self, segments: Segments, title: Any) -> pd.DataFrame:
         """A row for each segment that has rows, and each model: the metrics and the ends of their intervals."""

@@ -2,50 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from keras_ctr.io import labels
-from keras_ctr.io.tables import Table
+from keras_ctr.io.frames import is_frame
+from keras_ctr.io.tables import FrameTable, Table
+from keras_ctr.models.base import CTRModel
 from keras_ctr.reporting import kinds, predictors
 from keras_ctr.reporting.evaluation import Scored
 
 
-def labels_by_task(y: Any, table: Table | None, tasks: Mapping[Any, str]) -> dict[Any, np.ndarray]:
+def known_tasks(sources: Sequence[Any], task: Any) -> dict[Any, str]:
+    """The kind of each task, as far as `task` or our own models say."""
+    found = [predictors.kinds_of(model.task) for model in predictors.own_models(dict(enumerate(sources))).values()]
+    if any(tasks != found[0] for tasks in found):
+        raise ValueError(f"The models predict different things: {[tasks.get(None, tasks) for tasks in found]}.")
+    if task is None or task == "multi":
+        return found[0] if found else {}
+    return {str(name): kind for name, kind in task.items()} if isinstance(task, Mapping) else {None: task}
+
+
+def labels_by_task(
+    y: Any, table: Table | None, tasks: Mapping[Any, str], model: CTRModel | None = None
+) -> dict[Any, np.ndarray]:
     """`y` holds the labels, names their columns in `table`, or is `None` where the table brings its own."""
     if y is None:
         y = _own_labels(table)
-    elif isinstance(y, str) or (isinstance(y, list) and table is not None and y and _are_columns(y, table)):
-        if table is None:
-            raise ValueError(f"To take the labels from the column {y!r}, pass the table as `X`.")
-        y = table.column(y) if isinstance(y, str) else {name: table.column(name) for name in y}
-    columns = predictors.by_task(y)
-    is_multi = bool(tasks) and None not in tasks
-    if not is_multi and (columns is None or len(columns) == 1 or tasks):
-        only = y if columns is None or len(columns) != 1 else next(iter(columns.values()))
-        found = {None: labels.as_column(only, None, "labels")}
-        labels.require_present(found[None])
-    elif absent := [name for name in tasks if name not in (columns or {})]:
+    elif table is not None and (names := labels.column_names(y, table)):
+        y = {name: table.column(name) for name in names}
+    elif isinstance(y, str):
+        raise ValueError(f"To take the labels from the column {y!r}, pass the table as `X`.")
+    columns = predictors.by_task(y, list(tasks)) or {None: y}
+    rows = len(labels.as_column(next(iter(columns.values())), None, "labels")) if table is None else len(table)
+    found = {name: labels.as_column(column, rows, "labels") for name, column in columns.items()}
+    if None in tasks or (not tasks and len(found) == 1):
+        return {None: _only_label(found)}
+    if absent := [name for name in tasks if name not in found]:
         raise ValueError(f"The labels need a column for each task, and have none for {absent}.")
-    else:
-        assert columns is not None
-        found = {name: labels.as_column(columns[name], None, "labels") for name in tasks or columns}
-    rows = len(next(iter(found.values()))) if table is None else len(table)
-    return {name: labels.as_column(column, rows, "labels") for name, column in found.items()}
-
-
-def _are_columns(names: list[Any], table: Table) -> bool:
-    return all(isinstance(name, str) and name in table.columns for name in names)
+    return found if model is None else _as_targets(found, rows, model)
 
 
 def _own_labels(table: Table | None) -> Any:
     if table is None or not (table.targets or getattr(table, "labels", None) is not None):
         raise ValueError("The labels `y` are missing. For files, name their column in kc.read(label=).")
-    table.distinct_labels()  # refuses a row without one
-    return np.concatenate(list(table.map(table.labels_in, table.targets)))
+    if len(table.label_names) < 2:
+        table.require_one_label()
+        return np.concatenate(list(table.map(table.labels_in, table.targets)))
+    chunks = list(table.map(table.labels_in, table.targets))
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in table.label_names}
+
+
+def _only_label(found: dict[Any, np.ndarray]) -> np.ndarray:
+    if len(found) > 1:
+        raise ValueError(f"Expected one column of labels, but found {list(found)[:10]}.")
+    (values,) = found.values()
+    labels.require_present(values)
+    return values
+
+
+def _as_targets(found: dict[Any, np.ndarray], rows: int, model: CTRModel) -> dict[Any, np.ndarray]:
+    """Several labels as the model reads them: it knows their classes, and what a gap means in a funnel."""
+    task = model.task.with_classes(model.classes)
+    task.check(FrameTable(pd.DataFrame(index=range(rows)), found, None, list(found)))
+    return dict(zip(predictors.kinds_of(task), task.targets(found).T, strict=True))
 
 
 def weights_of(sample_weight: Any, table: Table | None, rows: int, is_labelled: bool) -> np.ndarray | None:
@@ -66,25 +89,18 @@ def sources_by_model(given: Any, is_multi: bool) -> dict[Any, Any]:
         return {None: given}
     if not given:
         raise ValueError("`probabilities` holds no model.")
-    is_plain = not any(predictors.is_model(part) or predictors.by_task(part) for part in given.values())
+    is_plain = not any(predictors.is_model(part) or _has_columns(part) for part in given.values())
     return {None: given} if is_multi and is_plain else dict(given)
 
 
-def known_tasks(given: Any, task: Any) -> dict[Any, str]:
-    """The kind of each task, as far as `task` or the models say."""
-    if task is not None and task != "multi":
-        return {str(name): kind for name, kind in task.items()} if isinstance(task, Mapping) else {None: task}
-    sources = list(given.values()) if isinstance(given, Mapping) else [given]
-    found = [tasks for tasks in map(predictors.tasks_of, sources) if tasks]
-    if any(tasks != found[0] for tasks in found):
-        raise ValueError(f"The models predict different things: {[t.get(None, t) for t in found]}.")
-    return found[0] if found else {}
+def _has_columns(values: Any) -> bool:
+    return isinstance(values, Mapping) or is_frame(values)
 
 
-def of_task(predictions: Any, task: Any) -> Any:
+def of_task(predictions: Any, task: Any, tasks: Sequence[Any]) -> Any:
     if task is None:
         return predictions
-    columns = predictors.by_task(predictions) or {}
+    columns = predictors.by_task(predictions, tasks) or {}
     if task not in columns:
         raise ValueError(f"There are labels for the task {task!r}, but no predictions under that name.")
     return columns[task]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import itertools
 import re
 from collections.abc import Callable, Sequence
 from html import escape
@@ -17,13 +16,7 @@ from keras_ctr.reporting.evaluation import Evaluation
 from keras_ctr.reporting.kinds import Kind, figure
 
 _MOST_BARS, _MOST_SLICES = 20, 10
-_NAMES = {
-    "auc": "AUC",
-    "gauc": "GAUC",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-}
+_NAMES = {"auc": "AUC", "gauc": "GAUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 # Colours are inherited or translucent, so that a notebook's dark theme works too.
 _STYLE = """
 .kc-report { line-height: 1.5; max-width: 64rem; overflow-wrap: anywhere; }
@@ -86,9 +79,7 @@ def metrics(evaluation: Evaluation) -> str:
     columns = {"value" if name is None else name: evaluation.intervals_of(name) for name in ranking}
     content = _section("Metrics", "", _estimate_table(columns))
     if len(ranking) > 1:
-        differences = evaluation.differences.sort_index(level=[0, 1], sort_remaining=False)
-        pairs = itertools.product(ranking[:1], ranking[1:])
-        columns = {other: differences.xs(best).xs(other) for best, other in pairs}
+        columns = {other: evaluation.difference(ranking[0], other) for other in ranking[1:]}
         note = f"“{ranking[0]}” minus each other model, from the same resamples for both."
         content += _section("Differences", note, _estimate_table(columns))
     return content
@@ -96,12 +87,15 @@ def metrics(evaluation: Evaluation) -> str:
 
 def slices(worst: pd.DataFrame, kind: Kind) -> str:
     rows = [
-        ([row.column, row.value], [f"{row.rows:,}", *map(kind.show, row[4:6]), f"{row.gain:.1%}"])
+        (
+            [row.column, row.value],
+            [f"{row.rows:,}", kind.show(row.mean_label), kind.show(row.mean_prediction), f"{row.gain:.1%}"],
+        )
         for row in worst.head(_MOST_SLICES).itertuples()
     ]
     note = f"The gain is the share of the {kind.loss_words} of {kind.baseline_words} that the model saves."
     table = _table(["column", "value"], ["rows", kind.mean_words, "mean prediction", "gain"], rows)
-    return _section("Worst slices", note, table)
+    return _section("Clearly worse slices", note, table)
 
 
 def segments(frame: pd.DataFrame, kind: Kind) -> str:

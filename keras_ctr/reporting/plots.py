@@ -20,7 +20,8 @@ try:
 except ImportError as error:
     raise ImportError("Plots need matplotlib, which comes with the extra `plot` of keras_ctr.") from error
 
-_POINTS = 400
+_POINTS, _MOST_DOTS = 400, 2000
+_LONGEST_NAME = 40
 _AS_IS: dict[str, Any] = {"parse_math": False, "usetex": False}
 _GUIDE: dict[str, Any] = {"color": "0.7", "linewidth": 1, "zorder": 0}
 
@@ -126,7 +127,44 @@ def _name_lines(figure: Figure, names: list[Any], narrow: bool) -> None:
     lines, columns = figure.axes[0].lines[: len(names)], min(len(names), 2 if narrow else 6)
     legend = figure.legend(lines, [" "] * len(names), loc="outside upper center", ncols=columns, frameon=False)
     for text, name in zip(legend.texts, names, strict=True):
-        text.set(text=str(name), **_AS_IS)
+        text.set(text=_short(name), **_AS_IS)
+
+
+def _short(name: Any) -> str:
+    text = " ".join(str(name).split())
+    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
+
+
+def steps(base: float, contributions: pd.Series) -> Figure:
+    """One row's way from the base to its logit, read from the top."""
+    names = ["base", *map(_short, contributions.index), "this row"]
+    ends, places = base + np.cumsum([0, *contributions]), np.arange(1, len(contributions) + 1)
+    figure = Figure((7.5, 1 + 0.32 * len(names)), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(places, contributions, 0.7, left=ends[:-1], color=np.where(contributions < 0, "C0", "C3"))
+    axes.bar_label(bars, [f"{value:+.3g}" for value in contributions], padding=3)
+    axes.vlines(ends, np.arange(len(ends)), np.arange(len(ends)) + 1, **_GUIDE)
+    for value, place in ((base, 0), (ends[-1], len(ends))):
+        axes.plot(value, place, "ko")
+        axes.annotate(f"{value:.4g}", (value, place), (6, 0), textcoords="offset points", va="center")
+    axes.use_sticky_edges = False
+    axes.margins(x=0.18)
+    axes.set_yticks(range(len(names)), names, **_AS_IS)
+    axes.set(ylim=(len(names) - 0.4, -0.6), xlabel="logit, or in regression the prediction")
+    return figure
+
+
+def dots(contributions: pd.DataFrame) -> Figure:
+    """A line for each column, with a dot for each row."""
+    values, count = contributions.to_numpy()[:_MOST_DOTS], contributions.shape[1]
+    places = np.arange(count) + np.random.default_rng(0).uniform(-0.3, 0.3, values.shape)
+    figure = Figure((7.5, 1 + 0.4 * count), layout="constrained")
+    axes = figure.subplots()
+    axes.scatter(values.ravel(), places.ravel(), 8, np.where(values.ravel() < 0, "C0", "C3"), alpha=0.5, linewidths=0)
+    axes.axvline(0, **_GUIDE)
+    axes.set_yticks(range(count), list(map(_short, contributions)), **_AS_IS)
+    axes.set(ylim=(count - 0.5, -0.5), xlabel="contribution")
+    return figure
 
 
 def heat_map(matrix: pd.DataFrame, label: str) -> Figure:

@@ -5,42 +5,50 @@ Tasks go by name, and the only task of a plain model has the name `None`.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.exceptions import NotFittedError
 
 from keras_ctr.io import labels
 from keras_ctr.io.frames import as_frame, is_frame
 from keras_ctr.models.base import CTRModel
+from keras_ctr.tasks import MultiTask, Task
 
 
 def is_model(source: Any) -> bool:
     return not is_frame(source) and (hasattr(source, "predict") or hasattr(source, "predict_proba"))
 
 
-def own_model(source: Any) -> CTRModel | None:
-    model = getattr(source, "model_", source) if is_model(source) else None
-    return model if isinstance(model, CTRModel) else None
+def own_models(sources: Mapping[Any, Any]) -> dict[Any, CTRModel]:
+    """The Keras models of those sources that are ours."""
+    models = {name: getattr(source, "model_", source) for name, source in sources.items() if is_model(source)}
+    return {name: model for name, model in models.items() if isinstance(model, CTRModel)}
 
 
-def tasks_of(source: Any) -> dict[Any, str]:
-    """The kind of each task that `source` is known to predict."""
-    if (model := own_model(source)) is not None:
-        tasks = getattr(model.task, "tasks", {None: model.task})
-        return {name: getattr(task, "kind", "binary") for name, task in tasks.items()}
-    return {None: "binary"} if is_model(source) and hasattr(source, "predict_proba") else {}
+def kinds_of(task: Task) -> dict[Any, str]:
+    singles = task.tasks if isinstance(task, MultiTask) else {None: task}
+    return {name: single.kind for name, single in singles.items()}
 
 
-def classes_of(sources: Mapping[Any, Any]) -> tuple[Any, ...] | None:
+def usual_kind(sources: Sequence[Any], task: Any) -> str | None:
+    """What the estimators of other libraries predict, unless something else says more."""
+    models = [source for source in sources if is_model(source)]
+    if task is not None or not models:
+        return None
+    return "binary" if any(_classes(model) or hasattr(model, "predict_proba") for model in models) else "regression"
+
+
+def classes_of(sources: Sequence[Any]) -> tuple[Any, ...] | None:
     """The two labels that the models were trained on, the click last. Ours know which that is, so they go first."""
-    ours = [model.classes for model in map(own_model, sources.values()) if model is not None]
-    theirs = [
-        source.classes_.tolist() for source in sources.values() if is_model(source) and hasattr(source, "classes_")
-    ]
+    ours = [model.classes for model in own_models(dict(enumerate(sources))).values()]
+    theirs = [_classes(source) for source in sources if is_model(source)]
     return next((tuple(classes) for classes in ours + theirs if classes), None)
+
+
+def _classes(estimator: Any) -> list[Any]:
+    classes = getattr(estimator, "classes_", None)
+    return [] if classes is None else np.asarray(classes).tolist()
 
 
 def predict(source: Any, X: Any, classes: tuple[Any, ...] | None) -> Any:
@@ -49,26 +57,32 @@ def predict(source: Any, X: Any, classes: tuple[Any, ...] | None) -> Any:
         return source
     if X is None:
         raise ValueError("A model needs the rows to predict: write `kc.report(y, model, X)`.")
-    if (model := own_model(source)) is not None:
+    for model in own_models({None: source}).values():
         predictions = model.predict(X, verbose=0)
-        is_opposite = classes and model.classes and model.classes[0] == classes[1]
-        return 1 - predictions if is_opposite else predictions
-    if not hasattr(source, "predict_proba"):
-        if hasattr(source, "classes_"):
-            raise TypeError(f"{type(source).__name__} gives no probabilities. Wrap it in CalibratedClassifierCV.")
-        return source.predict(X)
-    if not hasattr(source, "classes_"):
-        raise NotFittedError(f"This {type(source).__name__} is not fitted yet: call its `fit` first.")
-    known = source.classes_.tolist()
+        return 1 - predictions if classes and model.classes and model.classes[0] == classes[1] else predictions
+    if hasattr(source, "predict_proba"):
+        return _click_probabilities(source, X, classes)
+    if _classes(source):
+        raise TypeError(f"{type(source).__name__} gives no probabilities. Wrap it in CalibratedClassifierCV.")
+    return source.predict(X)
+
+
+def _click_probabilities(classifier: Any, X: Any, classes: tuple[Any, ...] | None) -> np.ndarray:
+    probabilities = classifier.predict_proba(X)
+    if isinstance(probabilities, list):  # one array for each of several labels
+        return np.stack([part[:, -1] for part in probabilities], axis=1)
+    known = _classes(classifier) or [0, 1]
     if len(known) != 2:
-        raise ValueError(f"{type(source).__name__} must have two classes, but has {labels.show(known)}.")
-    return np.asarray(source.predict_proba(X))[:, int(not classes or known[0] != classes[1])]
+        raise ValueError(f"{type(classifier).__name__} must have two classes, but has {labels.show(known)}.")
+    return np.asarray(probabilities)[:, 0 if classes and known[0] == classes[1] else -1]
 
 
-def by_task(values: Any) -> dict[Any, Any] | None:
-    """The columns of a dict or a table, by name. Anything else has none."""
+def by_task(values: Any, names: Sequence[Any] = ()) -> dict[Any, Any] | None:
+    """The columns of a dict or a table by their names, and those of an array by these `names`, in order."""
     if isinstance(values, Mapping):
         return {str(name): column for name, column in values.items()}
-    if isinstance(values, pd.DataFrame) or is_frame(values):
+    if is_frame(values):
         return {str(name): column for name, column in as_frame(values).items()}
+    if len(names) > 1 and np.shape(values)[1:] == (len(names),):
+        return dict(zip(names, np.asarray(values).T, strict=True))
     return None

@@ -65,21 +65,27 @@ def report(
         raise ValueError(f"A report needs at least 2 resamples. Received: resamples={resamples!r}")
     if isinstance(y, Table) and (X is None or X is y):
         y, X = None, y
-    table = None if X is None else as_table(X)
-    tasks = inputs.known_tasks(probabilities, task)
-    labels = inputs.labels_by_task(y, table, tasks)
+    given = list(probabilities.values()) if isinstance(probabilities, Mapping) else [probabilities]
+    lead = next(iter(predictors.own_models(dict(enumerate(given))).values()), None)
+    table = None if X is None else as_table(X) if lead is None else lead.encoder.table(X)
+    tasks = inputs.known_tasks(given, task)
+    labels = inputs.labels_by_task(y, table, tasks, lead)
     weights = inputs.weights_of(sample_weight, table, len(next(iter(labels.values()))), is_labelled=y is None)
     sources = inputs.sources_by_model(probabilities, is_multi=None not in labels)
-    classes = predictors.classes_of(sources) if None in labels else None
-    predictions = {name: predictors.predict(source, X, classes) for name, source in sources.items()}
-    models = {name: model for name, source in sources.items() if (model := predictors.own_model(source)) is not None}
+    classes = predictors.classes_of(given) if None in labels else None
+    models = predictors.own_models(sources)
+    predictions = {
+        name: predictors.predict(source, table if name in models else X, classes) for name, source in sources.items()
+    }
     fields = [field for model in models.values() for field in model.encoder.served_fields]
     clocks = {field.name: field for field in fields if isinstance(field, Timestamp)}
     by = list(by) if isinstance(by, list | tuple) else [by]
 
     def report_on(name: Any) -> Report:
-        own = {model: inputs.of_task(values, name) for model, values in predictions.items()}
-        scored, kept = inputs.scored(labels[name], own, weights, tasks.get(name), classes)
+        own = {model: inputs.of_task(values, name, list(labels)) for model, values in predictions.items()}
+        scored, kept = inputs.scored(
+            labels[name], own, weights, tasks.get(name) or predictors.usual_kind(given, name), classes
+        )
         columns = Columns(table, kept, clocks)
         for column in [*by, *([] if time is None else [time])]:
             columns.values(column)  # a mistyped name fails now
@@ -146,9 +152,10 @@ class Report:
         return self._evaluation.of_segments(self._columns.periods(column, most), None if np.ndim(column) else column)
 
     def worst_slices(self) -> pd.DataFrame:
-        """The values and ranges of the columns of `X` where the best model is clearly worse than on all rows.
+        """The values and ranges of the columns of `X` where the best model does worse than on all rows, worst first.
 
         `gain` is the share of loss that it saves there, against always predicting the mean label of all rows.
+        `clear` says whether that is below the gain on all rows by more than luck.
         """
         if self._slices is None:
             raise ValueError("Slices need the rows' table as `X`, and labels that differ.")
@@ -165,7 +172,7 @@ class Report:
         rows = (np.cumsum(kept) - 1)[sample.index]
 
         def loss(frame: pd.DataFrame) -> float:
-            predictions = inputs.of_task(predictors.predict(model, frame, self._classes), self._task)
+            predictions = inputs.of_task(predictors.predict(model, frame, self._classes), self._task, [])
             losses = scored.kind.scorer.row_losses(scored.y[rows], np.asarray(predictions, float).ravel())
             return float(np.average(losses, weights=scored.weights[rows]))
 
@@ -198,7 +205,7 @@ class Report:
         if self._models:  # the table's other columns may be outcomes, by which any model looks bad
             read = {name for model in self._models.values() for name in model.encoder.columns_in(table)}
             names = [name for name in names if name in read or name in map(str, self._by)] or names
-        segments = {name: found for name in names if (found := self._columns.slices(name))}
+        segments = ((name, found) for name in names for found in self._columns.slices(name))
         return slices.worst(self._evaluation.scorers[self._evaluation.ranking[0]], scored.weights, segments)
 
     @functools.cached_property
@@ -219,8 +226,8 @@ class Report:
         if self._time_column is not None:
             parts.append(page.over_time(self.over_time(), evaluation.kind))
         parts.append(page.metrics(evaluation))
-        if self._slices is not None and len(self._slices):
-            parts.append(page.slices(self._slices, evaluation.kind))
+        if self._slices is not None and self._slices["clear"].any():
+            parts.append(page.slices(self._slices[self._slices["clear"]], evaluation.kind))
         parts += [page.segments(self.by(column), evaluation.kind) for column in self._by]
         return "".join(parts)
 

@@ -95,16 +95,17 @@ class Columns:
             times = pd.Series(numbers)
         return _in_order(values, times, most)
 
-    def slices(self, column: str) -> Segments | None:
-        """Like `segments`, but many different numbers are cut into ranges however they are typed. Lists have none."""
+    def slices(self, column: str) -> list[Segments]:
+        """The ways to cut a column. Many different numbers are cut by value, as ids are, and into ranges."""
         values = self.values(column)
         if holds_lists(values):
-            return None
-        if self.times(values) is None and values.nunique() > MOST_SEGMENTS:
-            numbers, unreadable = read_numbers(values)
-            if not unreadable.any():
-                return _by_size(_ranges(pd.Series(numbers)), MOST_SEGMENTS)
-        return self.segments(column)
+            return []
+        if (times := self.times(values)) is not None:
+            return [_in_order(values, times, MOST_SEGMENTS)]
+        ways = [values]
+        if values.nunique() > MOST_SEGMENTS and not (read := read_numbers(values))[1].any():
+            ways.append(_tight_ranges(pd.Series(read[0])))
+        return [_by_size(way, MOST_SEGMENTS) for way in ways]
 
 
 def group_numbers(column: pd.Series) -> np.ndarray:
@@ -116,6 +117,14 @@ def group_numbers(column: pd.Series) -> np.ndarray:
 def _ranges(numbers: pd.Series, count: int = _RANGES) -> pd.Series:
     finite = numbers.astype(float).replace([-np.inf, np.inf], np.nan)
     return pd.qcut(numbers.astype(float).clip(finite.min(), finite.max()), count, duplicates="drop").astype(object)
+
+
+def _tight_ranges(numbers: pd.Series) -> pd.Series:
+    """Like `_ranges`, but each is named by the least and the greatest number in it."""
+    codes = pd.Series(pd.factorize(_ranges(numbers))[0])
+    return codes.map(
+        {code: pd.Interval(part.min(), part.max(), "both") for code, part in numbers.dropna().groupby(codes)}
+    )
 
 
 def _factorized(values: pd.Series) -> Segments:

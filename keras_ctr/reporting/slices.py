@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,11 @@ from keras_ctr.reporting.scores import BaseScorer
 from keras_ctr.reporting.segments import OTHER, Segments
 
 _FEWEST_ROWS = 30  # for a mean to be about normal
-_COLUMNS = ["column", "value", "rows", "mean_label", "mean_prediction", "gain"]
+_COLUMNS = ["column", "value", "rows", "mean_label", "mean_prediction", "gain", "clear"]
 
 
-def worst(scorer: BaseScorer, weights: np.ndarray, columns: Mapping[str, Segments]) -> pd.DataFrame:
-    """The slices whose gain is below that of all rows by more than luck, the most surely bad first.
+def worst(scorer: BaseScorer, weights: np.ndarray, columns: Iterable[tuple[str, Segments]]) -> pd.DataFrame:
+    """The slices whose gain is below that of all rows, the most surely bad first.
 
     A gain is the share of loss that the model saves against always predicting the mean label of all rows.
     """
@@ -30,12 +30,12 @@ def worst(scorer: BaseScorer, weights: np.ndarray, columns: Mapping[str, Segment
 
     parts = [
         sums.groupby(codes).sum().assign(column=column, value=pd.Series(names, dtype=object))
-        for column, (codes, names) in columns.items()
+        for column, (codes, names) in columns
         if not _tells_the_label(codes, y)
     ]
     if not parts:
         return pd.DataFrame(columns=_COLUMNS)
-    slices = pd.concat(parts)
+    slices = pd.concat(parts, ignore_index=True)
     slices = slices[(slices["rows"] >= _FEWEST_ROWS) & (slices["baseline"] > 0) & (slices["value"] != OTHER)]
     # A small slice that happens to have no click looks steadier than it is, so none counts as steadier than all rows.
     variance = np.maximum(slices["squares"], overall_variance * slices["squared_weights"])
@@ -45,8 +45,8 @@ def worst(scorer: BaseScorer, weights: np.ndarray, columns: Mapping[str, Segment
         mean_prediction=slices["p"] / slices["mass"],
         gain=1 - slices["loss"] / slices["baseline"],
     )
-    slices = slices.assign(at_best=slices["gain"] + margin).sort_values("at_best", kind="stable")
-    return slices.loc[slices["at_best"] < overall, _COLUMNS].reset_index(drop=True)
+    slices = slices.assign(at_best=slices["gain"] + margin, clear=slices["gain"] + margin < overall)
+    return slices[slices["gain"] < overall].sort_values("at_best", kind="stable")[_COLUMNS].reset_index(drop=True)
 
 
 def _tells_the_label(codes: np.ndarray, y: np.ndarray) -> bool:

@@ -12,6 +12,7 @@ from keras_ctr.reporting.evaluation import Evaluation
 from keras_ctr.reporting.kinds import Kind, figure
 
 _SLIGHT = 0.05  # of the labels' scale: many rows can prove a gap that is too small to matter
+_SURE = 1.5  # times the margin of a 95% interval, which luck hardly ever reaches
 _MOST_SLICES = 3
 
 
@@ -43,7 +44,8 @@ def _gain(evaluation: Evaluation, model: Any) -> str:
     kind, intervals = evaluation.kind, evaluation.intervals_of(model)
     gain, low, high = kind.gain(intervals)
     subject = "The model" if model is None else _listed([model])
-    judgement = "is better than" if low > 0 else "is worse than" if high < 0 else "is not clearly better than"
+    is_worse = high < 0 and round(gain, 3) < 0  # any other constant loses a hair to these rows' own mean
+    judgement = "is better than" if low > 0 else "is worse than" if is_worse else "is not clearly better than"
     ends = (low, high) if gain >= 0 else (-high, -low)
     size = f"{abs(gain):.1%} {'lower' if gain >= 0 else 'higher'} ({ends[0]:.1%} to {ends[1]:.1%})"
     return (
@@ -54,37 +56,43 @@ def _gain(evaluation: Evaluation, model: Any) -> str:
 
 def _calibration(evaluation: Evaluation, model: Any) -> str:
     kind, scored, intervals = evaluation.kind, evaluation.scored, evaluation.intervals_of(model)
-    metric, ideal = kind.level
-    _, low, high = intervals.loc[metric]
     predicted = float(np.average(scored.predictions[model], weights=scored.weights))
-    means = (
-        f"it predicts {kind.show(predicted)} on average, and the {kind.mean_words} is {kind.show(scored.mean_label)}"
-    )
+    means, gap = _means(predicted, scored.mean_label, kind), predicted - scored.mean_label
     slight = _SLIGHT * kind.scale(scored.y, scored.weights)
-    is_off = not low <= ideal <= high
-    if is_off and abs(predicted - scored.mean_label) > slight:
-        return f"It is not calibrated, as its predictions are too {'high' if low > ideal else 'low'}: {means}."
     error, least_error, _ = intervals.loc["calibration_error"]
-    if least_error > 0 and error > slight:
+    if least_error > 0 and error > max(slight, 2 * abs(gap)):  # too high on some rows, and too low on others
         tenths = np.stack(evaluation.scorers[model].bin_means(scored.weights), axis=1)
         said, real = map(kind.show, max(tenths, key=np.ptp))
-        return f"It is not calibrated: {means}, but where it predicts about {said}, the {kind.mean_words} is {real}."
-    if is_off or least_error > 0:
+        claim = "It is not calibrated" if error > _SURE * (error - least_error) else "It may not be calibrated"
+        return f"{claim}: where it predicts about {said}, the {kind.mean_words} is {real}. Overall {means}."
+    metric, ideal = kind.level
+    value, low, high = intervals.loc[metric]
+    if low <= ideal <= high and not least_error > 0:
+        return f"It is calibrated, as far as these rows can show: {means}."
+    if abs(gap) <= slight:
         return f"It is nearly calibrated: {means}."
-    return f"It is calibrated, as far as these rows can show: {means}."
+    direction = "high" if gap > 0 else "low"
+    if abs(value - ideal) < _SURE * (high - low) / 2:
+        return f"Its predictions may be too {direction}: {means}."
+    return f"It is not calibrated, as its predictions are too {direction}: {means}."
 
 
 def _slices(slices: pd.DataFrame, kind: Kind) -> str:
+    none = "No slice of the rows is clearly worse than the rest."
     if slices.empty:
-        return "No slice of the rows is clearly worse than the rest."
+        return none
     worst, *others = slices.drop_duplicates("column").head(_MOST_SLICES).itertuples()
     size = f"{abs(worst.gain):.1%} {'lower' if worst.gain >= 0 else 'higher'}"
-    sentence = (
-        f"It does worst where {_where(worst)}. On those {worst.rows:,} rows its {kind.loss_words} is {size} than that "
-        f"of {kind.baseline_words}; it predicts {kind.show(worst.mean_prediction)} on average, and the "
-        f"{kind.mean_words} is {kind.show(worst.mean_label)}."
-    )
-    return sentence + (f" It is also weak where {', and where '.join(map(_where, others))}." if others else "")
+    loss = f"On those {worst.rows:,} rows its {kind.loss_words} is {size} than that of {kind.baseline_words}"
+    if not worst.clear:
+        return f"{none} It is weakest where {_where(worst)}, which could be luck. {loss}."
+    means = _means(worst.mean_prediction, worst.mean_label, kind)
+    further = ", and where ".join(_where(other) for other in others if other.clear)
+    return f"It does worst where {_where(worst)}. {loss}; {means}." + (further and f" It is also weak where {further}.")
+
+
+def _means(predicted: float, real: float, kind: Kind) -> str:
+    return f"it predicts {kind.show(predicted)} on average, and the {kind.mean_words} is {kind.show(real)}"
 
 
 def _where(row: Any) -> str:

@@ -1,0 +1,5 @@
+"""Several models on one split."""
+
+from keras_ctr.comparison.table import compare
+
+__all__ = ["compare"]
