@@ -10,6 +10,8 @@ from typing import Any
 from keras_ctr.estimator import CTRClassifier, CTRRegressor, MultiTaskEstimator, folder
 from keras_ctr.estimator.base import Estimator
 from keras_ctr.models.file import load_model
+from keras_ctr.recommender import Recommender
+from keras_ctr.recommender.folder import FACTS as RECOMMENDER_FACTS
 
 __all__ = ["load", "load_model"]
 
@@ -22,11 +24,13 @@ ESTIMATORS: Mapping[str, type[Estimator]] = {
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The fitted estimator that `save` or `keras-ctr train` wrote, in any release. No code is run from its files.
+    """The estimator or the recommender that `save` or `keras-ctr` wrote, in any release. It runs no code from it.
 
     Args:
         path: The folder, or a `.keras` file. The class of a model or a field of your own must have been imported.
     """
+    if Path(path, RECOMMENDER_FACTS).exists():
+        return Recommender.load(path)
     if Path(path).is_dir() and not Path(path, folder.MODEL).exists():
         raise FileNotFoundError(
             f"{path} is no folder that `save` or `keras-ctr train` wrote: it has no {folder.MODEL}."
