@@ -50,7 +50,7 @@ class SparseStep:
 
         x = self.lookup.prepare(x, training=True)
         touched, count, places = self._find_rows(x)
-        current = optimizer.current(self.table, touched, count)
+        current = optimizer.current(self.table, touched)
         values = [compat.materialized(tf.gather(current, form_places)) for form_places in places]
         with tf.GradientTape() as tape:
             tape.watch(values)
@@ -66,7 +66,7 @@ class SparseStep:
         if tf.distribute.has_strategy():
             table_gradient = tf.IndexedSlices(by_row[:count], touched[:count], tf.constant(list(self.table.shape)))
         else:
-            table_gradient = kernels.DistinctRows(by_row, touched, count)
+            table_gradient = kernels.DistinctRows(by_row, touched, count, current)
         optimizer.apply([table_gradient, *gradients], [self.table, *others])
 
         replicas = tf.distribute.get_strategy().num_replicas_in_sync
@@ -79,7 +79,7 @@ class SparseStep:
         rows = self.lookup.rows(x)
         if self.use_xla:
             most = sum(form.most_rows(x) for form in self.lookup.layout.forms)
-            touched, count, places = kernels.unique(_flat(rows), most, self.scratch)
+            touched, count, places = kernels.unique(compat.materialized(_flat(rows)), most, self.scratch)
         else:
             touched, places = tf.unique(_flat(rows))
             count = tf.size(touched)

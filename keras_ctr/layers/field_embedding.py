@@ -133,7 +133,7 @@ class FieldEmbedding(keras.layers.Layer):
     def _draw_hidden(self, examples: tf.Tensor) -> tf.Tensor:
         """`(B, F)`. Only some examples are "new", and each of those loses up to a third of its values."""
         new_share = min(3 * float(self.unknown_rate.max()), 1.0)
-        draws = uniform([examples, 1 + len(self.layout.slots)], self.seed_generator)
+        draws = compat.materialized(uniform([examples, 1 + len(self.layout.slots)], self.seed_generator))
         return (draws[:, :1] < new_share) & (draws[:, 1:] < self.unknown_rate / new_share)
 
     def rows(self, inputs: Inputs) -> list[tf.Tensor]:

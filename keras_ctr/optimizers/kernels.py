@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from keras_ctr.engine.compat import in_xla
+from keras_ctr.engine.compat import in_xla, materialized
 
 INITIAL_SQUARE = 1e-8
 _CHUNK = 2048
+_FEW_COLUMNS = 32
 
 
 def is_small(table: Any) -> bool:
@@ -46,7 +47,14 @@ class RowL2:
 
 
 def _spread(strengths: Any, split: int, width: int) -> tf.Tensor:
-    return tf.concat([tf.tile(strengths[:, :1], [1, split]), tf.tile(strengths[:, 1:], [1, width - split])], axis=1)
+    return tf.where(tf.range(width) < split, strengths[:, :1], strengths[:, 1:])
+
+
+def _sum_of_squares(rows: tf.Tensor) -> tf.Tensor:
+    """Of each row. XLA fuses the sum of a few columns into its neighbours, where it would call a library to reduce."""
+    if in_xla() and 0 < rows.shape[1] <= _FEW_COLUMNS:
+        return sum(column**2 for column in tf.unstack(rows, axis=1))
+    return tf.reduce_sum(rows**2, axis=1)
 
 
 def padded(tensor: tf.Tensor) -> tf.Tensor:
@@ -58,11 +66,14 @@ def padded(tensor: tf.Tensor) -> tf.Tensor:
 
 
 class DistinctRows(tf.IndexedSlices):
-    """A gradient whose first `count` rows are all different. The rest are padding, with values of zero."""
+    """A gradient whose first `count` rows are all different. The rest are padding, with values of zero.
 
-    def __init__(self, values: tf.Tensor, indices: tf.Tensor, count: tf.Tensor | None = None) -> None:
+    `current` is what `read` gave for those rows in this step, if it did. The update then need not read them again.
+    """
+
+    def __init__(self, values: tf.Tensor, indices: tf.Tensor, count: Any = None, current: Any = None) -> None:
         super().__init__(values, indices)
-        self.count = count
+        self.count, self.current = count, current
 
     @classmethod
     def of(cls, gradient: Any) -> DistinctRows:
@@ -119,11 +130,11 @@ class TableState(NamedTuple):
         return self._replace(**{name: tf.gather(getattr(self, name), rows) for name in self._fields[:3]})
 
     def spread(self, pairs: tf.Tensor) -> tf.Tensor:
-        return _spread(pairs, self.split, self.values.shape[1])
+        return _spread(materialized(pairs), self.split, self.values.shape[1])
 
     def mean_squares(self, rows: tf.Tensor) -> tf.Tensor:
-        parts = tf.split(rows, [self.split, self.values.shape[1] - self.split], axis=1)
-        return tf.stack([tf.reduce_sum(part**2, axis=1) / max(part.shape[1], 1) for part in parts], axis=1)
+        parts = [rows[:, : self.split], rows[:, self.split :]]
+        return tf.stack([_sum_of_squares(part) / max(part.shape[1], 1) for part in parts], axis=1)
 
     def caught_up(self) -> tf.Tensor:
         elapsed = self.clock - tf.maximum(self.state[:, 3:], self.settled_at)
@@ -131,7 +142,8 @@ class TableState(NamedTuple):
         return self.values * self.spread(decay)
 
     def stepped(self, gradient: tf.Tensor, rate: tf.Tensor, step: tf.Tensor, log_beta: float) -> list[tf.Tensor]:
-        values, gap = self.caught_up(), tf.maximum(step - self.state[:, 2:3], 1)
+        """The values and the state after a step, for rows whose values have caught up."""
+        values, gap = self.values, tf.maximum(step - self.state[:, 2:3], 1)
         renewed, newest = (tf.math.expm1(n * log_beta) / tf.math.expm1(step * log_beta) for n in (gap, 1))
         renewed = tf.minimum(renewed, 1.0)  # rounding could make a square negative
         pull = (2 * self.strengths) ** 2 * self.mean_squares(values)
@@ -140,47 +152,36 @@ class TableState(NamedTuple):
         return [values, tf.concat([squares, tf.zeros_like(squares) + tf.stack([step, self.clock])], axis=1)]
 
 
-def _in_chunks(body: Callable[..., list[tf.Tensor]], count: tf.Tensor, carried: list[tf.Tensor]) -> list[tf.Tensor]:
-    """Calls `body(places, *carried)` for the places below `count`, so that padding costs nothing.
-
-    The last chunk is filled by repeating its last place, which gets the same result written several times.
-    """
-    if not in_xla():
-        return body(tf.range(count), *carried)
-
-    def next_chunk(start: tf.Tensor, *carried: tf.Tensor) -> list[tf.Tensor]:
-        return [start + _CHUNK, *body(tf.minimum(start + tf.range(_CHUNK), count - 1), *carried)]
-
-    return tf.while_loop(lambda start, *_: start < count, next_chunk, [0, *carried])[1:]
+@_compiled
+def read(table: TableState, rows: tf.Tensor) -> tf.Tensor:
+    return materialized(table.take(rows).caught_up())
 
 
 @_compiled
-def read(table: TableState, rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    def body(places: tf.Tensor, result: tf.Tensor) -> list[tf.Tensor]:
-        return [tf.tensor_scatter_nd_update(result, places[:, None], table.take(tf.gather(rows, places)).caught_up())]
-
-    return _in_chunks(body, count, [tf.zeros([tf.size(rows), table.values.shape[1]])])[0]
-
-
-@_compiled
-def update(table: TableState, rows: tf.Tensor, count: tf.Tensor, gradient: tf.Tensor, *scalars: Any) -> None:
-    def body(places: tf.Tensor, values: tf.Tensor, state: tf.Tensor) -> list[tf.Tensor]:
-        chunk = tf.gather(rows, places)
-        results = table._replace(values=values, state=state).take(chunk).stepped(tf.gather(gradient, places), *scalars)
-        pairs = zip((values, state), results, strict=True)
-        return [tf.tensor_scatter_nd_update(old, chunk[:, None], new) for old, new in pairs]
-
-    values, state = _in_chunks(body, count, [table.values.read_value(), table.state.read_value()])
-    table.values.assign(values)
-    table.state.assign(state)
+def update(
+    table: TableState, rows: tf.Tensor, count: tf.Tensor, gradient: tf.Tensor, current: tf.Tensor | None, *scalars: Any
+) -> None:
+    taken = table.take(rows)
+    results = taken._replace(values=taken.caught_up() if current is None else current).stepped(gradient, *scalars)
+    if in_xla():  # where lengths are fixed, but a write beyond the end is dropped
+        rows = tf.where(tf.range(tf.size(rows)) < count, rows, table.values.shape[0])
+    else:
+        rows, results = rows[:count], [result[:count] for result in results]
+    for variable, result in zip((table.values, table.state), results, strict=True):
+        variable.assign(tf.tensor_scatter_nd_update(variable, rows[:, None], result))
 
 
 @_compiled
 def settle(table: TableState) -> None:
-    def body(rows: tf.Tensor, values: tf.Tensor) -> list[tf.Tensor]:
-        return [
-            tf.tensor_scatter_nd_update(values, rows[:, None], table._replace(values=values).take(rows).caught_up())
-        ]
+    """Under XLA it goes chunk by chunk, or the decay of every row would be held in memory."""
+    count = table.values.shape[0]
 
-    # In one pass, the decay of every row would be held in memory.
-    table.values.assign(_in_chunks(body, tf.constant(table.values.shape[0]), [table.values.read_value()])[0])
+    def next_chunk(start: tf.Tensor, values: tf.Tensor) -> list[tf.Tensor]:
+        rows = tf.minimum(start + tf.range(_CHUNK), count - 1)  # the last row may get its result several times
+        caught_up = table._replace(values=values).take(rows).caught_up()
+        return [start + _CHUNK, tf.tensor_scatter_nd_update(values, rows[:, None], caught_up)]
+
+    if in_xla():
+        table.values.assign(tf.while_loop(lambda at, _: at < count, next_chunk, [0, table.values.read_value()])[1])
+    else:
+        table.values.assign(table.caught_up())

@@ -111,9 +111,9 @@ class RowAdam(compat.Optimizer):
         clock, settled_at, epsilon = (tf.cast(scalar, tf.float32) for scalar in scalars)
         return TableState(values, state, strengths, table.row_l2.split, clock, settled_at, epsilon, self.use_xla)
 
-    def current(self, table: keras.Variable, rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-        """The values that the first `count` of `rows` have once they have caught up. Nothing is written."""
-        return kernels.read(self._state_of(table), rows, count)
+    def current(self, table: keras.Variable, rows: tf.Tensor) -> tf.Tensor:
+        """The values that `rows` have once they have caught up. Nothing is written."""
+        return kernels.read(self._state_of(table), rows)
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         trained = self._trained[self.index_of(variable)]
@@ -122,7 +122,9 @@ class RowAdam(compat.Optimizer):
         rate = tf.cast(learning_rate, tf.float32)
         if hasattr(variable, "row_l2"):
             rows, log_beta = DistinctRows.of(gradient), float(np.log(self.beta_2))
-            kernels.update(self._state_of(variable), rows.indices, rows.count, rows.values, rate, step, log_beta)
+            current = None if self.weight_decay else rows.current  # Keras has applied that decay since
+            table = self._state_of(variable)
+            kernels.update(table, rows.indices, rows.count, rows.values, current, rate, step, log_beta)
         elif 0 not in variable.shape:
             if self.kernel_decay and variable.name == "kernel":
                 weights = compat.local(variable.value)

@@ -160,3 +160,12 @@ def test_other_ways_to_compile_learn(clicks, options, xla):
     y = X["slot"] == "slot_0"
     model.fit(X, y, 128, 3, verbose=0)
     assert predict(model, X[y]).mean() > predict(model, X[~y]).mean()
+
+
+def test_the_weight_decay_of_keras_reaches_the_rows_that_a_step_touches():
+    X, y = {"ad": ["a", "b"] * 8}, [0, 1] * 8
+    model = kc.models.FM(kc.FieldEncoder().fit(X), 3, stddev=1.0, l2=0, frequency_l2=0, unknown_rate=0)
+    model.compile(RowAdam(0.1, weight_decay=5.0))
+    before = table_of(model)
+    model.fit(X, y, batch_size=16, verbose=0)
+    assert_allclose(table_of(model)[:, 1:], before[:, 1:] / 2, rtol=1e-5)  # one field has no pairs, so no gradient
