@@ -13,7 +13,8 @@ from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import FEW_VALUES, Field, refuse
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.infer_time import read_as_time
-from keras_ctr.fields.lists import MultiValued, flatten, holds_lists
+from keras_ctr.fields.items import flatten, holds_lists
+from keras_ctr.fields.lists import MultiValued
 from keras_ctr.fields.numbers import GAP, MONEY, NO_NUMBER, parse_numbers, read_numbers
 from keras_ctr.fields.numeric import Numeric
 from keras_ctr.fields.text import Text

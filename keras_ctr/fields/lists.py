@@ -11,14 +11,14 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import tensorflow as tf
 
 from keras_ctr.fields import brackets
 from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.base import BadValueError, Field, Quick, Server, fitted, refuse, require_count
+from keras_ctr.fields.base import Field, Quick, Server, fitted, refuse, require_count
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
+from keras_ctr.fields.items import MAX_LIST_LENGTH, flatten, holds_lists
 from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.onnx import strings
 from keras_ctr.fields.onnx.graph import Value, concatenate, required, where
@@ -28,52 +28,7 @@ from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.token_index import TokenIndex
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
 
-MAX_LIST_LENGTH = 100_000
 _LARGE_WEIGHT = 1000
-
-
-def _holds_arrow_lists(column: pd.Series) -> bool:
-    return isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "value_field")
-
-
-def holds_lists(column: pd.Series) -> bool:
-    if column.dtype == object:
-        return any(issubclass(kind, spelling.LIST_TYPES) for kind in set(map(type, column)))
-    return _holds_arrow_lists(column)
-
-
-def flatten(column: pd.Series, separator: str | None, bracketed: bool = False) -> tuple[pd.Series, np.ndarray]:
-    """Returns the items of all cells in one Series, and the number in each cell."""
-    if column.dtype == object and holds_lists(column):
-        other = np.array([not isinstance(cell, spelling.LIST_TYPES) for cell in column])
-        cells = column.to_numpy().copy()
-        cells[other] = _split(column.where(other), separator, bracketed).filter(other).to_numpy(zero_copy_only=False)
-        lengths = np.fromiter(map(len, cells), np.int64, len(cells))
-        _check_lengths(column, lengths)
-        return pd.Series(list(itertools.chain.from_iterable(cells)), dtype=object, name=column.name), lengths
-    lists = pa.array(column) if _holds_arrow_lists(column) else _split(column, separator, bracketed)
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
-    _check_lengths(column, lengths)
-    return pd.Series(pd.arrays.ArrowExtensionArray(pc.list_flatten(lists)), name=column.name), lengths
-
-
-def _split(column: pd.Series, separator: str | None, bracketed: bool) -> pa.Array:
-    codes, tokens = spelling.factorize(column)
-    if separator is None:  # the field was fitted on real lists, which may since have been written to a file
-        no_list = ~spelling.matches(tokens, f"^$|{brackets.BRACKETED}")
-        refuse(column, no_list[codes], "but its field takes lists; for text, give the field a `separator`")
-        separator, bracketed = brackets.separator_in(tokens) or ",", True
-    if bracketed:
-        tokens, separator = brackets.unwrap(tokens, separator), brackets.SEPARATOR
-    empty = spelling.matches(tokens, "^$")
-    lists = pc.split_pattern(tokens, separator)
-    return pc.if_else(empty, pa.scalar([], lists.type), lists).take(codes)
-
-
-def _check_lengths(column: pd.Series, lengths: np.ndarray) -> None:
-    if lengths.max(initial=0) > MAX_LIST_LENGTH:
-        message = f"Column {column.name!r} has a list of {lengths.max():,} values; the limit is {MAX_LIST_LENGTH:,}."
-        raise BadValueError(message, int(lengths.argmax()))
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)

@@ -13,7 +13,7 @@ import tensorflow as tf
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MISSING, RESERVED, Field, Quick, Server, fitted, floats, refuse
 from keras_ctr.fields.forms import Form, Mixture
-from keras_ctr.fields.lists import flatten, holds_lists
+from keras_ctr.fields.items import flatten, holds_lists
 from keras_ctr.fields.numbers import parse_numbers, read_numbers
 from keras_ctr.fields.onnx.graph import Value, required, where
 from keras_ctr.fields.onnx.inputs import RawInputs

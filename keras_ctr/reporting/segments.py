@@ -10,7 +10,7 @@ import pandas as pd
 
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.infer_time import read_as_time
-from keras_ctr.fields.lists import holds_lists
+from keras_ctr.fields.items import holds_lists
 from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io import labels
