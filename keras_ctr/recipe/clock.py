@@ -6,7 +6,7 @@ import math
 import time
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 
 class Clock:
