@@ -81,6 +81,8 @@ class Categorical(VocabularyField):
         index = TokenIndex(self)
 
         def encode(request: Request) -> np.ndarray:
+            if (integers := request.integers(self.name)) is not None:
+                return index.of_integers(integers)
             codes, tokens = self.quick_factorize(request)
             return index(tokens)[codes]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ import pandas as pd
 from keras_ctr.fields.outcomes import Outcomes
 
 MOST_CELLS = 2_000_000  # 32 MB; beyond that the rarest are forgotten
-_FEW_CODES = 500  # which a binary search finds before pandas has begun to hash
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,19 +30,6 @@ class Cells:
             places = np.searchsorted(self.codes, distinct)
             found[:, key] = np.where(self.codes[places] == distinct, places, len(self.codes) - 1)[rows]
         return found
-
-    def finder(self) -> Callable[[np.ndarray], np.ndarray]:
-        """`find` for the rows of a request. It gives the last cell as -1."""
-        index = pd.Index(self.codes)
-        index.get_indexer(self.codes[:1])  # builds its hash table now, which several threads must not do at once
-
-        def find(codes: np.ndarray) -> np.ndarray:
-            if codes.size > _FEW_CODES:
-                return index.get_indexer(codes.ravel()).reshape(codes.shape)
-            places = self.codes.searchsorted(codes)
-            return np.where(self.codes[places] == codes, places, -1)
-
-        return find
 
     def with_rows(self, codes: np.ndarray, outcomes: Outcomes) -> Cells:
         """These cells and some more rows, whose `codes` are `(rows, keys)`."""

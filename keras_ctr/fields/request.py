@@ -17,7 +17,7 @@ from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.numbers import without_money_marks
 from keras_ctr.fields.readings import Readings
 
-_FEW_ROWS = 100  # beyond which it pays to find the different values before they become Python objects
+_FEW_ROWS = 100  # beyond which it pays to keep the cells from becoming Python objects
 _NUMBER_TYPES = {int, float, np.int64, np.float64, type(None)}
 _LARGEST_PLAIN = 1e28  # a larger number has too many digits to be read from its token
 
@@ -50,19 +50,22 @@ class Request(Readings):
             return column.dtype.kind == "M"
         return any(issubclass(kind, datetime.date | np.datetime64) for kind in set(map(type, column)))
 
+    def integers(self, name: str) -> np.ndarray | None:
+        """The column as int64, if it is one of NumPy's integers and too long to spell each."""
+        column = self.columns[name]
+        if self.rows > _FEW_ROWS and isinstance(column, pd.Series) and column.dtype in (np.int64, np.int32):
+            return self.once(("integers", name), lambda: column.to_numpy(np.int64))
+        return None
+
     def tokens(self, name: str) -> tuple[np.ndarray, list[str]]:
         """`(codes, tokens)`, where `tokens[codes]` spells the column."""
         return self.once(("tokens", name), lambda: self._tokens(name))
 
     def _tokens(self, name: str) -> tuple[np.ndarray, list[str]]:
         column = self.columns[name]
-        if self.rows > _FEW_ROWS and isinstance(column, pd.Series):
-            if _is_arrow_text(column):
-                found = column.array.__arrow_array__().combine_chunks().dictionary_encode("encode")
-                return found.indices.to_numpy(), [spelling.respell(t or "") for t in found.dictionary.to_pylist()]
-            if column.dtype == np.int64:
-                codes, values = pd.factorize(column.to_numpy())
-                return codes, list(map(str, values.tolist()))
+        if self.rows > _FEW_ROWS and isinstance(column, pd.Series) and _is_arrow_text(column):
+            found = column.array.__arrow_array__().combine_chunks().dictionary_encode("encode")
+            return found.indices.to_numpy(), [spelling.respell(text or "") for text in found.dictionary.to_pylist()]
         return spelling.factorize_few(self.cells(name), lambda: self.series(name))
 
     def numbers(self, name: str, money: bool = False) -> tuple[np.ndarray, bool]:

@@ -18,6 +18,7 @@ from keras_ctr.fields.base import Field, Key, Quick, Server, fitted, joint_serve
 from keras_ctr.fields.cells import Cells
 from keras_ctr.fields.cross_search import find_crosses
 from keras_ctr.fields.forms import Features, Form, Slot
+from keras_ctr.fields.integer_index import IntegerIndex
 from keras_ctr.fields.onnx import tables
 from keras_ctr.fields.onnx.graph import Value, concatenate, stack, where
 from keras_ctr.fields.onnx.inputs import RawInputs
@@ -196,12 +197,12 @@ class Statistics:
     def quick_encoder(self) -> Quick:
         """The features of `encode`, for a `Request`."""
         sources = [(source, source.quick_encoder()) for source in self.sources]
-        find = self.cells.finder()
+        find = IntegerIndex(self.cells.codes)  # its -1 is the last cell, that of unseen values
 
         def encode(request: Request) -> np.ndarray:
             values = [value for source, read in sources for value in source.key_values(read(request))]
             codes, ranks = self._read_values(np.array(values, float).T)
-            return self._features(find(codes), ranks)
+            return self._features(find(codes.T.ravel()).reshape(codes.T.shape).T, ranks)
 
         return encode
 

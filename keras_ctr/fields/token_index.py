@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import RESERVED, UNKNOWN
+from keras_ctr.fields.integer_index import IntegerIndex
 from keras_ctr.fields.vocabulary import VocabularyField
 
 _COMMON = 50_000  # tokens of a vocabulary, which starts with the most frequent
@@ -38,6 +40,23 @@ class TokenIndex:
             for place, row in zip(misses, self._uncommon([tokens[place] for place in misses]), strict=True):
                 ids[place] = row
         return np.array(ids, np.int32)
+
+    def of_integers(self, integers: np.ndarray) -> np.ndarray:
+        """The same for the tokens that int64 numbers spell."""
+        find, rows = self._integers
+        places = find(integers)
+        ids = rows.take(places)
+        if len(unsure := np.flatnonzero(places < 0)):
+            ids[unsure] = self(list(map(str, integers[unsure].tolist())))
+        return ids
+
+    @functools.cached_property
+    def _integers(self) -> tuple[IntegerIndex, np.ndarray]:
+        """The common tokens that are such numbers, and their rows. 0 is always one, so that there are some."""
+        tokens = self.field.tokens[:_COMMON]
+        numbers = tokens.filter(spelling.matches(tokens, r"^-?[1-9]\d{0,17}$")).cast("int64").to_numpy()
+        numbers = np.sort(np.append(numbers, 0))
+        return IntegerIndex(numbers), self(list(map(str, numbers.tolist())))
 
     def _uncommon(self, tokens: list[str]) -> list[int]:
         return [row or self._unseen(token) for row, token in zip(self._by_hash(tokens), tokens, strict=True)]

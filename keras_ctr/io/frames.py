@@ -74,7 +74,7 @@ def plain_cells(values: Any, name: str) -> list[Any] | pd.Series:
     if isinstance(values, list | tuple | range):
         return list(values)
     if isinstance(values, np.ndarray):
-        is_plain = values.ndim == 1 and values.dtype.kind in "iufbUO"
+        is_plain = values.ndim == 1 and values.dtype.kind in "bUO"
         return values.tolist() if is_plain else pd.Series(_as_column(values), name=name)
     column = _plain_column(values)
     return column if column.name == name else column.rename(name)

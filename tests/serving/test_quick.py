@@ -13,11 +13,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from support import assert_quick_agrees, mixed_table, new_rows, predict
 
 import keras_ctr as kc
 from keras_ctr.fields import token_index
+from keras_ctr.fields.integer_index import IntegerIndex
 
 
 def called(model, X):
@@ -45,7 +48,7 @@ ROW = {"user": "u1", "item": 2, "seen": [4, 1, 0], "taste": [0.1, 0.9, 0.5], "ge
 
 
 @pytest.mark.parametrize(
-    "given, meant",
+    "sent, meant",
     [
         ({}, [{}]),
         ({"seen": [], "taste": None, "note": [1, 2]}, [{"seen": [], "taste": None}]),
@@ -59,10 +62,10 @@ ROW = {"user": "u1", "item": 2, "seen": [4, 1, 0], "taste": [0.1, 0.9, 0.5], "ge
         ({"item": pd.Index([0, 1])}, [{"item": 0}, {"item": 1}]),
     ],
 )
-def test_a_dict_with_scalars_is_a_row_or_a_context(shop, given, meant):
+def test_a_dict_with_scalars_is_a_row_or_a_context(shop, sent, meant):
     expected = called(shop, pd.DataFrame([ROW | changes for changes in meant]))
-    assert_allclose(predict(shop, ROW | given), expected, atol=1e-6)
-    assert_allclose(called(shop, ROW | given), expected, atol=1e-6)
+    assert_allclose(predict(shop, ROW | sent), expected, atol=1e-6)
+    assert_allclose(called(shop, ROW | sent), expected, atol=1e-6)
 
 
 def test_no_candidates_give_no_scores(shop):
@@ -102,6 +105,21 @@ def test_every_type_of_column_is_read_as_the_ordinary_encoder_reads_it(monkeypat
         encoder = kc.FieldEncoder({"x": field}).fit(frame[:5])
         records = frame[:6].to_dict("records")
         assert_quick_agrees(encoder, frame, frame[:6], frame.to_numpy(), {"x": column.to_numpy()}, records, records[0])
+
+
+@given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(-9, 9), min_size=1, max_size=50), st.integers(1, 2**40))
+def test_the_hash_table_finds_what_a_dict_finds(numbers, step):
+    keys = np.unique([*numbers[::2], *range(0, 300 * step, step)])
+    places = {key: place for place, key in enumerate(keys.tolist())}
+    wanted = [*numbers, *keys.tolist(), *range(300)]
+    assert IntegerIndex(keys)(np.array(wanted)).tolist() == [places.get(number, -1) for number in wanted]
+
+
+def test_many_candidates_with_integer_ids_and_statistics():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"ad": (1e4 ** rng.random(1500)).astype(int) - 5, "new": rng.random(1500) < 0.5})
+    encoder = kc.FieldEncoder({"ad": kc.fields.Categorical()}, statistics=True).fit(X[:1000], X["ad"][:1000] % 2)
+    assert_quick_agrees(encoder, X, X.astype("int32"), {"ad": X["ad"].to_numpy(), "new": 1})
 
 
 def test_a_gap_in_a_list_does_not_merge_long_ids():
