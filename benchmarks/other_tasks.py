@@ -63,7 +63,7 @@ def hillstrom():
     frame = pd.read_csv(tasks.DATA / "hillstrom" / "hillstrom.csv.gz")
     Y = frame[["visit", "conversion", "spend"]]
     X, alone, together = frame.drop(columns=Y.columns), 0.0 * Y, 0.0 * Y
-    for train, test in KFold(3, shuffle=True, random_state=0).split(X):
+    for train, test in KFold(2, shuffle=True, random_state=0).split(X):
         together.iloc[test] = (
             kc.MultiTaskEstimator(random_state=0).fit(X.iloc[train], Y.iloc[train]).predict(X.iloc[test])
         )

@@ -88,6 +88,11 @@ class SparseFiles(Files):
         twin._arrange({field.name: isinstance(field, ListField) for field in fields if field.name in known})
         return twin
 
+    def head(self, rows: int = 5) -> pd.DataFrame:
+        """With the labels as clicks."""
+        head = super().head(rows)
+        return head.assign(label=(head["label"] > 0).astype(head["label"].dtype))
+
     def distinct_labels(self) -> np.ndarray:
         """As classes, where any label above 0 is a click. A regression reads the labels as they are written."""
         chunks = self.map(lambda chunk: np.unique(self.labels_in(chunk) > 0), self.label_names)
