@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,13 +31,19 @@ def expected(folder, name):
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/zoo/*.keras")), ids=lambda p: f"{p.parts[-3]} {p.stem}")
 def test_every_model(path):
     model = kc.load_model(path)
-    assert_allclose(model(model.encoder.transform(new_rows())), expected(path.parents[1], path.stem), atol=1e-5)
+    outputs = keras.tree.flatten(model(model.encoder.transform(new_rows())))
+    assert_allclose(np.hstack(outputs), expected(path.parents[1], path.stem), atol=1e-5)
     assert type(model).__name__ == path.stem and model.optimizer.iterations.numpy() == 4
 
 
 def test_the_kinds_of_format_2():
     model = kc.load_model(SAVED / "format_2" / "kinds.keras")
     assert_allclose(predict(model, later_kinds())[:24], expected(SAVED / "format_2", "kinds"), atol=1e-5)
+
+
+def test_the_folder_of_a_regressor():
+    regressor = kc.load(SAVED / "format_2" / "regressor")
+    assert_allclose(regressor.predict(new_rows()), expected(SAVED / "format_2", "regressor"), rtol=1e-5)
 
 
 def test_a_model_goes_on_training_and_exports(tmp_path):

@@ -12,6 +12,7 @@ import numpy as np
 from support import kinds, mixed_table, new_rows, predict
 
 import keras_ctr as kc
+from keras_ctr.models.multi_task import MultiTaskModel
 from keras_ctr_cli import main
 
 FLAT_COLUMNS = ["user id", "item", "价格", 7, "genres"]
@@ -21,6 +22,9 @@ def small(name, encoder):
     model = getattr(kc.models, name)
     sizes = {"hidden_units": (8,), "second_units": (8,), "gate_units": 2, "head_dim": 2, "cin_units": (2, 2)}
     taken = inspect.signature(model).parameters
+    if issubclass(model, MultiTaskModel):
+        kinds = {"click": "binary", "buy": "binary" if name == "ESMM" else "regression"}
+        return model(encoder, kinds, 2, (4,), stddev=0.5, **({} if name == "ESMM" else {"tower_units": (2,)}))
     return model(encoder, 2, stddev=0.5, **{key: value for key, value in sizes.items() if key in taken})
 
 
@@ -30,12 +34,13 @@ def write_models(folder, X, y):
     (folder / "zoo").mkdir(exist_ok=True)
     for name in sys.argv[2:] or sorted(set(kc.models.__all__) - {"CTRModel"}):
         model = small(name, encoder)
-        model.fit(X, y, batch_size=128, verbose=0)
-        kc.calibrate(model, X, y)
+        labels = {"click": y, "buy": y * (X["item"] > 5)} if model.task.shape else y
+        model.fit(X, labels, batch_size=128, verbose=0)
+        kc.calibrate(model, X, labels)
         model.save(folder / "zoo" / f"{name}.keras")
         if name == "FNN":
             model.save_weights(folder / "FNN.weights.h5")
-        yield name, predict(model, new_rows())
+        yield name, np.hstack(keras.tree.flatten(predict(model, new_rows())))
 
 
 def write_classifier(folder, X, y):
@@ -45,6 +50,13 @@ def write_classifier(folder, X, y):
     classifier.fit(X, np.where(y, "yes", "no"))
     (folder / "classifier.pickle").write_bytes(pickle.dumps(classifier))
     return classifier.predict_proba(new_rows().assign(count=range(0, 2400, 100)))[:, 1:]
+
+
+def write_regressor(folder, X, y):
+    regressor = kc.CTRRegressor("fm", max_epochs=2, random_state=0, model_params={"embedding_dim": 2})
+    regressor.fit(X[FLAT_COLUMNS[:2]], 1000 * y + X["item"]).save(folder / "regressor")
+    shutil.rmtree(folder / "regressor" / "saved_model")
+    return regressor.predict(new_rows())
 
 
 def later_kinds():
@@ -78,6 +90,7 @@ if __name__ == "__main__":
     folder.mkdir(exist_ok=True)
     predictions = dict(write_models(folder, X, y))
     predictions["classifier"] = write_classifier(folder, X, y)
+    predictions["regressor"] = write_regressor(folder, X, y)
     predictions["kinds"] = write_later_kinds(folder, y)
     predictions["trained"] = write_command_folder(folder, X, y)
     (folder / "predictions.json").write_text(json.dumps({name: p.tolist() for name, p in predictions.items()}) + "\n")
