@@ -5,6 +5,7 @@ Usage: other_tasks.py ratings|census|funnel|hillstrom …. docs/tasks.md has the
 
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,25 +17,20 @@ from sklearn.model_selection import KFold, train_test_split
 
 import keras_ctr as kc
 
-SEEDS = (0, 1, 2)
-
 
 def ratings():
-    """Test RMSE, as the mean of the seeds."""
+    """Test RMSE."""
     movies, lectures = kc.datasets.load_movielens("100k", folder=tasks.DATA), tasks.table("insteval", "rating")
     splits = {
         "ml-100k": tasks.split(movies[["user", "item", "gender", "occupation"]], movies["rating"]),
         "insteval": tasks.split(*lectures),
     }
 
-    def rmse(task, seed):
-        regressor = kc.CTRRegressor(random_state=seed).fit(*task.train, validation_data=task.validation)
+    def rmse(task):
+        regressor = kc.CTRRegressor(random_state=0).fit(*task.train, validation_data=task.validation)
         return {"rmse": root_mean_squared_error(task.test[1], regressor.predict(task.test[0]))}
 
-    def runs(name, task):
-        return [cached(f"{name} ratings {seed}", lambda seed=seed: rmse(task, seed))["rmse"] for seed in SEEDS]
-
-    return pd.DataFrame({name: runs(name, task) for name, task in splits.items()}).agg(["mean", "min", "max"])
+    return pd.DataFrame({name: cached(f"{name} ratings 0", partial(rmse, task)) for name, task in splits.items()})
 
 
 def census():

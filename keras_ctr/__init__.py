@@ -22,8 +22,8 @@ from keras_ctr.estimator import CTRClassifier, CTRRegressor, MultiTaskEstimator
 from keras_ctr.io import read
 from keras_ctr.io.one_hot import from_one_hot
 from keras_ctr.loading import load, load_model
-from keras_ctr.recommender import Recommender
 from keras_ctr.monitoring import drift
+from keras_ctr.recommender import Recommender
 from keras_ctr.reporting import report
 
 __version__ = "0.1.0"

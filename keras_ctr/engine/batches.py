@@ -17,6 +17,7 @@ from keras_ctr.engine import distribute
 from keras_ctr.engine.scoring import SCORING_BATCH
 from keras_ctr.tasks import Task
 
+EPOCH_STEPS = 80
 _PREFETCHED = 16
 _FIRST_BATCHES = 100
 
@@ -56,8 +57,8 @@ def count(batches: Any) -> float:
 
 
 def default_batch_size(rows: int) -> int:
-    """About eighty steps an epoch, as a power of two from 32 to 4,096."""
-    return int(2 ** np.clip(np.round(np.log2(max(rows, 1) / 80)), 5, 12))
+    """For about `EPOCH_STEPS` steps an epoch, as a power of two from 32 to 4,096."""
+    return int(2 ** np.clip(np.round(np.log2(max(rows, 1) / EPOCH_STEPS)), 5, 12))
 
 
 def for_training(model: Any, rows: Rows, size: int | None, shuffle: bool, steps: int | None) -> tuple[Any, int | None]:

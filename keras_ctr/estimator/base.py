@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from keras_ctr import calibration, models, refresh
 from keras_ctr._system import atomic
-from keras_ctr.data.encoding import encode, require_no_label
+from keras_ctr.data.encoding import require_no_label
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows
 from keras_ctr.encoder import FieldEncoder, column_list
 from keras_ctr.estimator import facts, folder
@@ -27,7 +27,7 @@ from keras_ctr.recipe import defaults, holdout, identity, leaks, stages, update
 from keras_ctr.recipe.architecture import Architecture
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
-from keras_ctr.recipe.examples import all_targets, training_rows, training_table, validation_table
+from keras_ctr.recipe.examples import all_targets, mean_trials, training_rows, training_table, validation_table
 from keras_ctr.recipe.job import Job
 from keras_ctr.recipe.split import Split
 from keras_ctr.recipe.trial import seeded
@@ -100,15 +100,12 @@ class Estimator(BaseEstimator):
             encoder = self._unfitted_encoder(table, task)
             encoder.fit_table(table, task.clicks(encoder), None if marks is None else table.select(~marks))
             given = self._validation_rows(validation_table(validation_data, y, sample_weight), encoder, task)
-            rows = encode(encoder, table, task=task)
-            task.require_variety(rows.moments)
-            trials = max(rows.mean_weight, 1) if task.weights_are_trials else 1
-            split = Split(encoder, rows.with_unit_weights(), marks, given, times)
-            del rows  # they are a second copy, if the weights changed
-            job = self._job(split, task, seed, checkpoint, clock, callbacks)
+            split = Split(encoder, training_rows(encoder, table, task), marks, given, times)
+            task.require_variety(split.rows.moments)
+            job = self._job(table, split, task, seed, checkpoint, clock, callbacks)
             if split.has_holdout:
                 leaks.warn_of_leaks(task, split.train_sample, split.validation, encoder.layout)
-            architecture = Architecture(self._make, self._model_arguments(task), encoder, task, trials)
+            architecture = Architecture(self._make, self._model_arguments(task), encoder, task, job.trials)
             penalty = None if self.l2 is None else L2(*self.l2)
             trained = stages.train(job, architecture, penalty, self.scale, self.distillation)
 
@@ -155,7 +152,7 @@ class Estimator(BaseEstimator):
                 update.relax(model, earlier.encoder)
             given = self._validation_rows(validation_table(validation_data, y, sample_weight), encoder, task)
             split = Split(encoder, training_rows(encoder, table, task), marks, given, times, is_new=False)
-            job = self._job(split, task, seed, checkpoint, clock, callbacks)
+            job = self._job(table, split, task, seed, checkpoint, clock, callbacks)
             is_updated, predictions = update.update(job, model, earlier.encoder)
         self.model_, self.kept_ = model, "updated" if is_updated else "earlier"
         self.model_.record_profile(table, split.validation)
@@ -292,13 +289,15 @@ class Estimator(BaseEstimator):
         task.require_variety(rows.moments, "Validation")
         return rows
 
-    def _job(self, split: Split, task: Task, seed: int, checkpoint: Checkpoint, clock: Clock, callbacks: Any) -> Job:
+    def _job(
+        self, table: Table, split: Split, task: Task, seed: int, checkpoint: Checkpoint, clock: Clock, callbacks: Any
+    ) -> Job:
         split.drop_useless_holdout(task)
         settings = {
             name: repr(value) for name, value in self.get_params(False).items() if name not in _NO_PART_OF_A_JOB
         }
         options = self.batch_size, self.max_epochs, self.refit, self._sample_rate
-        return Job(split, seed, checkpoint, clock, *options, list(callbacks or ()), settings)
+        return Job(split, seed, checkpoint, clock, *options, list(callbacks or ()), settings, mean_trials(table, task))
 
     def _record(self, job: Job, predictions: np.ndarray, about_table: dict[str, Any]) -> None:
         task, outcomes = self.model_.task, job.outcomes

@@ -11,7 +11,7 @@ import numpy as np
 
 from keras_ctr import calibration
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
-from keras_ctr.engine.batches import default_batch_size
+from keras_ctr.engine.batches import EPOCH_STEPS, default_batch_size
 from keras_ctr.fields.arrays import Arrays, concatenate
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
@@ -36,6 +36,7 @@ class Job:
     negative_sample_rate: float
     callbacks: Sequence[Any] = ()
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # that a resumed job must share
+    trials: float = 1.0  # that a row stands for, which in a summed log are its impressions
     outcomes: list[Outcome] = dataclasses.field(default_factory=list)
 
     def claim(self, facts: dict[str, Any]) -> None:
@@ -52,7 +53,8 @@ class Job:
     def trial(self, name: str, rows: Rows, time_share: float = 1.0, with_callbacks: bool = True) -> Trial:
         """A round is about an epoch: longer in a small table, and shorter in a large one."""
         batch_size = self.batch_size or default_batch_size(len(self.split.train))
-        epoch = max(math.ceil(len(rows) / batch_size), defaults.FEWEST_STEPS)
+        expanded = min(self.trials * len(rows) / batch_size, EPOCH_STEPS)  # a summed log needs the steps of the whole
+        epoch = math.ceil(max(len(rows) / batch_size, expanded, defaults.FEWEST_STEPS))
         steps = round(min(epoch, max(defaults.LONG_ROUND, epoch / defaults.MOST_ROUNDS_AN_EPOCH)))
         rounds = math.ceil(self.max_epochs * epoch / steps)
         callbacks = self.callbacks if with_callbacks else ()
