@@ -19,7 +19,7 @@ import keras_ctr as kc
 
 FOLDER = Path(__file__).parents[1] / "out" / "benchmarks" / "scoring"
 TRAINING_ROWS = 10_000
-ROUNDS, REQUESTS_A_ROUND = 10, 30
+ROUNDS, REQUESTS_A_ROUND = 10, 20
 ONLY_IDS = ("employee", "frappe")
 
 

@@ -20,13 +20,15 @@ from keras_ctr.fields.cross_search import find_crosses
 from keras_ctr.fields.forms import Features, Form, Slot
 from keras_ctr.fields.integer_index import IntegerIndex
 from keras_ctr.fields.onnx import tables
-from keras_ctr.fields.onnx.graph import Value, concatenate, stack, where
+from keras_ctr.fields.onnx.graph import Value, concatenate, repeated, stack, where
 from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.outcomes import Outcomes, Scale
 from keras_ctr.fields.request import Request
 
 GROUP = 16  # features that make one field for the network, as many as the default vector has room for
 _COUNT_SCALE = 0.5  # counts say less than rates, and a network learns single cells by heart from them
+# In ONNX, up to these sizes a matrix product gives the cells' codes, and a table their features. Both are quicker.
+_FEW_PARTS, _MOST_TABULATED = 24, 1_000_000
 
 
 @dataclasses.dataclass(eq=False)
@@ -238,28 +240,35 @@ class Statistics:
             shares = stack([values[place].astype(np.float64) for place in self._shares])
             shares = where(shares > 0, shares, 0.5)
             blocks.append((shares / (1 - shares)).op("Log").astype(np.float32))
-        filling = self.width - len(self.keys) - len(self._counted) - len(self._shares)
-        return concatenate(blocks).op("Pad", np.array([0, 0, filling, 0], np.int64)).op("Transpose")
+        if filling := self.width - len(self.keys) - len(self._counted) - len(self._shares):
+            blocks.append(repeated(np.zeros(filling, np.float32), values[0]).op("Transpose"))
+        return concatenate(blocks).op("Transpose")
 
-    def _cell_features_onnx(self, values: list[Value]) -> list[Value]:
-        """The rates and the counts, as `(features, B)`."""
+    def _codes_onnx(self, values: list[Value]) -> Value:
+        """`(keys, B)`."""
         places, factors, salts = self._hashes
         used, places = np.unique(places, return_inverse=True)
-        ids, places = stack([values[place].astype(np.int64) for place in used]), places.reshape(factors.shape)
-        codes = sum(ids[places[:, n]] * factors[:, n, None] for n in range(max(map(len, self.keys)))) + salts[:, None]
-        # Most cells have the same few totals, so the different ones make a table that stays in the cache.
-        totals, rows = np.unique(np.stack([self.cells.sums, self.cells.counts]), axis=1, return_inverse=True)
-        found = tables.look_up(self.cells.codes, rows.ravel(), codes, rows.ravel()[-1])
-        hits, misses = (tables.take_rows(total, found) for total in (totals[0], totals[1] - totals[0]))
-        odds = (hits + self.priors[:, None] * self.mean) / (misses + self.priors[:, None] * (1 - self.mean))
-        rates = odds.op("Log") - logit(self.mean)
-        if not len(self._counted):
-            return [rates]
-        counts = tables.take_rows(np.log1p(totals[1]), found[self._counted])
-        return [
-            rates,
-            (counts - self.centres[self._counted, None]) * (_COUNT_SCALE / self.spreads[self._counted, None]),
-        ]
+        ids, places = [values[place].astype(np.int64) for place in used], places.reshape(factors.shape)
+        if len(used) > _FEW_PARTS:
+            return sum(stack(ids)[places[:, n]] * factors[:, n, None] for n in range(3)) + salts[:, None]
+        matrix = np.zeros((len(self.keys), len(used)), np.int64)
+        np.add.at(matrix, (np.arange(len(matrix))[:, None], places), factors)
+        return ids[0].alike(np.column_stack([matrix, salts])).op("MatMul", stack([*ids, repeated(np.int64(1), ids[0])]))
+
+    def _cell_features_onnx(self, values: list[Value]) -> list[Value]:
+        """The rates and the counts, as `(features, B)`. Cells with equal totals share their numbers."""
+        (sums, counts), kinds = np.unique([self.cells.sums, self.cells.counts], axis=1, return_inverse=True)
+        found = tables.look_up(self.cells.codes, kinds.ravel(), self._codes_onnx(values), kinds.ravel()[-1])
+        if len(sums) * len(self.keys) <= _MOST_TABULATED:
+            rates = tables.take_along_rows(self.rates(sums[:, None], counts[:, None]).T, found)
+            counted = tables.take_along_rows(self._count_features(counts[:, None]).T, found[self._counted])
+        else:
+            hits, misses = tables.take_rows(sums, found), tables.take_rows(counts - sums, found)
+            odds = (hits + self.priors[:, None] * self.mean) / (misses + self.priors[:, None] * (1 - self.mean))
+            rates = odds.op("Log") - logit(self.mean)
+            standard = (tables.take_rows(np.log1p(counts), found) - self.centres[:, None]) / self.spreads[:, None]
+            counted = _COUNT_SCALE * standard[self._counted]
+        return [rates, counted] if len(self._counted) else [rates]
 
     def replace(self, **changes: Any) -> Statistics:
         return dataclasses.replace(self, **changes)

@@ -43,7 +43,8 @@ class EncoderGraph:
         self.graph = Graph(self.prefix)
         values = {name: Value(self.graph, self.names[name], _numpy_type(spec)) for name, spec in self.specs.items()}
         vectors = [name for name, spec in self.specs.items() if spec.shape.rank == 1]
-        inputs = RawInputs(values, vectors, {t: n for field in served for t, n in field.common_tokens().items()})
+        readers = served + (encoder.statistics_.sources if encoder.statistics_ else [])
+        inputs = RawInputs(values, vectors, {t: n for field in readers for t, n in field.common_tokens().items()})
         first = next(iter(values.values()))
 
         parts = [field.encode_onnx(inputs) if field in served else _blank(field, first) for field in encoder.fields_]

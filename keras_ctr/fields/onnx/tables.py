@@ -20,6 +20,11 @@ def take_rows(table: np.ndarray, places: Value) -> Value:
     return take(table, places.reshape([-1])).reshape(places.shape())
 
 
+def take_along_rows(table: np.ndarray, places: Value) -> Value:
+    """Each row of `places` from its own row of `table`, as float32."""
+    return places.graph.constant(table, np.float32).op("GatherElements", places, axis=1)
+
+
 def look_up(keys: Any, values: Any, wanted: Value, default: Any) -> Value:
     """The value at each `wanted` key, or else `default`. The keys differ, and the values have the type of `default`."""
     dtype = STRING if isinstance(default, str) else np.float64 if isinstance(default, float) else np.int64
