@@ -11,6 +11,7 @@ import tensorflow as tf
 _MISLEADING = (
     "triggered tf.function retracing",  # each new model is traced once, and TensorFlow counts these together
     "Assets written to",  # it names the draft of an export
+    "Issue encountered when serializing",  # an ONNX export sees the lookup tables of an earlier SavedModel
 )
 
 
