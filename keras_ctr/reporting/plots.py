@@ -32,7 +32,7 @@ class Figure(matplotlib.figure.Figure):
     """A figure that shows itself in a notebook without pyplot, which would keep it alive."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(image := io.BytesIO(), format="png")
+        self.savefig(image := io.BytesIO(), format="png", bbox_inches="tight")
         return image.getvalue()
 
 
@@ -169,7 +169,7 @@ def dots(contributions: pd.DataFrame) -> Figure:
 
 def heat_map(matrix: pd.DataFrame, label: str) -> Figure:
     side = min(3 + 0.25 * len(matrix), 20)
-    figure = Figure((side + 1.2, side), layout="constrained")
+    figure = Figure((side + 1.2, side), layout="compressed")
     axes = figure.subplots()
     figure.colorbar(axes.imshow(matrix.to_numpy(float), cmap="Blues", vmin=0), label=label)
     axes.set_xticks(range(len(matrix)), list(map(str, matrix.columns)), rotation=90, **_AS_IS)

@@ -201,7 +201,7 @@ class Report:
         table, scored = self._columns.table, self._evaluation.scored
         if table is None or len(np.unique(scored.y[scored.weights > 0])) < 2:
             return None
-        names = [name for name in table.columns if table.columns.count(name) == 1]
+        names = self._columns.names
         if self._models:  # the table's other columns may be outcomes, by which any model looks bad
             read = {name for model in self._models.values() for name in model.encoder.columns_in(table)}
             names = [name for name in names if name in read or name in map(str, self._by)] or names

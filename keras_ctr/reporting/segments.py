@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 from typing import Any, NamedTuple
 
@@ -52,28 +53,32 @@ class Columns:
             values = self.table.column(column)
         return values[self.kept].reset_index(drop=True)
 
-    def times(self, values: pd.Series, certain: bool = False) -> pd.Series | None:
-        """The column as datetimes, if it holds times. `certain` says that it does, or else plain numbers."""
-        if values.dtype.kind == "M":
-            return pd.Series(pd.DatetimeIndex(values).tz_localize(None))
+    @property
+    def names(self) -> list[str]:
+        """Of the columns that a name picks out."""
+        counts = collections.Counter([] if self.table is None else self.table.columns)
+        return [name for name, count in counts.items() if count == 1]
+
+    def times(self, values: pd.Series) -> pd.Series | None:
+        """The column as datetimes, if it plainly holds times."""
+        try:
+            times = self._read_times(values, certain=False) if _holds_single_values(values) else None
+        except ValueError:
+            return None
+        return times if times is not None and times.notna().any() else None
+
+    def _read_times(self, values: pd.Series, certain: bool) -> pd.Series | None:
+        """`certain` says that the column holds times, or else plain numbers."""
         clock = self.clocks.get(str(values.name))
-        if clock is None:
-            try:
-                found = None if holds_lists(values) else read_as_time(values, certain)
-                seconds = found and Timestamp(format=found.format, unit=found.unit).clock(values)
-            except ValueError:
-                if certain:
-                    raise
-                return None
-        else:
-            seconds = clock.clock(values)
-        return None if seconds is None else pd.Series(pd.to_datetime(seconds, unit="s"))
+        if clock is None and values.dtype.kind == "M":
+            return pd.Series(pd.DatetimeIndex(values).tz_localize(None))
+        if clock is None and (found := read_as_time(values, certain)):
+            clock = Timestamp(format=found.format, unit=found.unit)
+        return None if clock is None else pd.Series(pd.to_datetime(clock.clock(values), unit="s"))
 
     def first_time_column(self) -> str | None:
-        if self.table is None:
-            return None
-        names = [*self.clocks, *(name for name in self.table.columns if self.table.columns.count(name) == 1)]
-        return next((name for name in names if self.times(self.values(name).head(1000)) is not None), None)
+        names = sorted(self.names, key=lambda name: name not in self.clocks)
+        return next((name for name in names if self.times(self.values(name)) is not None), None)
 
     def segments(self, column: Any, most: int = MOST_SEGMENTS) -> Segments:
         """Times in their order, and anything else with the largest segment first."""
@@ -87,7 +92,7 @@ class Columns:
     def periods(self, column: Any, most: int = MOST_SEGMENTS) -> Segments:
         """For a column of times, or of numbers that count time."""
         values = self.values(column)
-        times = self.times(values, certain=True)
+        times = self._read_times(values, certain=True)
         if times is None:
             numbers, unreadable = read_numbers(values)
             if unreadable.any():
@@ -98,7 +103,7 @@ class Columns:
     def slices(self, column: str) -> list[Segments]:
         """The ways to cut a column. Many different numbers are cut by value, as ids are, and into ranges."""
         values = self.values(column)
-        if holds_lists(values):
+        if not _holds_single_values(values):
             return []
         if (times := self.times(values)) is not None:
             return [_in_order(values, times, MOST_SEGMENTS)]
@@ -112,6 +117,17 @@ def group_numbers(column: pd.Series) -> np.ndarray:
     """Equal numbers for equal ids. The rows whose id is missing form one group."""
     codes, tokens = spelling.factorize(column)
     return tokens.dictionary_encode().indices.to_numpy().astype(np.int64)[codes]
+
+
+def _holds_single_values(values: pd.Series) -> bool:
+    """Whether the cells are text, numbers or times, and not lists, dicts, bytes or durations."""
+    if values.dtype.kind != "O" or holds_lists(values):
+        return values.dtype.kind in "biufMU"
+    try:
+        spelling.factorize(values)
+    except (TypeError, ValueError, NotImplementedError):
+        return False
+    return True
 
 
 def _ranges(numbers: pd.Series, count: int = _RANGES) -> pd.Series:

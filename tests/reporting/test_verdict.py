@@ -13,6 +13,7 @@ from sklearn.metrics import log_loss, r2_score, roc_auc_score
 from support import mixed_table, predict, require
 
 import keras_ctr as kc
+from keras_ctr.reporting import page
 
 ODD = "<i>$x$</i>"
 
@@ -124,11 +125,35 @@ def test_the_page_of_a_model_starts_with_its_verdict_and_fits_a_narrow_screen(mi
     report.save(tmp_path / "report.html")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(offline=True, viewport={"width": 360, "height": 700})
-        page.goto((tmp_path / "report.html").as_uri())
-        assert page.locator("h3").all_inner_texts()[:4] == ["Verdict", "Field importance", "Curves", "Over time"]
-        assert page.locator(".verdict p").all_inner_texts() == report.verdict.splitlines()
-        assert page.locator(".bars span").first.inner_text() == "item" and page.locator("i").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        sources = page.locator("img").evaluate_all("images => images.map(i => [i.naturalWidth, i.currentSrc])")
+        tab = browser.new_page(offline=True, viewport={"width": 360, "height": 700})
+        tab.goto((tmp_path / "report.html").as_uri())
+        assert tab.locator("h3").all_inner_texts()[:4] == ["Verdict", "Field importance", "Curves", "Over time"]
+        assert tab.locator(".verdict p").all_inner_texts() == report.verdict.splitlines()
+        assert tab.locator(".bars span").first.inner_text() == "item" and tab.locator("i").count() == 0
+        assert tab.evaluate("document.documentElement.scrollWidth") == 360
+        sources = tab.locator("img").evaluate_all("images => images.map(i => [i.naturalWidth, i.currentSrc])")
     assert all(width < 500 for width, _ in sources) and b"2024-03-01" in base64.b64decode(sources[1][1].split(",")[1])
+
+
+def test_no_column_of_the_table_keeps_the_page_from_being_made(monkeypatch):
+    monkeypatch.setattr(page, "_picture", lambda description, draw: "")
+    _, y, logit = log(200)
+    numbers = pd.Series(np.arange(200) % 50)
+    X = pd.DataFrame(
+        {
+            "no time": pd.Series([pd.NaT] * 200, dtype="datetime64[ns]"),
+            "gaps in time": pd.to_datetime(numbers.where(numbers > 5), unit="D"),
+            "dicts": [{"a": n} for n in numbers],
+            "bytes": [bytes([200, n]) for n in numbers],
+            "durations": pd.to_timedelta(numbers, "s"),
+            "categories": numbers.astype("category"),
+            "infinite": numbers.replace({0: np.inf, 1: -np.inf}),
+            "nothing": None,
+            "mixed": [n if n % 2 else f"v{n}" for n in numbers],
+            "day or month": "03/04/2024",
+            "arrow": numbers.astype("int64[pyarrow]").where(numbers > 2),
+            "mostly 0": np.where(np.arange(200) < 25, np.arange(200.0), 0),
+        }
+    )
+    report = kc.report(y, expit(logit), pd.concat([X, X[["mixed"]]], axis=1), resamples=2)
+    assert "Over time" in report._repr_html_() and report.over_time().index[-1] == "(missing)"
