@@ -57,7 +57,7 @@ def amazon():
 
     results = {
         label: cached(f"zoo amazon {name}", lambda name=name: run(name))
-        for label, name in (("DIN", "din"), ("mean pooling", "dnn"))
+        for label, name in (("DIN", "din"), ("BST", "bst"), ("mean pooling", "dnn"))
     }
     return {label: {key: result[key] for key in ("auc", "log_loss")} for label, result in results.items()}
 

@@ -14,13 +14,17 @@ from keras_ctr.layers.field_aware_interaction import FieldAwareInteraction
 from keras_ctr.layers.field_embedding import FieldEmbedding
 from keras_ctr.layers.field_weighted_interaction import FieldWeightedInteraction
 from keras_ctr.layers.fm_interaction import FMInteraction
+from keras_ctr.layers.history_attention import HistoryAttention
+from keras_ctr.layers.history_transformer import HistoryTransformer
 from keras_ctr.layers.inner_products import InnerProducts
 from keras_ctr.layers.mask_block import MaskBlock
 from keras_ctr.layers.mlp import mlp, to_logit
 from keras_ctr.layers.squeeze_excitation import SqueezeExcitation
+from keras_ctr.layers.steps import AlignedSteps
 from keras_ctr.layers.target_attention import TargetAttention
 
 __all__ = [
+    "AlignedSteps",
     "AttentionalInteraction",
     "BiInteraction",
     "BiasedFieldConcat",
@@ -35,6 +39,8 @@ __all__ = [
     "FieldAwareInteraction",
     "FieldEmbedding",
     "FieldWeightedInteraction",
+    "HistoryAttention",
+    "HistoryTransformer",
     "InnerProducts",
     "MaskBlock",
     "SqueezeExcitation",

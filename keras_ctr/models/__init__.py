@@ -3,6 +3,7 @@
 from keras_ctr.models.afm import AFM as AFM
 from keras_ctr.models.autoint import AutoInt as AutoInt
 from keras_ctr.models.base import CTRModel as CTRModel
+from keras_ctr.models.bst import BST as BST
 from keras_ctr.models.dcn_v2 import DCNv2 as DCNv2
 from keras_ctr.models.deepfm import DeepFM as DeepFM
 from keras_ctr.models.din import DIN as DIN

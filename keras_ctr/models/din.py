@@ -3,10 +3,10 @@ from typing import Any
 
 from keras import KerasTensor, ops
 
-from keras_ctr import fields
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.layers import TargetAttention, mlp, to_logit
+from keras_ctr.layers import HistoryAttention, TargetAttention, mlp, to_logit
 from keras_ctr.models.base import CTRModel
+from keras_ctr.models.histories import SideFields, histories_of
 
 
 class DIN(CTRModel):
@@ -14,8 +14,7 @@ class DIN(CTRModel):
 
         logit = MLP(v_1, …, v_F),  where a history's vector is  Σ_l a(e_l, c) e_l
 
-    Each `Sequence` field is pooled by `TargetAttention`, for the candidate `c` in the field whose rows it shares.
-    As in the paper, that is a sum, whatever the field's `pooling`.
+    Each `Sequence` field is pooled by attention to the candidate `c`, in the field whose rows it shares.
     With no such field, this is `DNN` with Dice.
 
     Args:
@@ -25,7 +24,10 @@ class DIN(CTRModel):
         activation: Any Keras activation, "prelu" or "dice".
         dropout: The dropout rate after each hidden layer.
         batch_norm: Whether each hidden layer has batch normalization.
-        attention_units: The width of the attention network.
+        attention_units: The width of the paper's attention network, `TargetAttention`, which sums a history whatever
+            the field's `pooling`. By default there is none, and `HistoryAttention` pools, which learns sooner.
+        side_fields: For a history, the `Sequence` fields that have a value for each of its steps, as in
+            `{"history": ["history_category"]}`. They are weighed together with it.
         **kwargs: As in `CTRModel`.
 
     Example:
@@ -45,16 +47,19 @@ class DIN(CTRModel):
         activation: Any = "dice",
         dropout: float = 0.0,
         batch_norm: bool = False,
-        attention_units: int = 36,
+        attention_units: int | None = None,
+        side_fields: SideFields | None = None,
         **kwargs: Any,
     ) -> None:
-        def logit(w: KerasTensor, v: KerasTensor, histories: Sequence[Any]) -> KerasTensor:
+        saved = self._arguments.settings  # a file from before there was a choice has settings, but not this one
+        units = saved.setdefault("attention_units", int(attention_units or (36 if saved else 0)))
+
+        def logit(w: KerasTensor, v: KerasTensor, looked_up: Sequence[Any]) -> KerasTensor:
             vectors = ops.unstack(v, axis=1)
-            sequences = [field for field in encoder.fields_ if isinstance(field, fields.Sequence)]
-            for field, (history, weights) in zip(sequences, histories, strict=True):
-                candidate = vectors[encoder.index(field.shares)]
-                attention = TargetAttention(attention_units, undo_mean=field.pooling == "mean")
-                vectors[encoder.index(field.name)] = attention([candidate, history, weights])
+            for history in histories_of(encoder, vectors, looked_up, side_fields):
+                undo_mean = history.field.pooling == "mean"
+                pool = TargetAttention(units, undo_mean) if units else HistoryAttention()
+                history.replace_in(vectors, pool([history.candidate, history.steps, history.weights]))
             return to_logit(mlp(ops.stack(vectors, axis=1), hidden_units, activation, dropout, batch_norm))
 
         super().__init__(encoder, logit, embedding_dim, field_bias=False, return_histories=True, **kwargs)

@@ -77,7 +77,7 @@ def train(
     table, labels, weights = _table(knowledge, training)
     classifier = _classifier(ranker, len(table), seed, verbose).set_params(encoder=encoder)
     with warnings.catch_warnings():  # they speak of a table that the user never made
-        warnings.filterwarnings("ignore", "The FM validated better")
+        warnings.filterwarnings("ignore", "The FM validated better|Column .* alone gives the label away")
         classifier.fit(table, labels, weights, validation_data=_table(knowledge, stopping))
 
     model = classifier.model_

@@ -39,7 +39,8 @@ class Recommender(BaseEstimator):
         weight: Their column of strengths from 0 up, such as play counts. An event of weight 0 only marks its item as
             seen.
         ranker: A name from `kc.models` in lower case, a function that makes a model from an encoder, or a
-            `CTRClassifier` with your settings. With `None`, the candidates keep their own order.
+            `CTRClassifier` with your settings, whose `encoder` is replaced. With `None`, the candidates keep their
+            own order.
         n_candidates: How many items the ranker scores for each user, unless more are asked for.
         include_seen: Whether users are recommended items that they have had, as in a grocery. The ranker then learns
             what they come back to.

@@ -160,6 +160,50 @@ def test_target_attention():
     check(layers.TargetAttention(5), [normal(5, K), normal(5, 6, K), relu(normal(5, 6))], formula)
 
 
+def unit(x):
+    return x / np.sqrt(np.mean(x**2) + 1e-6)
+
+
+def steps_of(history, weights):
+    """The age, vector and weight of each step that is no padding."""
+    real = [(e, weight) for e, weight in zip(history, weights) if weight]
+    return [(len(real) - place, e, weight) for place, (e, weight) in enumerate(real)]
+
+
+def padded_weights():
+    return np.float32([[0.5, 0.5, 0, 0], [0, 0, 0, 1], [2, 0, -1, 1], [1, 1, 1, 1]])
+
+
+def test_history_attention():
+    def formula(c, history, weights, likeness, recency):
+        ages, vectors, weights = map(np.array, zip(*steps_of(history, weights)))
+        cosines = vectors @ c / np.linalg.norm(vectors, axis=1) / np.linalg.norm(c)
+        tilted = weights * np.exp(likeness * cosines) * ages**-recency
+        return tilted @ vectors * np.abs(weights).sum() / np.abs(tilted).sum()
+
+    check(layers.HistoryAttention(), [normal(4, K), normal(4, 4, K), padded_weights()], formula)
+
+
+def test_history_transformer():
+    layer, inputs = layers.HistoryTransformer(3, heads=2, head_dim=2), [normal(4, K), normal(4, 4, K), padded_weights()]
+    assert_allclose(layer(inputs)[1], inputs[1])
+    layer.set_weights([normal(*weight.shape) for weight in layer.weights])
+    positions, query, key, value, mix, hidden, bias, back = layer.get_weights()
+    for c, history, weights, new_c, new_history in zip(*inputs, *map(np.array, layer(inputs))):
+        x = np.array([c + positions[0], *(e + positions[min(age, 3)] for age, e, _ in steps_of(history, weights))])
+        n = np.array([unit(vector) for vector in x])
+        heads = [softmax(n @ query[:, h] @ (n @ key[:, h]).T / 2**0.5, 1) @ n @ value[:, h] for h in ([0, 1], [2, 3])]
+        s = x + np.hstack(heads) @ mix
+        inner = np.array([unit(vector) for vector in s]) @ hidden + bias
+        assert_allclose([new_c, *new_history[weights != 0]], s + np.maximum(inner, 0.2 * inner) @ back, 1e-3, 1e-3)
+
+
+def test_aligned_steps_pair_by_age_or_fall_back_on_the_mean():
+    weights, side_weights = np.float32([[1, 1, 0], [1, 1, 1]]), np.float32([[0, 1, 0, 1], [1, 1, 0, 0]])
+    aligned = layers.AlignedSteps()([weights, side := normal(2, 4, K), side_weights])
+    assert_allclose(aligned, [[side[0, 1], side[0, 3], np.zeros(K)], [side[1, :2].mean(0)] * 3], atol=1e-6)
+
+
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=5))
 def test_field_embedding_reads_one_table_with_offsets(sizes):
     def formula(ids, table, *_):

@@ -126,8 +126,16 @@ def test_din_finds_the_candidate_in_a_history_where_the_mean_cannot():
     assert aucs["DIN"] > 0.9 and aucs["DNN"] < 0.75, aucs
 
 
-def test_padding_does_not_change_din(mixed_fm):
-    model = build("DIN", mixed_fm.encoder, stddev=1.0, unknown_rate=0)
+def with_random_weights(model):
+    """Parts that start at zero would hide a mistake."""
+    for weight in model.trainable_weights:
+        weight.assign(np.random.normal(0, 0.3, weight.shape))
+    return model
+
+
+@pytest.mark.parametrize("name, options", [("DIN", {}), ("DIN", {"attention_units": 4}), ("BST", {})])
+def test_padding_does_not_change_a_model_of_histories(name, options, mixed_fm):
+    model = with_random_weights(build(name, mixed_fm.encoder, unknown_rate=0, **options))
     encoded = model.encoder.transform(new_rows())
     padded = {key: np.pad(array, [(0, 0), (0, 9 * key.startswith("bag"))]) for key, array in encoded.items()}
     for training in (False, True):
@@ -135,11 +143,30 @@ def test_padding_does_not_change_din(mixed_fm):
 
 
 def test_din_sums_a_history_as_the_paper_does(mixed_fm):
-    model = build("DIN", mixed_fm.encoder, stddev=1.0)
+    model = build("DIN", mixed_fm.encoder, stddev=1.0, attention_units=36)
     (attention,) = (layer for layer in model.layers if isinstance(layer, kc.layers.TargetAttention))
     _, v, [(history, weights)] = model.look_up(model.encoder.transform(new_rows()[:2].assign(history=[[3], [3] * 4])))
     once, four_times = attention([tf.stack([v[0, 1]] * 2), history, weights])
     assert_allclose(four_times, 4 * once, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["DIN", "BST"])
+def test_a_side_field_belongs_to_the_steps_of_its_history(name, tmp_path):
+    X = {"item": ["a", "b"], "shelf": ["x", "y"], "seen": [["a", "b"]] * 2, "shelves": [["x", "y"]] * 2}
+    fields = {"seen": kc.fields.Sequence("item"), "shelves": kc.fields.Sequence("shelf")}
+    encoder = kc.FieldEncoder(fields).fit(X)
+    model = with_random_weights(build(name, encoder, side_fields={"seen": ["shelves"]}))
+    for layer in model.layers:  # with order out of play, only the pairs of item and shelf can matter
+        for weight in (weight for weight in layer.weights if weight.name in ("recency", "positions")):
+            weight.assign(0 * weight)
+    model.save(tmp_path / "model.keras")
+    loaded = kc.load_model(tmp_path / "model.keras")
+    assert_allclose(
+        predict(loaded, X | {"seen": [["b", "a"]] * 2, "shelves": [["y", "x"]] * 2}), predict(model, X), 1e-5
+    )
+    assert not np.allclose(predict(loaded, X | {"shelves": [["y", "x"]] * 2}), predict(model, X), atol=1e-6)
+    with pytest.raises(ValueError, match="names 'shelf', but the Sequence fields are"):
+        build(name, encoder, side_fields={"seen": ["shelf"]})
 
 
 def test_ffm_pairs_the_values_of_a_list_once_and_by_their_own_field(tmp_path):
