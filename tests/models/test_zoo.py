@@ -112,15 +112,15 @@ def test_the_published_variants_differ_from_the_default_and_survive_saving(name,
     assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(encoded), predictions[1], atol=1e-6)
 
 
-def test_din_finds_the_candidate_in_a_history_where_the_mean_cannot():
+def test_the_papers_din_finds_the_candidate_in_a_history_where_the_mean_cannot():
     rng, rows = np.random.default_rng(0), 24_576
     histories = rng.integers(300, size=(rows, 20))
     y = rng.integers(2, size=rows)
     X = pd.DataFrame({"item": np.where(y, histories[:, 7], rng.integers(300, size=rows)), "seen": list(histories)})
     encoder = kc.FieldEncoder({"seen": kc.fields.Sequence("item")}).fit(X)
     aucs = {}
-    for name in ("DIN", "DNN"):
-        model = getattr(kc.models, name)(encoder, 8, (32,), learning_rate=0.02, stddev=0.5, frequency_l2=0)
+    for name, options in {"DIN": {"attention_units": 36}, "DNN": {}}.items():
+        model = getattr(kc.models, name)(encoder, 8, (32,), learning_rate=0.02, stddev=0.5, frequency_l2=0, **options)
         model.fit(X[:20_480], y[:20_480], batch_size=256, epochs=8, verbose=0)
         aucs[name] = roc_auc_score(y[20_480:], predict(model, X[20_480:]))
     assert aucs["DIN"] > 0.9 and aucs["DNN"] < 0.75, aucs
