@@ -12,6 +12,8 @@ from keras_ctr.data import histograms, profile
 from keras_ctr.data.histograms import Histograms
 from keras_ctr.encoder import columns_of
 from keras_ctr.fields.base import BadValueError, Field
+from keras_ctr.fields.times import DAY
+from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.models.base import CTRModel, model_of
 
 __all__ = ["drift"]
@@ -86,12 +88,23 @@ def _of_scores(model: CTRModel, frame: pd.DataFrame, threshold: float, is_readab
     if model.profile is None or not is_readable:
         note = "the model keeps no profile of its scores" if is_readable else "the model cannot score these rows"
         return pd.DataFrame({"shift": np.nan, "note": note}, [SCORES])
-    logits = model.network_outputs(model.encoder.encode(frame)).T
+    logits = model.network_outputs(model.encoder.encode(_on_days_of_training(model, frame))).T
     rows = [
         _compared({"scores": before}, {"scores": profile.binned(now, edges)}, threshold)
         for now, edges, before in zip(logits, model.profile.score_edges, model.profile.scores, strict=True)
     ]
     return pd.DataFrame(rows, [f"(scores of {name})" for name in getattr(model.task, "tasks", ())] or [SCORES])
+
+
+def _on_days_of_training(model: CTRModel, frame: pd.DataFrame) -> pd.DataFrame:
+    """Every later day is new to the model and moves all its scores, so those rows are put on days that it knows."""
+    rng, frame = np.random.default_rng(0), frame.copy(deep=False)
+    for field in model.encoder.served_fields:
+        if isinstance(field, Timestamp) and field.grid is not None:
+            days, seconds = np.divmod(field.clock(frame[field.name]), DAY)
+            days = np.where(days > field.grid[-1], rng.choice(field.grid, len(days)), days)
+            frame[field.name] = pd.to_datetime(days * DAY + np.floor(seconds), unit="s")
+    return frame
 
 
 def _share(found: Histograms, name: str, line: int) -> float:

@@ -66,6 +66,15 @@ def test_training_rows_and_later_days_raise_no_alarm(model):
         assert not drifted(model, rows)
 
 
+def test_a_new_day_alone_does_not_move_the_scores():
+    days = np.random.default_rng(0).integers(3, size=600)
+    X = pd.DataFrame({"time": pd.Timestamp("2024-03-01") + pd.to_timedelta(days, "D")})
+    model = kc.models.LR(kc.FieldEncoder().fit(X))
+    model.set_table(np.random.default_rng(0).normal(size=model.get_table().shape))
+    model.record_profile(model.encoder.table(X), model.encoder.transform(X))
+    assert not drifted(model, X.assign(time=pd.Timestamp("2024-03-04")))
+
+
 def test_the_shares_are_those_of_a_plain_count_and_fresh_rows_are_foreseen(model):
     X, fresh = shop(4000, seed=0)[0], shop(4000, seed=1)[0]
     table, counts = drift(model, fresh), X["user"].value_counts()
