@@ -100,7 +100,7 @@ class Knowledge:
     def fields(self, scores: pd.Index) -> dict[str, Field]:
         """The kinds of `table`'s columns, as far as they are not inferred."""
         item = str(self.columns.item)
-        ours = {item: Categorical(size_bins=False), HISTORY: Sequence(item, max_length=defaults.RECENT_EVENTS)}
+        ours = {item: Categorical(size_bins=False), HISTORY: Sequence(shares=item, max_length=defaults.RECENT_EVENTS)}
         ours |= {name: Numeric() for name in scores}
         names = self._attribute_names(pd.Index(ours))
         return ours | {new: self.kinds[old] for part in names for old, new in part.items() if old in self.kinds}

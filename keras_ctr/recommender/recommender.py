@@ -62,6 +62,8 @@ class Recommender(BaseEstimator):
         0   cy  cup     1    1.0
     """
 
+    _knowledge: Knowledge
+
     def __init__(
         self,
         user: Hashable = "user",

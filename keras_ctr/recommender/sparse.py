@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
 from sklearn.utils.extmath import randomized_svd
 
-Matrix = scipy.sparse.csr_array
+Matrix: TypeAlias = scipy.sparse.csr_array
 
 _BLOCK = 4_000_000  # cells of a temporary array
 
