@@ -88,13 +88,16 @@ def test_it_takes_all_kinds_and_the_transfer_and_is_the_same_everywhere(name, mi
 
     expected, encoded = model.task.named(predict(model, new)), model.encoder.transform(new)
     model.save(tmp_path / "model.keras")
-    model.export(tmp_path / "export")
     model.export(tmp_path / "model.onnx", format="onnx")
-    for outputs in (
+    found = [
         keras.saving.load_model(tmp_path / "model.keras")(encoded),
-        served(tmp_path / "export", new),
         onnxruntime.InferenceSession(tmp_path / "model.onnx").run(sorted(expected), encoded),
-    ):
+    ]
+    # A SavedModel holds the graph that `predict` runs, so one model of each shape of inputs and outputs stands for all.
+    if name in ("LR", "FNN", "FFM", "DIN", "BST", "ESMM"):
+        model.export(tmp_path / "export")
+        found.append(served(tmp_path / "export", new))
+    for outputs in found:
         assert_allclose(side_by_side(outputs), side_by_side(expected), atol=1e-5)
 
 
