@@ -74,6 +74,8 @@ def refuse_second_labels(y: Any, sample_weight: Any) -> None:
 
 def as_numbers(labels: np.ndarray, source: str = "", gaps: bool = False) -> np.ndarray:
     """Labels as finite float64 numbers. With `gaps`, a missing one is NaN."""
+    if labels.dtype.kind == "c":  # in scikit-learn's words
+        raise ValueError(f"{source}Complex data not supported: a target must be a real number.")
     numbers = read_numbers(pd.Series(labels).infer_objects())[0]
     refuse_labels(labels, ~(np.abs(numbers) < _LARGEST) & ~(gaps & pd.isna(labels)), source, "a finite number")
     return numbers
