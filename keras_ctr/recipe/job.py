@@ -80,7 +80,7 @@ class Job:
         calibrated = slope * logits + shift
         if split.marks is not None and self.refit and self._refit(runner, trial, outcome, everything):
             # No held-out rows are left, so the new model keeps the slope, and the mean prediction, of the one before.
-            shift = model.task.shift_to(slope * model.predict_logits(split.validation), calibrated)
+            shift = model.task.shift_to(slope * model.predict_logits(split.validation_after_refit), calibrated)
         elif split.marks is not None:
             self._leave_out_held_out(model)
         calibration.set_calibration(model, slope, shift, self.negative_sample_rate)

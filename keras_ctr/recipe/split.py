@@ -92,11 +92,18 @@ class Split:
 
     @functools.cached_property
     def validation(self) -> Arrays:
-        if not self.has_holdout:
-            return self.train_sample
+        return self._validation(1.0) if self.has_holdout else self.train_sample
+
+    @property
+    def validation_after_refit(self) -> Arrays:
+        """With counts as large as all rows give, since a model that trained on those takes smaller ones for a sign."""
+        return self._validation(len(self.rows) / len(self.train))
+
+    def _validation(self, growth: float) -> Arrays:
         arrays = (self.given or self._part(True)).sample(defaults.MOST_VALIDATION_ROWS)
         if self.encoder.statistics_:
-            arrays = ordering.scored_by(self.encoder.statistics_, self.totals, arrays)
+            totals = self._earlier + growth * (self.totals - self._earlier)
+            arrays = ordering.scored_by(self.encoder.statistics_, totals, arrays)
         # The vocabulary is that of all rows. A value that only held-out rows have must validate as an unseen one.
         if self.marks is not None and self.is_new:
             for form in self._id_forms():
