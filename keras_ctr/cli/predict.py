@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> None:
     model, _ = folder.read(arguments.model)
     data = read_data(arguments, arguments.data)
     table = model.encoder.table(data)
-    outputs = list(model.task.outputs(np.zeros((0, *model.task.shape))))
+    outputs = model.task.output_names
     if both := [name for name in arguments.keep if name in outputs]:
         raise ValueError(f"--keep cannot copy a column named {both[0]!r}: the output has its own.")
     header = inert(pd.Series([*dict.fromkeys(arguments.keep), *outputs])).tolist()

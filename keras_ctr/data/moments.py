@@ -25,7 +25,7 @@ class Moments(NamedTuple):
         return cls(weights, values, 0.0, values, values).pooled()
 
     @classmethod
-    def joined(cls, parts: Sequence[Any]) -> Moments:
+    def joined(cls, parts: Sequence[Any] | np.ndarray) -> Moments:
         """Of several sets of rows together."""
         return cls(*np.swapaxes(parts, 0, 1)).pooled()
 

@@ -181,7 +181,7 @@ class Estimator(BaseEstimator):
         """The estimator that `save` wrote, from what `folder.read` returns."""
         estimator = cls(**facts.parameters(known, model, cls().get_params(False)))
         estimator._adopt(model, known.get("has_names", True))
-        vars(estimator).update(facts.attributes(known))
+        estimator.__dict__.update(facts.attributes(known))
         return estimator
 
     def _task_of(self, table: Table, classes: Any) -> Task:
@@ -215,8 +215,9 @@ class Estimator(BaseEstimator):
 
     def _adopt(self, model: models.CTRModel, has_names: bool) -> None:
         for stale in ("feature_names_in_", "kept_"):
-            vars(self).pop(stale, None)
-        self.model_, self.n_features_in_ = model, len(model.encoder.columns_)
+            self.__dict__.pop(stale, None)
+        self.model_: models.CTRModel = model
+        self.n_features_in_ = len(model.encoder.columns_)
         if has_names:
             self.feature_names_in_ = np.array(model.encoder.columns_, object)
         self._note_labels()

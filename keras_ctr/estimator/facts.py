@@ -20,7 +20,7 @@ _RELEASE_1_METRICS = ("auc", "log_loss", "normalized_entropy", "calibration_rati
 
 def of_table(table: Table, y: Any) -> dict[str, Any]:
     """The training rows' number, and the columns in which the command line will look for their labels and weights."""
-    names = table.label_names or [getattr(y, "name", None)]
+    names: list[Any] = table.label_names or [getattr(y, "name", None)]
     return {
         "rows": len(table),
         "label": names if len(names) > 1 else names[0],
@@ -47,7 +47,10 @@ def of_estimator(estimator: Any) -> dict[str, Any]:
 def parameters(facts: Mapping[str, Any], model: models.CTRModel, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """The estimator's arguments. One that was no plain data, such as a function, gives way to what the model has."""
     name = type(model).__name__
-    implied = {"model": name.lower() if name in models.__all__ else type(model), "task": model.task.kind}
+    implied: dict[str, Any] = {
+        "model": name.lower() if name in models.__all__ else type(model),
+        "task": model.task.kind,
+    }
     implied |= {"negative_sample_rate": facts.get("negative_sample_rate", 1.0)}
     implied |= {"encoder": model.encoder.copy() if facts.get("has_encoder") else None}
     saved = {

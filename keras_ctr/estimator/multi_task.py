@@ -52,8 +52,7 @@ class MultiTaskEstimator(Estimator):
 
     def predict(self, X: Any) -> pd.DataFrame:
         """A column for each task, with probabilities for the binary ones. ESMM adds its conversion rate."""
-        predictions, tasks = self._predictions(X), list(self.model_.task.tasks)
-        names = tasks + [name for name in predictions if name not in tasks]
+        predictions, names = self._predictions(X), self.model_.task.output_names
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame({name: predictions[name][:, 0] for name in names}, index, dtype=float)
 
@@ -86,7 +85,7 @@ class MultiTaskEstimator(Estimator):
         super()._check_parameters()
 
     def _scores(self, task: Any, rows: Arrays, predictions: np.ndarray) -> dict[str, float]:
-        metrics = {}
+        metrics: dict[str, float] = {}
         for place, (name, single) in enumerate(task.tasks.items()):
             present = np.flatnonzero(~np.isnan(rows[LABEL][:, place]))
             own = take(rows | {LABEL: rows[LABEL][:, place]}, present)

@@ -124,7 +124,8 @@ class RowAdam(compat.Optimizer):
             rows, log_beta = DistinctRows.of(gradient), float(np.log(self.beta_2))
             current = None if self.weight_decay else rows.current  # Keras has applied that decay since
             table = self._state_of(variable)
-            kernels.update(table, rows.indices, rows.count, rows.values, current, rate, step, log_beta)
+            values = tf.ensure_shape(rows.values, [None, variable.shape[1]])  # gathering from workers loses it
+            kernels.update(table, rows.indices, rows.count, values, current, rate, step, log_beta)
         elif 0 not in variable.shape:
             if self.kernel_decay and variable.name == "kernel":
                 weights = compat.local(variable.value)

@@ -150,6 +150,11 @@ class Task:
         """The predictions, each `(rows,)`, by the names of the exports' outputs."""
         raise NotImplementedError
 
+    @property
+    def output_names(self) -> list[str]:
+        """In the order of the tasks."""
+        return list(self.outputs(np.zeros((0, *self.shape))))
+
     def losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The loss of each row."""
         raise NotImplementedError
