@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import zipfile
 
 import keras
 import numpy as np
@@ -60,6 +61,16 @@ def test_a_pickled_encoder_and_a_weights_file(folder):
     model = small("FNN", pickle.loads((folder / "encoder.pickle").read_bytes()))
     model.load_weights(folder / "FNN.weights.h5")
     assert_allclose(predict(model, new_rows()), expected(folder, "FNN"), atol=1e-5)
+
+
+def test_a_default_din_takes_the_weights_of_release_1(tmp_path):
+    folder = SAVED / "format_1"
+    model = small("DIN", pickle.loads((folder / "encoder.pickle").read_bytes()))
+    model.load_weights(zipfile.ZipFile(folder / "zoo" / "DIN.keras").extract("model.weights.h5", tmp_path))
+    assert_allclose(predict(model, new_rows()), expected(folder, "DIN"), atol=1e-5)
+    model.fit(*mixed_table(128), batch_size=128, verbose=0)
+    model.save(tmp_path / "model.keras")
+    assert_allclose(predict(kc.load_model(tmp_path / "model.keras"), new_rows()), predict(model, new_rows()), atol=1e-5)
 
 
 def test_a_pickled_classifier(folder):

@@ -8,6 +8,8 @@ from keras_ctr.layers import HistoryAttention, TargetAttention, mlp, to_logit
 from keras_ctr.models.base import CTRModel
 from keras_ctr.models.histories import SideFields, histories_of
 
+_PAPER_UNITS = 36
+
 
 class DIN(CTRModel):
     """The deep interest network (Zhou et al., 2018, arXiv:1706.06978).
@@ -52,7 +54,7 @@ class DIN(CTRModel):
         **kwargs: Any,
     ) -> None:
         saved = self._arguments.settings  # a file from before there was a choice has settings, but not this one
-        units = saved.setdefault("attention_units", int(attention_units or (36 if saved else 0)))
+        units = saved.setdefault("attention_units", int(attention_units or (_PAPER_UNITS if saved else 0)))
 
         def logit(w: KerasTensor, v: KerasTensor, looked_up: Sequence[Any]) -> KerasTensor:
             vectors = ops.unstack(v, axis=1)
@@ -63,3 +65,21 @@ class DIN(CTRModel):
             return to_logit(mlp(ops.stack(vectors, axis=1), hidden_units, activation, dropout, batch_norm))
 
         super().__init__(encoder, logit, embedding_dim, field_bias=False, return_histories=True, **kwargs)
+
+    def load_weights(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
+        """Release 1 always had the paper's attention, so a default DIN takes that form to load its weights."""
+        try:
+            super().load_weights(filepath, *args, **kwargs)
+        except ValueError as error:
+            architecture = self._architecture()
+            if architecture["settings"]["attention_units"]:
+                raise
+            architecture["settings"]["attention_units"] = _PAPER_UNITS
+            twin = self._from_architecture(self.encoder, architecture)
+            if self.compiled:
+                twin.compile_from_config(self.get_compile_config())
+            try:
+                twin.load_weights(filepath, *args, **kwargs)
+            except ValueError:
+                raise error from None
+            object.__setattr__(self, "__dict__", twin.__dict__)
