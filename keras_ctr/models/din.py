@@ -1,6 +1,9 @@
+import io
+import zipfile
 from collections.abc import Sequence
 from typing import Any
 
+import h5py
 from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
@@ -68,18 +71,23 @@ class DIN(CTRModel):
 
     def load_weights(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
         """Release 1 always had the paper's attention, so a default DIN takes that form to load its weights."""
-        try:
-            super().load_weights(filepath, *args, **kwargs)
-        except ValueError as error:
+        if not self._arguments.settings["attention_units"] and _has_paper_attention(filepath):
             architecture = self._architecture()
-            if architecture["settings"]["attention_units"]:
-                raise
             architecture["settings"]["attention_units"] = _PAPER_UNITS
             twin = self._from_architecture(self.encoder, architecture)
             if self.compiled:
                 twin.compile_from_config(self.get_compile_config())
-            try:
-                twin.load_weights(filepath, *args, **kwargs)
-            except ValueError:
-                raise error from None
+            twin.load_weights(filepath, *args, **kwargs)
             object.__setattr__(self, "__dict__", twin.__dict__)
+        else:
+            super().load_weights(filepath, *args, **kwargs)
+
+
+def _has_paper_attention(filepath: Any) -> bool:
+    """Whether a local `.weights.h5` or `.keras` file has a `TargetAttention`."""
+    if zipfile.is_zipfile(filepath):
+        filepath = io.BytesIO(zipfile.Path(filepath, "model.weights.h5").read_bytes())
+    elif not h5py.is_hdf5(filepath):
+        return False
+    with h5py.File(filepath) as file:
+        return "layers/target_attention" in file
