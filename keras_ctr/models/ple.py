@@ -48,7 +48,7 @@ class PLE(MultiTaskModel):
         shared_experts: int = 2,
         own_experts: int = 1,
         levels: int = 2,
-        activation: Any = "silu",
+        activation: Any = "relu",
         dropout: float = 0.0,
         batch_norm: bool = False,
         **kwargs: Any,

@@ -15,6 +15,7 @@ TASTE_DECAY = 0.97  # a step; tastes change, but slowly
 # A source's n-th item gets its share / n, and the items with the largest sums are the candidates.
 LEADING_SHARE, OTHER_SHARE, POPULAR_SHARE = 1.0, 0.5, 0.12
 PAIRS_AT_ONCE = 100_000  # of a user and a candidate
+USERS_AT_ONCE = 1000  # each has thousands of scored items before the best are picked, however few those are
 
 # The ranker's examples. It has few inputs, so more events than these would cost time and teach it little.
 MOST_TARGETS, MOST_TARGETS_A_USER = 40_000, 100

@@ -240,7 +240,7 @@ class Recommender(BaseEstimator):
         knowledge, count = self._knowledge, max(self.n_candidates, k)
         is_allowed = requests.allowed_items(knowledge, allowed)
         include_seen = self.include_seen if include_seen is None else include_seen
-        at_once = max(defaults.PAIRS_AT_ONCE // min(count, len(is_allowed)), 1)
+        at_once = int(np.clip(defaults.PAIRS_AT_ONCE // min(count, len(is_allowed)), 1, defaults.USERS_AT_ONCE))
         for who, codes, histories in requests.batches(knowledge, users, history, at_once):
             yield who, codes, knowledge.candidates.shortlist(histories, count, is_allowed, include_seen)
 
