@@ -18,6 +18,7 @@ from keras_ctr.recipe import defaults, identity
 from keras_ctr.recipe.architecture import Architecture
 from keras_ctr.recipe.job import Job
 from keras_ctr.recipe.trial import Outcome, Trial, seeded
+from keras_ctr.recipe.update import is_better
 from keras_ctr.regularization import L2
 from keras_ctr.tasks import Task
 
@@ -75,8 +76,9 @@ def train(
     trial = job.trial(name, _distilled(split.train, fm, start.distillation), time_share)
     trial = dataclasses.replace(trial, rate_decay=architecture.rate_decay)
     outcome = job.run(runner, trial)
-    if fm_outcome and split.has_holdout and not model.task.shape:
-        _warn_if_behind(model, outcome, fm_outcome)
+    if fm is not None and fm_outcome and split.has_holdout and not model.task.shape:
+        if is_better(fm, split.validation, model.predict_logits(split.validation)):  # by more than luck
+            _warn_if_behind(model, outcome, fm_outcome)
     validation = job.finish(runner, trial, outcome, lambda: _distilled(split.everything, fm, start.distillation))
 
     choices = {"l2": penalty, "unknown_rate": unknown_rates, "steps": outcome.rounds * outcome.steps}

@@ -44,7 +44,7 @@ def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> tuple[bool, np.n
     rehearsing = outcomes[False].loss > (1 - defaults.CLEAR_GAIN) * outcomes[True].loss
     runner.restore(outcomes[rehearsing])
 
-    if not _is_better(model, split.validation, earlier_logits):
+    if not is_better(model, split.validation, earlier_logits):
         runner.reset()
         _follow_mean(model, split.train_sample, job.negative_sample_rate)
         return False, model.task.predictions(earlier_logits)
@@ -53,7 +53,7 @@ def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> tuple[bool, np.n
     )
 
 
-def _is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) -> bool:
+def is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) -> bool:
     """Whether the model beats the earlier one by more than luck. Both are calibrated on these rows first."""
     losses = []
     for logits in (earlier_logits, model.predict_logits(validation)):

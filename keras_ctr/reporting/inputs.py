@@ -31,7 +31,7 @@ def labels_by_task(
 ) -> dict[Any, np.ndarray]:
     """`y` holds the labels, names their columns in `table`, or is `None` where the table brings its own."""
     if y is None:
-        y = _own_labels(table)
+        y = _own_labels(table, are_clicks=tasks.get(None, "binary") == "binary")
     elif table is not None and (names := labels.column_names(y, table)):
         y = {name: table.column(name) for name in names}
     elif isinstance(y, str):
@@ -46,12 +46,15 @@ def labels_by_task(
     return found if model is None else _as_targets(found, rows, model)
 
 
-def _own_labels(table: Table | None) -> Any:
+def _own_labels(table: Table | None, are_clicks: bool) -> Any:
     if table is None or not (table.targets or getattr(table, "labels", None) is not None):
         raise ValueError("The labels `y` are missing. For files, name their column in kc.read(label=).")
     if len(table.label_names) < 2:
         table.require_one_label()
-        return np.concatenate(list(table.map(table.labels_in, table.targets)))
+        values = np.concatenate(list(table.map(table.labels_in, table.targets)))
+        if are_clicks and set(table.distinct_labels()) <= {0, 1}:  # in a libFM file, any label above 0 is a click
+            return (values > 0).astype(int)
+        return values
     chunks = list(table.map(table.labels_in, table.targets))
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in table.label_names}
 

@@ -261,7 +261,7 @@ def test_new_items_and_later_days_are_ranked_everywhere(tmp_path):
     content, tastes = rng.normal(size=(600, 8)), rng.normal(size=(10, 8))
     user, item = rng.integers(10, size=rows), np.append(rng.integers(500, size=10_000), rng.integers(500, 600, 2000))
     seconds = 1_700_000_000 + np.sort(rng.integers(30 * 86_400, size=rows))
-    words = rng.choice([f"w{n}" for n in range(50)], (rows, 7))
+    words = rng.choice([f"w{n}" for n in range(12)], (rows, 7))
     parts = {
         "content": (tastes[user] * content[item]).sum(axis=1) / 2,
         "seconds": 2 * np.sin(seconds % 86_400 / 86_400 * 2 * np.pi),
@@ -270,7 +270,7 @@ def test_new_items_and_later_days_are_ranked_everywhere(tmp_path):
     y = rng.logistic(size=rows) < sum(parts.values())
     X = pd.DataFrame({"user": user, "item": item, "content": list(content[item]), "seconds": seconds})
     X["query"] = [" ".join(cell) + "." for cell in words]
-    model = kc.models.FM(kc.FieldEncoder().fit(X[:10_000]), 8, learning_rate=0.03)
+    model = kc.models.FM(kc.FieldEncoder().fit(X[:10_000]), 8)
     model.fit(X[:10_000], y[:10_000], batch_size=250, epochs=12, verbose=0)
     X, y = X[10_000:], y[10_000:]
     expected = predict(model, X)

@@ -103,3 +103,8 @@ def test_the_order_of_entries_in_uneven_rows_does_not_count(tmp_path):
     assert kc.FieldEncoder().fit(first).fingerprint() == kc.FieldEncoder().fit(second).fingerprint()
     model = kc.models.FM(kc.FieldEncoder().fit(first), 2, stddev=0.5)
     assert_allclose(predict(model, first), predict(model, second), atol=1e-6)
+
+
+def test_a_report_takes_any_label_above_zero_for_a_click(tmp_path):
+    files = read(tmp_path, "a.libfm", "-1 0:1\n3 1:1\n1 1:1\n0 0:1\n")
+    assert kc.report(files, [0.1, 0.8, 0.7, 0.2]).metrics["auc"] == 1
