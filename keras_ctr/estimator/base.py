@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -65,6 +65,8 @@ class Estimator(BaseEstimator):
     time_limit: float | None = None
 
     _has_several_labels = False
+    if TYPE_CHECKING:
+        model_: models.CTRModel = dataclasses.field(init=False)
 
     def fit(
         self,
@@ -216,7 +218,7 @@ class Estimator(BaseEstimator):
     def _adopt(self, model: models.CTRModel, has_names: bool) -> None:
         for stale in ("feature_names_in_", "kept_"):
             self.__dict__.pop(stale, None)
-        self.model_: models.CTRModel = model
+        self.model_ = model
         self.n_features_in_ = len(model.encoder.columns_)
         if has_names:
             self.feature_names_in_ = np.array(model.encoder.columns_, object)

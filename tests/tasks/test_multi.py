@@ -67,13 +67,14 @@ def test_esmm_knows_the_conversion_rate_of_all_impressions_better_than_a_model_o
     X, Y, truth = funnel(12_000)
     clicked = Y["click"] == 1
     logged = Y.assign(buy=Y["buy"].where(clicked))  # as logs have it
-    options = {"random_state": 0, "max_epochs": 5, "refit": False}
-    predictions = kc.MultiTaskEstimator("esmm", **options).fit(X, logged).predict(X)
+    options = {"random_state": 0}
+    estimator = kc.MultiTaskEstimator("esmm", **options).fit(X, logged)
+    predictions, fresh = estimator.predict(X), estimator.predict(X.assign(item=X["item"].to_numpy()[::-1]))
     alone = kc.CTRClassifier(**options).fit(X[clicked], Y["buy"][clicked]).predict_proba(X)[:, 1]
     errors = [np.abs(rates - truth["buy_given_click"]).mean() for rates in (predictions["buy_given_click"], alone)]
     assert errors[0] < errors[1], errors
     assert_allclose(predictions["buy"], predictions["click"] * predictions["buy_given_click"], rtol=1e-5)
-    assert_allclose(predictions[["click", "buy"]].mean(), Y.mean(), rtol=0.07)
+    assert_allclose(fresh[["click", "buy"]].mean(), Y.mean(), rtol=0.07)
 
 
 @pytest.mark.slow
