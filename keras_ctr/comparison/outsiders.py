@@ -34,7 +34,7 @@ class Examples:
     @classmethod
     def of(cls, X: Any, table: Table, task: Task, left_out: Collection[str]) -> Examples:
         """`table` is `X` with its labels. Several labels become numbers, with NaN for a missing one."""
-        labels = inputs.labels_by_task(None, table, {})
+        labels = inputs.labels_for(task, table)
         y = task.targets(labels) if isinstance(task, MultiTask) else pd.Series(labels[None]).infer_objects().to_numpy()
         weights = inputs.weights_of(None, table, len(table), is_labelled=True)
         return cls(_features(X, table, [name for name in table.columns if name not in left_out]), y, weights)

@@ -158,7 +158,7 @@ def _left_out(template: Estimator) -> list[str]:
 
 def _targets(test: Table, goal: Task) -> tuple[Any, np.ndarray | None]:
     """The test rows' labels as numbers, and their weights."""
-    labels, weights = inputs.labels_by_task(None, test, {}), inputs.weights_of(None, test, len(test), is_labelled=True)
+    labels, weights = inputs.labels_for(goal, test), inputs.weights_of(None, test, len(test), is_labelled=True)
     targets = goal.targets(labels.get(None, labels))
     goal.require_variety(
         Moments.of(targets, np.ones(len(test)) if weights is None else weights), "Scoring the test rows"

@@ -14,6 +14,7 @@ from keras_ctr.io.tables import FrameTable, Table
 from keras_ctr.models.base import CTRModel
 from keras_ctr.reporting import kinds, predictors
 from keras_ctr.reporting.evaluation import Scored
+from keras_ctr.tasks import Task
 
 
 def known_tasks(sources: Sequence[Any], task: Any) -> dict[Any, str]:
@@ -44,6 +45,11 @@ def labels_by_task(
     if absent := [name for name in tasks if name not in found]:
         raise ValueError(f"The labels need a column for each task, and have none for {absent}.")
     return found if model is None else _as_targets(found, rows, model)
+
+
+def labels_for(task: Task, table: Table) -> dict[Any, np.ndarray]:
+    """The table's own labels, as `task` takes them."""
+    return labels_by_task(None, table, {} if task.shape else {None: task.kind})
 
 
 def _own_labels(table: Table | None, are_clicks: bool) -> Any:
