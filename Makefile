@@ -24,6 +24,10 @@ else
 	$(BIN)/keras-ctr demo --out out/demo
 endif
 
+# Each worker has one core, where TensorFlow's threads would only wait for each other.
+test check: export TF_NUM_INTRAOP_THREADS := 1
+test check: export OMP_NUM_THREADS := 1
+
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 

@@ -76,7 +76,7 @@ def rare_row_priors(encoder: FieldEncoder, sample: Arrays, variance: float, tria
             effect = evidence.effect_of(ids, residuals, weights * variance)
             if effect.evidence > 0 or np.median(np.bincount(ids, weights)[ids]) < _RARE:
                 priors[field] = 2 * min(effect.strength, _NARROWEST_PRIOR) ** 2 / variance
-    return priors * (1 + 8 * _crowding(encoder, trials or 1) ** 2) / ((trials or 1) * encoder.rows_)
+    return priors * (1 + (4 * _crowding(encoder, trials or 1)) ** 3) / ((trials or 1) * encoder.rows_)
 
 
 def rare_row_strengths(encoder: FieldEncoder, priors: Sequence[float], trials: float) -> np.ndarray:

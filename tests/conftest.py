@@ -1,3 +1,5 @@
+import gc
+
 import keras
 import pytest
 import tasks
@@ -5,6 +7,12 @@ from support import kinds, mixed_table, require
 
 import keras_ctr as kc
 from keras_ctr.optimizers import kernels
+
+
+def pytest_collection_finish():
+    """Tracing makes many small objects, and each full collection of garbage would walk through all of TensorFlow."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ import numpy as np
 
 from keras_ctr.data.rows import Rows
 from keras_ctr.fields.arrays import Arrays, length
+from keras_ctr.fields.evidence import shrunken_logit
 from keras_ctr.fields.statistics import Statistics
 from keras_ctr.io.label_statistics import CELLS, FEATURES, OUTCOME, add
 
@@ -37,6 +38,12 @@ def scored_by(statistics: Statistics, known: np.ndarray, arrays: Arrays) -> Arra
     return without_labels(arrays) | {FEATURES: statistics.fill(arrays[FEATURES], sums, counts)}
 
 
+def scored_by_others(statistics: Statistics, known: np.ndarray, arrays: Arrays) -> Arrays:
+    """`scored_by`, for rows that the totals hold. They look like new rows, but no model may train on them."""
+    counts, sums = np.maximum(known[:, arrays[CELLS]] - arrays[OUTCOME].T[..., None], 0)
+    return without_labels(arrays) | {FEATURES: statistics.fill(arrays[FEATURES], sums, counts)}
+
+
 def in_random_order(statistics: Statistics, rows: Rows, counts: np.ndarray, earlier: np.ndarray | None = None) -> Rows:
     """Rows whose rates are redrawn at each pass.
 
@@ -56,13 +63,13 @@ def in_random_order(statistics: Statistics, rows: Rows, counts: np.ndarray, earl
     def redraw(blocks: Iterator[Arrays]) -> Iterator[Arrays]:
         seen = np.zeros((2, len(counts)), np.float32) if earlier is None else earlier.astype(np.float32)
         step = -(len(rows) // -_STEPS)
+        mean, priors = float(statistics.mean), statistics.priors.astype(np.float32)  # twice as quick as float64
         for block in blocks:
-            for start in range(0, length(block), step):
-                cells, outcome = block[CELLS][start : start + step], block[OUTCOME][start : start + step]
-                block[FEATURES][start : start + step, : cells.shape[1]] = statistics.rates(
-                    seen[1][cells], seen[0][cells]
-                )
-                add(seen, cells, outcome)
+            for part in (slice(start, start + step) for start in range(0, length(block), step)):
+                cells = block[CELLS][part].astype(np.intp)
+                rates = shrunken_logit(seen[1].take(cells), seen[0].take(cells), mean, priors)
+                block[FEATURES][part, : len(priors)] = rates
+                add(seen, cells, block[OUTCOME][part])
             yield without_labels(block)
 
     return rows.map(with_counts).redrawn(redraw)

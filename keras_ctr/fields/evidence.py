@@ -50,8 +50,7 @@ def prior_trials(groups: np.ndarray, outcomes: Outcomes) -> float:
 
 def shrunken_logit(sums: np.ndarray, counts: np.ndarray, mean: float, prior: np.ndarray | float) -> np.ndarray:
     """How far a group's rate lies from the mean, in logits."""
-    rate = (sums + prior * mean) / (counts + prior)
-    return np.log(rate / (1 - rate)) - logit(mean)  # NumPy's logarithm is several times as quick as `logit`
+    return np.log((sums + prior * mean) / (counts - sums + prior * (1 - mean))) - float(logit(mean))
 
 
 def combined(*columns: np.ndarray) -> np.ndarray:

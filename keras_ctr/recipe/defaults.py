@@ -13,6 +13,7 @@ UNKNOWN_RATES = (0.01, 0.3)
 FEWEST_STEPS, LONG_ROUND, MOST_ROUNDS_AN_EPOCH = 20, 200, 8
 PATIENCE = 4  # rounds; an FM's loss rests for about three before its pairs start to help
 LEAST_GAIN = 3e-4  # as a share of the loss; less counts as no progress
+CLEAR_RISE = 2e-3  # a loss that rises twice running, to so far above its best, is overfitting and not resting
 AVERAGE_DECAY = 0.7  # a round; the average of the last three or so is steadier than any one, and is what validates
 
 # The network. Two small layers do as well as larger ones, and SiLU overfits later than ReLU.
@@ -20,6 +21,7 @@ FNN = {"hidden_units": (128, 64), "activation": "silu"}
 # Adam moves every weight by about the rate, so a unit moves by that times its inputs: the rate falls with the fields.
 RATE_TIMES_FIELDS, HIGHEST_RATE = 0.1, 0.01
 RATE_DECAY = 0.9  # a round; long steps find the interactions, and short ones let the weights settle
+SUM_WEIGHT = 3.0  # takes the sum of small vectors to where SiLU bends; from 1 to 6 it makes little difference
 DROPOUT, EMBEDDING_DROPOUT = 0.1, 0.15
 WEIGHT_DECAY = 0.1  # on dense kernels, which the table's L2 does not reach
 # The statistics carry each value's own effect, so the table only adds what is left: a narrow prior, in rows.

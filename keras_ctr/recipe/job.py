@@ -75,7 +75,7 @@ class Job:
         logits, slope, shift = model.predict_logits(split.validation), 1.0, 0.0
         if split.has_holdout:
             slope = model.task.calibration(logits, split.validation)[0]
-            parts = [split.train_sample, split.validation]
+            parts = [split.train_sample_as_served, split.validation]
             shift = _steady_shift(model.task, [slope * model.predict_logits(parts[0]), slope * logits], parts)
         calibrated = slope * logits + shift
         if split.marks is not None and self.refit and self._refit(runner, trial, outcome, everything):

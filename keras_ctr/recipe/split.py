@@ -90,6 +90,15 @@ class Split:
     def train_sample(self) -> Arrays:
         return self.train.sample(defaults.MOST_VALIDATION_ROWS)
 
+    @property
+    def train_sample_as_served(self) -> Arrays:
+        """With the rates of all other rows. Those that training sees rest on half as many, and so vary less."""
+        statistics = self.encoder.statistics_
+        if statistics is None or self.times is not None:
+            return self.train_sample
+        sample = self._part(False).sample(defaults.MOST_VALIDATION_ROWS)
+        return ordering.scored_by_others(statistics, self.totals, sample)
+
     @functools.cached_property
     def validation(self) -> Arrays:
         return self._validation(1.0) if self.has_holdout else self.train_sample

@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_ctr.callbacks import transfer
-from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, Rows
 from keras_ctr.fields.arrays import Arrays
-from keras_ctr.fields.statistics import GROUP
 from keras_ctr.models import FM, CTRModel
 from keras_ctr.recipe import defaults, identity
 from keras_ctr.recipe.architecture import Architecture
 from keras_ctr.recipe.job import Job
+from keras_ctr.recipe.start import Start
 from keras_ctr.recipe.trial import Outcome, Trial, seeded
 from keras_ctr.recipe.update import is_better
 from keras_ctr.regularization import L2
@@ -27,27 +25,6 @@ class Trained(NamedTuple):
     model: CTRModel
     choices: dict[str, Any]
     validation: np.ndarray  # the predictions that the validation rows got before anything was trained on them
-
-
-class Start(NamedTuple):
-    """What the model takes from the FM."""
-
-    scale: float  # of the copy; 0 is a random start
-    distillation: float  # the share of each label that the FM's prediction replaces
-    with_weights: bool  # whether the copy has the FM's weights, or only its vectors
-
-    @classmethod
-    def of(cls, model: CTRModel, is_normalized: bool, scale: float | None, distillation: float | None) -> Start:
-        """With the user's values in place of ours."""
-        if type(model) is FM:
-            return cls(0.0, 0.0, False)
-        # The FM's weights know the labels of the very rows that the network trains on. The statistics do not.
-        with_weights = scale is not None or model.encoder.statistics_ is None or model.multiplies_vectors
-        if scale is None:  # a model with no vectors is a baseline
-            scale = 0.0 if not model.embedding_dim else defaults.NORMALIZED_SCALE if is_normalized else 1.0
-        if distillation is None:
-            distillation = defaults.NORMALIZED_DISTILLATION if is_normalized and scale and not model.task.shape else 0.0
-        return cls(scale, distillation, with_weights)
 
 
 def train(
@@ -69,7 +46,7 @@ def train(
             fm = FM(encoder, model.embedding_dim or 16, unknown_rate=unknown_rates, task=model.task.first.kind)
         fm.regularize(penalty)
         fm_outcome = job.run(job.runner(fm), _fm_trial(job, model.task))
-    _begin(model, fm, start, split.train.moments)
+    start.apply(model, fm, split.train.moments)
 
     runner, name = job.runner(model), "FM" if type(model) is FM else "network"
     time_share = 0.5 if split.marks is not None and job.refit else 1.0
@@ -97,27 +74,6 @@ def _fm_trial(job: Job, task: Task) -> Trial:
     return dataclasses.replace(
         trial, rows=trial.rows.map(task.for_first), validation=task.for_first(job.split.validation)
     )
-
-
-def _begin(model: CTRModel, fm: FM | None, start: Start, moments: Moments) -> None:
-    """Puts the model at its start."""
-    model.task.require_variety(moments)
-    model.task.start(model.parts.head, moments)
-    if fm is not None and start.scale:
-        transfer(fm, model, start.scale)
-    lookup, table = model.parts.lookup, model.get_table()
-    columns = sum(field.size for field in model.encoder.fields_)
-    if not start.with_weights:
-        table[:columns, : lookup.field_bias] = 0
-    if not model.multiplies_vectors:  # each feature of the statistics then reaches the first layer at its own size
-        vectors = table[columns:, lookup.field_bias :]
-        vectors[:] = np.tile(_spread(GROUP, lookup.embedding_dim), (len(vectors) // GROUP, 1))
-    model.set_table(table)
-
-
-def _spread(features: int, width: int) -> np.ndarray:
-    """Gives each feature a place of its own in a vector, as far as there is room."""
-    return np.eye(width, dtype=np.float32)[np.arange(features) % width]
 
 
 def _distilled(rows: Rows, fm: FM | None, share: float | None) -> Rows:

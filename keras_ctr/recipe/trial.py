@@ -79,6 +79,10 @@ class Outcome:
         before = min(self.losses[: -defaults.PATIENCE], default=math.inf)
         return before - self.loss < defaults.LEAST_GAIN * self.loss
 
+    def is_overfitting(self) -> bool:
+        is_rising = len(self.losses) > 2 and self.losses[-3] < self.losses[-2] < self.losses[-1]
+        return is_rising and self.losses[-1] > (1 + defaults.CLEAR_RISE) * self.loss
+
 
 class Runner:
     """Runs trials on one model, which is then compiled only once."""
@@ -158,7 +162,8 @@ class _Rounds(keras.callbacks.Callback):
             logs |= {"val_loss": loss, f"val_{self.model.task.score_name}": score}  # the user's callbacks come next
         outcome.add(loss, score, self.average)
         outcome.seconds = time.perf_counter() - self.started
-        outcome.done = index + 1 >= trial.rounds or outcome.has_stalled()
+        is_past_its_best = trial.rate_decay == 1 and outcome.is_overfitting()  # at a falling rate, it may recover
+        outcome.done = index + 1 >= trial.rounds or outcome.has_stalled() or is_past_its_best
         late = distribute.gather(self.model.distribute_strategy, [time.perf_counter() > trial.deadline]).any()
         self.model.stop_training |= outcome.done or bool(late)
         if trial.rate_decay != 1:

@@ -46,7 +46,7 @@ def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> tuple[bool, np.n
 
     if not is_better(model, split.validation, earlier_logits):
         runner.reset()
-        _follow_mean(model, split.train_sample, job.negative_sample_rate)
+        _follow_mean(model, split.train_sample_as_served, job.negative_sample_rate)
         return False, model.task.predictions(earlier_logits)
     return True, job.finish(
         runner, trials[rehearsing], outcomes[rehearsing], lambda: rows_of(split.everything, rehearsing)
