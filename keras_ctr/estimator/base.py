@@ -150,12 +150,15 @@ class Estimator(BaseEstimator):
             encoder, sources = earlier.encoder.grown(table, task.clicks(earlier.encoder))
             with seeded(seed):
                 model = refresh.moved(earlier, encoder, sources)
-            if self.l2 is None and not any(name.endswith("l2") for name in self.model_params or ()):
+            has_our_l2 = self.l2 is None and not any(name.endswith("l2") for name in self.model_params or ())
+            if has_our_l2:
                 update.relax(model, earlier.encoder)
             given = self._validation_rows(validation_table(validation_data, y, sample_weight), encoder, task)
             split = Split(encoder, training_rows(encoder, table, task), marks, given, times, is_new=False)
             job = self._job(table, split, task, seed, checkpoint, clock, callbacks)
-            is_updated, predictions = update.update(job, model, earlier.encoder)
+            architecture = Architecture(self._make, self._model_arguments(task), earlier.encoder, task, job.trials)
+            has_narrow_prior = has_our_l2 and architecture.has_narrow_prior
+            is_updated, predictions = update.update(job, model, earlier.encoder, has_narrow_prior)
         self.model_, self.kept_ = model, "updated" if is_updated else "earlier"
         self.model_.record_profile(table, split.validation)
         self._record(job, predictions, facts.of_table(table, y))

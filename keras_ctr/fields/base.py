@@ -14,6 +14,7 @@ import tensorflow as tf
 from keras_ctr.fields.forms import Form, Ids, Slot
 from keras_ctr.fields.onnx.graph import Value
 from keras_ctr.fields.onnx.inputs import RawInputs
+from keras_ctr.fields.outcomes import Outcomes
 from keras_ctr.fields.tally import Tallies
 
 # The first two rows of every field.
@@ -195,6 +196,9 @@ class Field:
         """Makes this field read the column of `other`, in the same type."""
         self.name, self.dtype = other.name, other.dtype
         return self
+
+    def choose_keys(self, sample: pd.DataFrame, outcomes: Outcomes) -> None:
+        """Lets the labels decide which `keys` a source has."""
 
     def keys(self) -> list[Key]:
         """What `key_values` gives."""

@@ -14,6 +14,7 @@ from scipy.special import logit
 
 from keras_ctr.fields.outcomes import Outcomes
 
+CLEAR = 4.0  # evidence for odds of about 50 to 1
 _STRENGTHS = np.geomspace(1 / 16, 4096, 17)
 _STEPS = 32  # of a pass in random order; a row sees the rows of all earlier steps
 

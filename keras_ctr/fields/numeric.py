@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import tensorflow as tf
 
-from keras_ctr.fields import ranks
+from keras_ctr.fields import ranks, scales
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import (
     FEW_VALUES,
@@ -30,9 +30,11 @@ from keras_ctr.fields.numbers import CURRENCIES, GAP, INFINITY, MONEY, MONEY_MAR
 from keras_ctr.fields.onnx import strings
 from keras_ctr.fields.onnx.graph import STRING, Value, required, where
 from keras_ctr.fields.onnx.inputs import RawInputs
+from keras_ctr.fields.outcomes import Outcomes
 from keras_ctr.fields.request import Request
 
 _FINE_BINS, _COARSE_BINS = 64, 8
+_FINER_BINS = (2**8, 2**10, 2**12, 2**20)  # the last are as good as single values
 
 
 @dataclasses.dataclass(eq=False)
@@ -154,7 +156,7 @@ class Numeric(Field):
         return required(numbers, readable, f"Column {self.name!r} has a value that is no number")
 
     def sources(self) -> list[Field]:
-        return [Rank.of(self)]
+        return [FineRank.of(self)]
 
     def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         """The knot below."""
@@ -212,3 +214,25 @@ class Rank(Numeric):
     def key_values(self, encoded: Any) -> list[Any]:
         position = encoded - RESERVED  # below 0 where there is no number
         return [encoded // 1, position // (_FINE_BINS // _COARSE_BINS) + 1, position / _FINE_BINS]
+
+
+@dataclasses.dataclass(eq=False)
+class FineRank(Rank):
+    """A `Rank` with finer bins too, where the labels follow them. An id needs none, as its values have statistics."""
+
+    finer: Sequence[int] = fitted(())  # numbers of bins
+
+    def choose_keys(self, sample: pd.DataFrame, outcomes: Outcomes) -> None:
+        encoded = self.encode(sample).astype(float)
+        known = _bin(encoded, _FINE_BINS if len(self.grid) > _FINE_BINS else _COARSE_BINS)
+        self.finer = scales.telling(known, {bins: _bin(encoded, bins) for bins in _FINER_BINS}, outcomes)
+
+    def keys(self) -> list[Key]:
+        return super().keys() + [Key(f" in {bins:,} bins", crossed=bins == self.finer[-1]) for bins in self.finer]
+
+    def key_values(self, encoded: Any) -> list[Any]:
+        return super().key_values(encoded) + [_bin(encoded, bins) for bins in self.finer]
+
+
+def _bin(encoded: Any, bins: int) -> Any:
+    return encoded * (bins / _FINE_BINS) // 1

@@ -87,6 +87,9 @@ class Statistics:
     @classmethod
     def design(cls, sources: list[Field], sample: pd.DataFrame, outcomes: Outcomes, rows: int) -> Statistics:
         """Chooses the keys and their priors from a sample of `rows` rows. The cells are still empty."""
+        for source in sources:
+            source.choose_keys(sample, outcomes)
+        sources = [source for source in sources if source.keys()]
         parts = [key for source in sources for key in source.keys()]  # noqa: SIM118  (a field is no dict)
         columns = _part_values(sources, sample).astype(np.int64).T
         varied = [place for place, part in enumerate(parts) if not part.is_share and np.ptp(columns[place])]

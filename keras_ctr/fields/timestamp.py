@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import tensorflow as tf
 
-from keras_ctr.fields import ranks, times
+from keras_ctr.fields import ranks, scales, times
 from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Key, Quick, Server, fitted, floats, refuse
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
@@ -18,12 +18,15 @@ from keras_ctr.fields.numbers import GAP, read_numbers
 from keras_ctr.fields.onnx import strings, tables
 from keras_ctr.fields.onnx.graph import STRING, Value, repeated, required, stack, where
 from keras_ctr.fields.onnx.inputs import RawInputs
+from keras_ctr.fields.outcomes import Outcomes
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.times import DAY
 
 # After the reserved rows come those of the hours and the weekdays, then those of the knots and of the single days.
 _FIRST_HOUR, _FIRST_WEEKDAY, _FIRST_KNOT = RESERVED, RESERVED + 24, RESERVED + 24 + 7
 _FEWEST_OF_A_DAY = 5
+_SHORTEST_WITH_SEASONS = 2 * 365  # days; a season that does not repeat is only a period
+_NO_TIME = -1e12  # further back than any time that is read
 _EXAMPLE = pd.Timestamp("2024-01-31T09:30:00Z")
 
 
@@ -261,7 +264,7 @@ class Timestamp(Field):
         return required(seconds, readable | missing, f"Column {self.name!r} has a value that is not {expected}")
 
     def sources(self) -> list[Field]:
-        return [Timestamp(format=self.format, unit=self.unit, timezone=self.timezone).reading_like(self)]
+        return [kind(self.format, self.unit, self.timezone).reading_like(self) for kind in (Timestamp, Spans)]
 
     def keys(self) -> list[Key]:
         keys = [Key("'s hour"), Key("'s weekday")]
@@ -302,3 +305,50 @@ class Timestamp(Field):
     def describe(self) -> str:
         more = "" if self.grid is None else f"{len(self.days):,} days, position, "
         return f"{more}hour and weekday, in {self.timezone}"
+
+
+@dataclasses.dataclass(eq=False)
+class Spans(Timestamp):
+    """A time as label statistics read it: by the week or the hour that it falls in, and by its season."""
+
+    spans: Sequence[int] = fitted(())  # in seconds
+    seasons: Sequence[int] = fitted(())  # in days
+
+    def choose_keys(self, sample: pd.DataFrame, outcomes: Outcomes) -> None:
+        clock = self.clock(sample[self.name])
+        periods, encoded = self._bag(clock, MISSING).ids[:, 0 if self.grid is None else 3], _filled(clock)
+        spans = {seconds: scales.span(encoded, seconds) for seconds in scales.SPANS}
+        self.spans = scales.telling(periods, spans, outcomes)
+        if self.grid is not None and np.ptp(self.grid) > _SHORTEST_WITH_SEASONS:
+            seasons = {days: scales.season(encoded, days) for days in scales.SEASONS}
+            self.seasons = scales.telling(periods, seasons, outcomes)
+
+    def keys(self) -> list[Key]:
+        spans = [Key(f"'s {scales.SPANS[n]}", crossed=n == self.spans[-1], can_be_new=True) for n in self.spans]
+        seasons = [Key(f"'s {scales.SEASONS[n]}", crossed=n == self.seasons[0], counted=False) for n in self.seasons]
+        return spans + seasons
+
+    def key_values(self, encoded: Any) -> list[Any]:
+        spans = [scales.span(encoded, seconds) for seconds in self.spans]
+        return spans + [scales.season(encoded, days) for days in self.seasons]
+
+    def encode(self, frame: pd.DataFrame) -> Any:
+        return _filled(self.clock(frame[self.name]))
+
+    def quick_encoder(self) -> Quick:
+        return lambda request: _filled(self._quick_clock(request))
+
+    def server(self, lookups: list[tf.Module]) -> Server:
+        def serve(inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+            clock = self._serve_clock(inputs[self.name])
+            return tf.where(tf.math.is_nan(clock), np.float64(_NO_TIME), clock)
+
+        return serve
+
+    def encode_onnx(self, inputs: RawInputs) -> Any:
+        clock = self._clock_onnx(inputs)
+        return where(clock.is_nan(), _NO_TIME, clock)
+
+
+def _filled(clock: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(clock), _NO_TIME, clock)

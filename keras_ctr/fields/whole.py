@@ -25,7 +25,6 @@ from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
 
 _RANGES = 16
-_LEAST_EVIDENCE = 4.0  # odds of about 50 to 1
 
 
 def judged(column: pd.Series, outcomes: Outcomes, inferred: Field) -> Field:
@@ -67,7 +66,7 @@ def _evidence(value_of_row: np.ndarray, counts: np.ndarray, outcomes: Outcomes) 
     order = evidence.effect_of_sums(
         np.bincount(range_of_value, precisions * effects), np.bincount(range_of_value, precisions)
     )
-    return values.evidence > _LEAST_EVIDENCE, order.evidence > _LEAST_EVIDENCE
+    return values.evidence > evidence.CLEAR, order.evidence > evidence.CLEAR
 
 
 @dataclasses.dataclass(eq=False)

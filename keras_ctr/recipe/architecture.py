@@ -61,6 +61,11 @@ class Architecture:
         """The other models start at rates that need none."""
         return defaults.RATE_DECAY if self.is_mlp or self.is_normalized else 1.0
 
+    @property
+    def has_narrow_prior(self) -> bool:
+        """Whether `penalty` gives the vectors `NETWORK_PRIOR`, unless the user chose the FM's L2."""
+        return not (self.is_shallow or self.is_normalized or "l2" in self.params)
+
     def penalty(self, fm: L2, given: bool) -> L2:
         """The model's L2, from the FM's. `given` says that the user chose that."""
         rows, frequency = self.trials * self.encoder.rows_, defaults.NETWORK_FREQUENCY_SHARE * fm.frequency

@@ -26,6 +26,7 @@ DROPOUT, EMBEDDING_DROPOUT = 0.1, 0.15
 WEIGHT_DECAY = 0.1  # on dense kernels, which the table's L2 does not reach
 # The statistics carry each value's own effect, so the table only adds what is left: a narrow prior, in rows.
 NETWORK_PRIOR = 30.0
+WIDER_PRIOR = 0.2  # of that, for a network that falls behind its FM: about halfway to the FM's, by ratio
 NETWORK_FREQUENCY_SHARE = 0.7  # of the FM's L2 by frequency; dropout does the rest of its work
 
 # With many rows, batch normalization pays: its noise regularises better than a prior does, but takes many steps to
@@ -44,5 +45,8 @@ CLEAR_GAIN = 0.005
 # An update replaces the model only if it is better by this many standard errors of the paired difference.
 # The best of many rounds is picked on the same rows, so a smaller margin would let luck through.
 UPDATE_MARGIN = 2.0
+# An update has no FM to find the pairs of new values, so a rehearsing network takes the FM's fixed prior and little L2
+# by frequency, and short steps that leave the old pairs in place. These are shares of its own settings.
+UPDATE_FREQUENCY_SHARE, UPDATE_RATE_SHARE = 0.1, 0.2
 
 LEAKING_AUC = 0.99  # one column that ranks so well is more often the label in disguise than a finding

@@ -15,7 +15,7 @@ from keras_ctr.recipe import defaults, identity
 from keras_ctr.recipe.architecture import Architecture
 from keras_ctr.recipe.job import Job
 from keras_ctr.recipe.start import Start
-from keras_ctr.recipe.trial import Outcome, Trial, seeded
+from keras_ctr.recipe.trial import Outcome, Runner, Trial, seeded
 from keras_ctr.recipe.update import is_better
 from keras_ctr.regularization import L2
 from keras_ctr.tasks import Task
@@ -54,6 +54,8 @@ def train(
     trial = dataclasses.replace(trial, rate_decay=architecture.rate_decay)
     outcome = job.run(runner, trial)
     if fm is not None and fm_outcome and split.has_holdout and not model.task.shape:
+        if l2 is None and architecture.has_narrow_prior and outcome.done and _is_behind(outcome, fm_outcome):
+            trial, outcome = _with_wider_prior(job, runner, trial, outcome)
         if is_better(fm, split.validation, model.predict_logits(split.validation)):  # by more than luck
             _warn_if_behind(model, outcome, fm_outcome)
     validation = job.finish(runner, trial, outcome, lambda: _distilled(split.everything, fm, start.distillation))
@@ -88,8 +90,26 @@ def _distilled(rows: Rows, fm: FM | None, share: float | None) -> Rows:
     return rows.map(blend)
 
 
+def _is_behind(outcome: Outcome, fm: Outcome) -> bool:
+    return outcome.loss > (1 + defaults.CLEAR_GAIN) * fm.loss
+
+
+def _with_wider_prior(job: Job, runner: Runner, trial: Trial, outcome: Outcome) -> tuple[Trial, Outcome]:
+    """Trains again from the same start, since the prior may have worn off the FM's pairs. The better model stays."""
+    model, narrow = runner.model, runner.model.penalty
+    model.regularize(narrow._replace(vector=defaults.WIDER_PRIOR * narrow.vector))
+    runner.reset()
+    again = dataclasses.replace(trial, name=f"{trial.name}, wider prior")
+    wider = job.run(runner, again)
+    if wider.loss < outcome.loss:
+        return again, wider
+    model.regularize(narrow)
+    runner.restore(outcome)
+    return trial, outcome
+
+
 def _warn_if_behind(model: CTRModel, outcome: Outcome, fm: Outcome) -> None:
-    if outcome.loss > (1 + defaults.CLEAR_GAIN) * fm.loss and not outcome.score > fm.score:
+    if _is_behind(outcome, fm) and not outcome.score > fm.score:
         warnings.warn(
             f"The FM validated better than {model.name}: loss {fm.loss:.4f} against {outcome.loss:.4f}, "
             f"{model.task.score_name.upper()} {fm.score:.4f} against {outcome.score:.4f}. Consider model='fm'.",

@@ -18,17 +18,16 @@ from keras_ctr.recipe.job import Job
 from keras_ctr.regularization import L2
 
 
-def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> tuple[bool, np.ndarray]:
+def update(job: Job, model: CTRModel, earlier: FieldEncoder, has_narrow_prior: bool) -> tuple[bool, np.ndarray]:
     """Trains a model that was grown from one of the `earlier` encoder.
 
     Returns whether the trained weights are kept, and the validation rows' predictions.
     """
-    split = job.split
+    split, penalty = job.split, model.penalty
     job.claim({})
     model.task.follow(model.parts.head, split.rows.moments)
     earlier_logits = model.predict_logits(split.validation, calibrated=True) - math.log(job.negative_sample_rate)
-    if isinstance(model.optimizer.learning_rate, keras.Variable):  # and no schedule of the user's
-        model.optimizer.learning_rate.assign(model.default_learning_rate)  # whatever the last run ended with
+    _set_pace(model, penalty)  # whatever the last run ended with
     runner = job.runner(model)
     if not split.has_holdout:  # nothing could show that training helps
         return False, model.task.predictions(earlier_logits)
@@ -36,21 +35,41 @@ def update(job: Job, model: CTRModel, earlier: FieldEncoder) -> tuple[bool, np.n
     def rows_of(rows: Rows, rehearsing: bool) -> Rows:
         return Rows.of(_rehearsed(rows, model, earlier, job.seed)) if rehearsing else rows
 
+    def start_over(rehearsing: bool) -> None:
+        runner.reset()
+        _set_pace(model, penalty, gentle=rehearsing and has_narrow_prior)
+        runner.mark_start()
+
     trials, outcomes = {}, {}
     for rehearsing, name in ((True, "update, rehearsing"), (False, "update")):
-        runner.reset()
+        start_over(rehearsing)
         trials[rehearsing] = job.trial(name, rows_of(split.train, rehearsing), 0.4)
         outcomes[rehearsing] = job.run(runner, trials[rehearsing])
     rehearsing = outcomes[False].loss > (1 - defaults.CLEAR_GAIN) * outcomes[True].loss
+    start_over(rehearsing)
     runner.restore(outcomes[rehearsing])
 
-    if not is_better(model, split.validation, earlier_logits):
+    if is_kept := is_better(model, split.validation, earlier_logits):
+        trial, outcome = trials[rehearsing], outcomes[rehearsing]
+        predictions = job.finish(runner, trial, outcome, lambda: rows_of(split.everything, rehearsing))
+    else:
         runner.reset()
         _follow_mean(model, split.train_sample_as_served, job.negative_sample_rate)
-        return False, model.task.predictions(earlier_logits)
-    return True, job.finish(
-        runner, trials[rehearsing], outcomes[rehearsing], lambda: rows_of(split.everything, rehearsing)
-    )
+        predictions = model.task.predictions(earlier_logits)
+    _set_pace(model, penalty)
+    return is_kept, predictions
+
+
+def _set_pace(model: CTRModel, penalty: L2, gentle: bool = False) -> None:
+    """Gives the model this L2 and its own learning rate or, if `gentle`, less of both."""
+    rate = model.default_learning_rate
+    if gentle:
+        vector = min(penalty.vector, L2.default(model.encoder).vector)
+        penalty = L2(penalty.linear, vector, defaults.UPDATE_FREQUENCY_SHARE * penalty.frequency)
+        rate *= defaults.UPDATE_RATE_SHARE
+    model.regularize(penalty, chosen=False)
+    if isinstance(model.optimizer.learning_rate, keras.Variable):  # and no schedule of the user's
+        model.optimizer.learning_rate.assign(rate)
 
 
 def is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) -> bool:
