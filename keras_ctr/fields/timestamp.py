@@ -264,7 +264,8 @@ class Timestamp(Field):
         return required(seconds, readable | missing, f"Column {self.name!r} has a value that is not {expected}")
 
     def sources(self) -> list[Field]:
-        return [kind(self.format, self.unit, self.timezone).reading_like(self) for kind in (Timestamp, Spans)]
+        kinds = (Timestamp, Spans)
+        return [kind(format=self.format, unit=self.unit, timezone=self.timezone).reading_like(self) for kind in kinds]
 
     def keys(self) -> list[Key]:
         keys = [Key("'s hour"), Key("'s weekday")]

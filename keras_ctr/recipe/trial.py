@@ -77,7 +77,12 @@ class Outcome:
 
     def has_stalled(self) -> bool:
         before = min(self.losses[: -defaults.PATIENCE], default=math.inf)
-        return before - self.loss < defaults.LEAST_GAIN * self.loss
+        return before - self.loss < defaults.LEAST_GAIN * self.loss and not self._is_catching_up()
+
+    def _is_catching_up(self) -> bool:
+        """Whether the loss is still falling, towards a best that may have been one lucky round."""
+        recent = self.losses[-defaults.PATIENCE :]
+        return recent[-1] == min(recent) and recent[0] - recent[-1] > defaults.LEAST_GAIN * self.loss
 
     def is_overfitting(self) -> bool:
         is_rising = len(self.losses) > 2 and self.losses[-3] < self.losses[-2] < self.losses[-1]

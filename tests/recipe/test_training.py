@@ -1,0 +1,94 @@
+"""How the recipe starts a network, when it stops, and what it does if the network falls behind its FM."""
+
+import itertools
+import warnings
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import keras_ctr as kc
+from keras_ctr.data import ordering
+from keras_ctr.data.encoding import encode
+from keras_ctr.recipe import defaults
+from keras_ctr.recipe.start import Start
+from keras_ctr.recipe.trial import Outcome
+from keras_ctr.tasks import Binary
+
+
+def outcome_of(*losses):
+    outcome = Outcome("trial", 1)
+    for loss in losses:
+        outcome.add(loss, 0.5, [])
+    return outcome
+
+
+@pytest.mark.parametrize(
+    "losses, stalled, overfitting",
+    [
+        ((0.6, 0.5, 0.51, 0.51, 0.51), False, False),
+        ((0.6, 0.5, 0.51, 0.51, 0.51, 0.51), True, False),
+        ((0.6, 0.5, 0.54, 0.53, 0.52, 0.51), False, False),  # catching up
+        ((0.5, 0.49999, 0.49998, 0.49997, 0.49996), True, False),
+        ((0.6, 0.5, 0.51, 0.52), False, True),
+        ((0.6, 0.5, 0.5001, 0.5002), False, False),  # resting
+    ],
+)
+def test_when_a_trial_ends(losses, stalled, overfitting):
+    outcome = outcome_of(*losses)
+    assert (outcome.has_stalled(), outcome.is_overfitting()) == (stalled, overfitting)
+    assert outcome.loss == min(losses)
+
+
+def tastes(rows):
+    """Users and items with effects of their own, and two dimensions of taste."""
+    rng = np.random.default_rng(0)
+    users, items = rng.normal(size=(200, 3)), rng.normal(size=(100, 3))
+    user, item = rng.integers(200, size=rows), rng.integers(100, size=rows)
+    logit = 0.5 * users[user, 0] + items[item, 0] + 0.6 * (users[user, 1:] * items[item, 1:]).sum(axis=1) - 1
+    return pd.DataFrame({"user": user, "item": item}).astype(str), (rng.logistic(size=rows) < logit).astype(int)
+
+
+def test_the_first_layer_starts_with_what_the_fms_pair_term_is_made_of():
+    X, y = tastes(500)
+    X["site"] = np.arange(500) % 3
+    encoder = kc.FieldEncoder().fit(X)
+    fm, fnn = kc.models.FM(encoder, 4, stddev=0.3), kc.models.FNN(encoder, 4, (16,), "linear")
+    fm.fit(X, y, verbose=0)
+    Start.of(fnn, False, None, None).apply(fnn, fm, encode(encoder, X, y, task=Binary()).moments)
+
+    inputs, network = encoder.transform(X[:5]), fnn.parts.network
+    first = next(layer for layer in network.layers if isinstance(layer, keras.layers.Dense))
+    units = keras.Model(network.inputs, first.output)(list(fnn.look_up(inputs))).numpy() / defaults.SUM_WEIGHT
+    vectors = fm.get_table()[inputs["ids"] + encoder.layout.offsets, 1:]
+    pairs = sum((vectors[:, i] * vectors[:, j]).sum(axis=1) for i, j in itertools.combinations(range(3), 2))
+    np.testing.assert_allclose(((units[:, :4] ** 2).sum(axis=1) - (vectors**2).sum(axis=(1, 2))) / 2, pairs, atol=1e-5)
+    np.testing.assert_allclose(units[:, 4:8], -units[:, :4], atol=1e-6)
+
+
+def test_training_rows_are_calibrated_on_the_rates_of_all_other_rows():
+    X, y = tastes(300)
+    encoder = kc.FieldEncoder(statistics=True).fit(X, y)
+    statistics, rows = encoder.statistics_, encode(encoder, X, y, task=Binary())
+    found = ordering.scored_by_others(statistics, ordering.totals_of(statistics, rows), next(iter(rows)))
+    key = statistics.names.index("item")
+    for row in range(20):
+        others = np.delete(y, row)[np.delete(X["item"], row) == X["item"][row]]
+        rate = (others.sum() + statistics.priors[key] * y.mean()) / (len(others) + statistics.priors[key])
+        expected = np.log(rate / (1 - rate) * (1 - y.mean()) / y.mean())
+        assert found["statistics"][row, key] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_network_that_loses_the_fms_pairs_is_trained_again_under_a_wider_prior():
+    X, y = tastes(30_000)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "The FM validated better")
+        classifier = kc.CTRClassifier(random_state=0).fit(X[:15_000], y[:15_000])
+    assert list(classifier.trials_.index) == ["FM", "network", "network, wider prior"]
+    assert classifier.model_.penalty.vector < defaults.NETWORK_PRIOR / 15_000
+    additive = sum(X[name].map(pd.Series(y[:15_000]).groupby(X[name]).mean()) for name in X)
+    ours = classifier.predict_proba(X[15_000:])[:, 1]
+    assert roc_auc_score(y[15_000:], ours) > roc_auc_score(y[15_000:], additive[15_000:]) + 0.015
