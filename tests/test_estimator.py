@@ -150,6 +150,11 @@ def test_new_users_at_validation_train_the_unknown_row(clicks):
     assert rates[0] > 0.2 and max(rates[1:]) < 0.05
 
 
+def test_a_user_whose_attributes_are_columns_is_seldom_hidden(clicks):
+    X = clicks[0].assign(job=pd.factorize(clicks[0]["user"])[0] % 5)
+    assert quick(split_by_group="user", refit=False, max_epochs=1).fit(X, clicks[1]).choices_["unknown_rate"][0] < 0.05
+
+
 def test_a_fitted_encoder_keeps_the_serving_signature(tmp_path):
     y = np.arange(64) % 2
     first = quick(max_epochs=1).fit(pd.DataFrame({"id": np.arange(64) % 5, "price": np.random.rand(64)}), y)

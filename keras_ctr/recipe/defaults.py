@@ -8,6 +8,9 @@ FEWEST_OF_A_CLASS = 10  # with fewer, a validation score is luck
 # Training practises on unknown values for half the share by which validation has more of them. More would starve
 # the known ones, and even a field with no new values needs a trained unknown row.
 UNKNOWN_RATES = (0.01, 0.3)
+# While a user is hidden, columns such as the occupation learn that user's own taste, which misleads on new users. So
+# where most ids are new, one that has such attributes is hidden just enough to train its unknown row.
+UNKNOWN_RATE_WITH_ATTRIBUTES = 0.04
 
 # Rounds. One is an epoch, but long enough to move the weights and short enough to find the best point.
 FEWEST_STEPS, LONG_ROUND, MOST_ROUNDS_AN_EPOCH = 20, 200, 8

@@ -6,12 +6,13 @@ import dataclasses
 import functools
 
 import numpy as np
+import pandas as pd
 
 from keras_ctr.data import ordering
 from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays
-from keras_ctr.fields.base import UNKNOWN
+from keras_ctr.fields.base import RESERVED, UNKNOWN
 from keras_ctr.fields.forms import Form, Ids
 from keras_ctr.recipe import defaults
 from keras_ctr.tasks import Task
@@ -150,4 +151,14 @@ class Split:
                 parts = (self.validation, self.train_sample)
                 later, earlier = ((part[form.key][:, : len(form.fields)] == UNKNOWN).mean(axis=0) for part in parts)
                 rates[form.fields] = (later - earlier) / 2
+                for place in np.flatnonzero(later - earlier > 0.5):  # most of its values are new
+                    if isinstance(form, Ids) and _has_attributes(self.train_sample[form.key], place):
+                        rates[form.fields[place]] = defaults.UNKNOWN_RATE_WITH_ATTRIBUTES
         return rates.clip(*defaults.UNKNOWN_RATES).round(3).tolist()
+
+
+def _has_attributes(ids: np.ndarray, place: int) -> bool:
+    """Whether the values in one column of `ids` fix those of another, as users fix their occupations."""
+    known = pd.DataFrame(ids[ids[:, place] >= RESERVED])
+    is_fixed = known.groupby(place).nunique().max() == 1
+    return bool((is_fixed & (known.nunique() > 1)).any())
