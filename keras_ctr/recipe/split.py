@@ -151,7 +151,7 @@ class Split:
                 parts = (self.validation, self.train_sample)
                 later, earlier = ((part[form.key][:, : len(form.fields)] == UNKNOWN).mean(axis=0) for part in parts)
                 rates[form.fields] = (later - earlier) / 2
-                for place in np.flatnonzero(later - earlier > 0.5):  # most of its values are new
+                for place in np.flatnonzero(later - earlier > 0.5).tolist():  # most of its values are new
                     if isinstance(form, Ids) and _has_attributes(self.train_sample[form.key], place):
                         rates[form.fields[place]] = defaults.UNKNOWN_RATE_WITH_ATTRIBUTES
         return rates.clip(*defaults.UNKNOWN_RATES).round(3).tolist()
