@@ -74,6 +74,8 @@ def _set_pace(model: CTRModel, penalty: L2, gentle: bool = False) -> None:
 
 def is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) -> bool:
     """Whether the model beats the earlier one by more than luck. Both are calibrated on these rows first."""
+    if model.task.fewest_examples(Rows([validation])) < defaults.FEWEST_OF_A_CLASS:
+        return False  # a standard error from so few says nothing
     losses = []
     for logits in (earlier_logits, model.predict_logits(validation)):
         slope, shift, _ = model.task.calibration(logits, validation)
