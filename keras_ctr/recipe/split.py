@@ -151,10 +151,19 @@ class Split:
                 parts = (self.validation, self.train_sample)
                 later, earlier = ((part[form.key][:, : len(form.fields)] == UNKNOWN).mean(axis=0) for part in parts)
                 rates[form.fields] = (later - earlier) / 2
-                for place in np.flatnonzero(later - earlier > 0.5).tolist():  # most of its values are new
-                    if isinstance(form, Ids) and _has_attributes(self.train_sample[form.key], place):
-                        rates[form.fields[place]] = defaults.UNKNOWN_RATE_WITH_ATTRIBUTES
+        rates[self._new_ids_with_attributes(rates)] = defaults.UNKNOWN_RATE_WITH_ATTRIBUTES
         return rates.clip(*defaults.UNKNOWN_RATES).round(3).tolist()
+
+    def _new_ids_with_attributes(self, rates: np.ndarray) -> list[int]:
+        """The fields whose values are mostly new at validation, and fix those of another field."""
+        mostly_new = 2 * rates > 0.5  # a rate is half the share of new values
+        return [
+            field
+            for form in self._id_forms()
+            if isinstance(form, Ids)
+            for place, field in enumerate(form.fields)
+            if mostly_new[field] and _has_attributes(self.train_sample[form.key], place)
+        ]
 
 
 def _has_attributes(ids: np.ndarray, place: int) -> bool:
