@@ -4,6 +4,7 @@ from keras_ctr import (
     callbacks,
     datasets,
     embeddings,
+    exceptions,
     explain,
     fields,
     layers,
@@ -22,7 +23,7 @@ from keras_ctr.estimator import CTRClassifier, CTRRegressor, MultiTaskEstimator
 from keras_ctr.io import read
 from keras_ctr.io.one_hot import from_one_hot
 from keras_ctr.loading import load, load_model
-from keras_ctr.monitoring import drift
+from keras_ctr.monitoring.shifts import drift
 from keras_ctr.recommender import Recommender
 from keras_ctr.reporting import report
 
@@ -40,6 +41,7 @@ __all__ = [
     "datasets",
     "drift",
     "embeddings",
+    "exceptions",
     "explain",
     "fields",
     "from_one_hot",

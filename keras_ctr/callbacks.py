@@ -8,11 +8,11 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_ctr._system.compat import layers_of
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.engine.compat import layers_of
 from keras_ctr.fields import schema
 from keras_ctr.layers import BiasedFieldConcat, FieldEmbedding
-from keras_ctr.layers.field_embedding import embedding_of
+from keras_ctr.layers.lookup.field_embedding import embedding_of
 from keras_ctr.models import FM, CTRModel
 
 __all__ = ["FMWeightTransfer"]

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.vocabulary import VocabularyField
 from keras_ctr.models.base import CTRModel, model_of
+from keras_ctr.parsing import tokens as spelling
 
 __all__ = ["get", "load", "nearest"]
 

@@ -21,12 +21,13 @@ from keras_ctr.fields.base import MISSING, BadValueError, Field, require_count
 from keras_ctr.fields.infer import infer
 from keras_ctr.fields.layout import Layout
 from keras_ctr.fields.lists import ListField
-from keras_ctr.fields.statistics import Statistics
 from keras_ctr.fields.tally import Tallies
-from keras_ctr.io import context, label_statistics
+from keras_ctr.io import context
 from keras_ctr.io.frames import as_frame, is_frame
-from keras_ctr.io.label_statistics import CELLS, OUTCOME, Clicks
 from keras_ctr.io.tables import FrameTable, Table, as_table
+from keras_ctr.statistics import fitting
+from keras_ctr.statistics.features import Statistics
+from keras_ctr.statistics.fitting import CELLS, OUTCOME, Clicks
 
 
 def column_list(columns: Hashable | Iterable[Hashable]) -> list[str]:
@@ -82,7 +83,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         table = as_table(X)
         if not self.statistics:
             return self.fit_table(table)
-        return self.fit_table(*label_statistics.with_clicks(table, y))
+        return self.fit_table(*fitting.with_clicks(table, y))
 
     def fit_table(self, table: Table, clicks: Clicks | None = None, evidence: Table | None = None) -> FieldEncoder:
         """`fit`. Given `clicks`, the labels have a say in kinds and crosses: those of `evidence`, or else of all."""
@@ -109,8 +110,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             source.prepare(sample)
             source.link(by_name)
         _fit_fields(sources, table)
-        statistics = label_statistics.design(sources, evidence, clicks)
-        return statistics and label_statistics.with_rows(statistics, table, clicks)
+        statistics = fitting.design(sources, evidence, clicks)
+        return statistics and fitting.with_rows(statistics, table, clicks)
 
     def set_fields(self, fields: list[Field], rows: int) -> None:
         self.fields_, self.rows_ = fields, rows
@@ -173,7 +174,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             }
             if clicks:
                 tied = {name for field in given.values() for name in field.partners}
-                fields |= label_statistics.judge_whole_numbers(
+                fields |= fitting.judge_whole_numbers(
                     {n: f for n, f in fields.items() if n not in {*given, *tied}}, evidence, clicks
                 )
             for name, field in fields.items():
@@ -209,14 +210,14 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         table = as_table(X)
         if not self.statistics:
             return self.fit(table).transform(table)
-        table, clicks = label_statistics.with_clicks(table, y)
+        table, clicks = fitting.with_clicks(table, y)
         self.fit_table(table, clicks)
         if self.statistics_ is None:
             return self.transform(table)
         chunks = table.map(
             lambda chunk: self.encode(chunk, clicks(table, chunk)), self.columns_in(table) + table.targets, "Encoding"
         )
-        return label_statistics.cross_fitted(self.statistics_, concatenate(list(chunks)))
+        return fitting.cross_fitted(self.statistics_, concatenate(list(chunks)))
 
     def table(self, X: Any) -> Table:
         """`X` as a table. An array has no names, so its columns are taken to be the fitted ones, in order."""
@@ -280,7 +281,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             tallies = observe(statistics.sources, table)
             for source in statistics.sources:
                 source.grow(tallies)
-            statistics = label_statistics.with_rows(statistics, table, clicks)
+            statistics = fitting.with_rows(statistics, table, clicks)
         grown.set_fields(grown.fields_, self.rows_ + len(table))
         grown.set_statistics(statistics)
         return grown, np.concatenate(sources)

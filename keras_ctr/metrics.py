@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_ctr.engine import compat
+from keras_ctr._system import compat
 
 __all__ = ["AUC", "CalibrationRatio", "NormalizedEntropy"]
 

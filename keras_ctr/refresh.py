@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr.encoder import FieldEncoder, columns_of
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.optimizers import RowAdam
+from keras_ctr.parsing import tokens as spelling
 
 __all__ = ["grow", "unseen"]
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from keras_ctr.data.rows import LABEL, weights_of
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.fields import evidence
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.forms import Ids
+from keras_ctr.statistics import evidence
 
 _RARE = 30  # examples
 _NARROWEST_PRIOR = 64  # a value with no effect of its own may still have one in pairs

@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_ctr._system import scratch
-from keras_ctr.fields.numbers import GAP
+from keras_ctr.parsing.numbers import GAP
 
 __all__ = ["score"]
 

@@ -6,7 +6,7 @@ import tasks
 from support import kinds, mixed_table, require
 
 import keras_ctr as kc
-from keras_ctr.optimizers import kernels
+from keras_ctr.backend.tensorflow import kernels
 
 
 def pytest_collection_finish():

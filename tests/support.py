@@ -14,7 +14,7 @@ import tensorflow as tf
 
 import keras_ctr as kc
 from keras_ctr.engine.quick_encoder import QuickEncoder
-from keras_ctr.layers.field_embedding import embedding_of
+from keras_ctr.layers.lookup.field_embedding import embedding_of
 from keras_ctr.serving.onnx_raw import EncoderGraph
 from keras_ctr.serving.saved_model import EncoderServer
 

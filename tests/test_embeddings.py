@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from support import mixed_table, new_rows
 
 import keras_ctr as kc
-from keras_ctr.layers.field_embedding import embedding_of
+from keras_ctr.layers.lookup.field_embedding import embedding_of
 
 X, y = mixed_table()
 

@@ -10,7 +10,7 @@ from support import kinds, mixed_table, new_rows
 
 import keras_ctr as kc
 from keras_ctr.fields.tally import Tally
-from keras_ctr.fields.tokens import factorize
+from keras_ctr.parsing.tokens import factorize
 
 
 def column(values, dtype=object):

@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from keras_ctr import fields
 from keras_ctr._system import atomic
+from keras_ctr.backend.tensorflow import cluster
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.engine import distribute
 from keras_ctr.estimator import folder
 from keras_ctr.fields.base import Field
 from keras_ctr.io import read
@@ -30,7 +30,7 @@ def start_tensorflow(arguments: Namespace) -> None:
         arguments.strategy = tf.distribute.MultiWorkerMirroredStrategy() if clustered else tf.distribute.get_strategy()
     except ValueError as error:
         raise ValueError(f"TF_CONFIG does not describe a cluster: {error}") from None
-    if not distribute.is_trainer(arguments.strategy):
+    if not cluster.is_trainer(arguments.strategy):
         role = arguments.strategy.cluster_resolver.task_type
         raise ValueError(f"TF_CONFIG makes this task an {role!r}, but `train` runs only on the chief and the workers.")
     tf.get_logger().setLevel("ERROR")

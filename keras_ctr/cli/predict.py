@@ -14,7 +14,7 @@ import pandas as pd
 from keras_ctr._system import atomic
 from keras_ctr.cli.options import read_data, require_no_input
 from keras_ctr.estimator import folder
-from keras_ctr.fields import tokens as spelling
+from keras_ctr.parsing import tokens as spelling
 
 _FORMULA = r"^[=+\-@\t\r]"
 

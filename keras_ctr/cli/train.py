@@ -9,8 +9,8 @@ from typing import Any
 
 from keras_ctr import refresh
 from keras_ctr._system import atomic
+from keras_ctr.backend.tensorflow import cluster
 from keras_ctr.cli.options import read_data, require_clicks, take_labels, task_options, training_options
-from keras_ctr.engine import distribute
 from keras_ctr.estimator import facts, folder
 from keras_ctr.io.files import Files
 from keras_ctr.loading import ESTIMATORS
@@ -19,7 +19,7 @@ _NOT_KEPT = "Further training was no better, so the earlier weights are kept, wi
 
 
 def run(arguments: Namespace) -> None:
-    out, chief = atomic.local(arguments.out), distribute.is_chief(arguments.strategy)
+    out, chief = atomic.local(arguments.out), cluster.is_chief(arguments.strategy)
     if chief:
         folder.prepare(out, arguments.onnx)
     with arguments.strategy.scope():

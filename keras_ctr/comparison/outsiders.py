@@ -17,8 +17,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
-from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.io.tables import Table
+from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.reporting import inputs
 from keras_ctr.tasks import MultiTask, Task
 

@@ -14,9 +14,9 @@ from keras_ctr.encoder import FieldEncoder, columns_of
 from keras_ctr.fields.arrays import Arrays, length
 from keras_ctr.fields.forms import FORMS
 from keras_ctr.io.files import Files
-from keras_ctr.io.label_statistics import Clicks
 from keras_ctr.io.labels import labelled, refuse_second_labels
 from keras_ctr.io.tables import Table
+from keras_ctr.statistics.fitting import Clicks
 
 # The latest encoding of each set of files, with what it depends on. Models that have one encoder share it.
 _ENCODED: weakref.WeakKeyDictionary[Files, tuple[Any, Rows]] = weakref.WeakKeyDictionary()

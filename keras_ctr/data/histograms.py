@@ -14,19 +14,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.hashed import Hashed
 from keras_ctr.fields.lists import ListField
-from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.numeric import Numeric
 from keras_ctr.fields.text import Text
-from keras_ctr.fields.times import DAY
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.fields.vector import Vector
 from keras_ctr.fields.vocabulary import VocabularyField
 from keras_ctr.fields.whole import IdAndNumber
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.numbers import read_numbers
+from keras_ctr.parsing.times import DAY
 
 Histograms = dict[str, np.ndarray]
 

@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from keras_ctr.fields.forms import Inputs
-from keras_ctr.layers.field_embedding import FieldEmbedding
+from keras_ctr.layers.lookup.field_embedding import FieldEmbedding
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,19 +11,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr._system import memory, process
+from keras_ctr._system import compat, memory, process
 from keras_ctr._system.quiet import quietly
-from keras_ctr.data import ordering
+from keras_ctr.backend.tensorflow import batches, cluster, step
+from keras_ctr.backend.tensorflow.scorer import SCORING_BATCH, Logits, Predictions
 from keras_ctr.data.encoding import encode, is_raw_in_memory
 from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.engine import batches, compat, distribute, step
 from keras_ctr.engine.parts import Parts
 from keras_ctr.engine.quick_encoder import QuickEncoder
-from keras_ctr.engine.scoring import SCORING_BATCH, Logits, Predictions
-from keras_ctr.fields.arrays import Arrays
+from keras_ctr.fields.arrays import Arrays, length, take
 from keras_ctr.optimizers import RowAdam
+from keras_ctr.statistics import orders
 from keras_ctr.tasks import Task
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -224,6 +224,12 @@ class Trainer(compat.Model):
         self._logits = self._logits or Logits(self.parts)
         return self._logits(arrays, calibrated).reshape(-1, *self.task.shape)
 
+    def network_outputs(self, arrays: Arrays) -> np.ndarray:
+        """The logits before the head, `(rows, tasks)`. It runs eagerly, which for one use is quicker than tracing."""
+        inputs = {key: arrays[key] for key in self.parts.lookup.layout.specs()}
+        parts = (take(inputs, slice(at, at + SCORING_BATCH)) for at in range(0, length(inputs), SCORING_BATCH))
+        return np.concatenate([np.asarray(self.parts.logit(self.look_up(part)), float) for part in parts])
+
     def _without_own_labels(self, rows: Rows, held_out: Rows | None, validation_data: Any) -> tuple[Rows, Any]:
         """The encoder's statistics may hold any of these rows, so all get their rates from the training rows."""
         statistics: Any = self.encoder.statistics_
@@ -231,10 +237,7 @@ class Trainer(compat.Model):
         if validation_data is not None and not batches.is_batched(parts[0]):
             x, y, weights = keras.utils.unpack_x_y_sample_weight(tuple(parts))
             held_out = encode(self.encoder, x, y, weights, self.task)
-        if held_out is not None and held_out.has_cells:
-            known = ordering.totals_of(statistics, rows)
-            held_out = held_out.map(lambda arrays: ordering.scored_by(statistics, known, arrays))
-        return ordering.in_random_order(statistics, rows, statistics.cells.counts), held_out
+        return orders.without_own_labels(statistics, rows, held_out)
 
     def _plan(self, count: float) -> None:
         """Decides on XLA for `count` more steps. A model that has it keeps it."""
@@ -273,8 +276,8 @@ class Trainer(compat.Model):
 
     def _adapted(self, keras_function: Callable[[Any], Any], one_step: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """The function that takes a step from an iterator: Keras's, unless that would fail or be slow."""
-        if distribute.workers(self.distribute_strategy) > 1:
-            return distribute.step_function(self.distribute_strategy, one_step)
+        if cluster.workers(self.distribute_strategy) > 1:
+            return cluster.step_function(self.distribute_strategy, one_step)
         if self.steps_per_execution > 1 or self.run_eagerly or self.distributed:
             return keras_function
         return step.fetching(one_step, keras_function)

@@ -13,10 +13,10 @@ from keras_ctr.encoder import FieldEncoder, columns_of
 from keras_ctr.fields.base import RESERVED, Field
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.numeric import Numeric
-from keras_ctr.fields.times import DAY
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.fields.vector import Vector
 from keras_ctr.fields.whole import IdAndNumber
+from keras_ctr.parsing.times import DAY
 
 _UNSEEN = "(a value that training never saw)"
 _MONDAY = 4  # in days since 1970

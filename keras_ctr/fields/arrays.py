@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
+
+
+class Spec(NamedTuple):
+    """The type of an input. `None` in its shape stands for any length, and its dtype is a name such as "int32"."""
+
+    shape: tuple[int | None, ...]
+    dtype: str
 
 
 def length(arrays: Arrays) -> int:

@@ -14,8 +14,8 @@ import tensorflow as tf
 from keras_ctr.fields.forms import Form, Ids, Slot
 from keras_ctr.fields.onnx.graph import Value
 from keras_ctr.fields.onnx.inputs import RawInputs
-from keras_ctr.fields.outcomes import Outcomes
 from keras_ctr.fields.tally import Tallies
+from keras_ctr.statistics.outcomes import Outcomes
 
 # The first two rows of every field.
 UNKNOWN, MISSING = 0, 1

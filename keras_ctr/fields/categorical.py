@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 import tensorflow as tf
 
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MOST_KEYED_VALUES, Field, Key, Quick, Server
 from keras_ctr.fields.forms import Ids
 from keras_ctr.fields.numeric import Rank
@@ -19,6 +18,7 @@ from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.token_index import TokenIndex
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
+from keras_ctr.parsing import tokens as spelling
 
 _COMMON_TOKENS = 5000
 _MOST_STEPS = 32  # whole numbers with so few values are often the steps of a scale

@@ -12,8 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from keras_ctr.fields import evidence
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MOST_KEYED_VALUES, Field, Key, Quick, Server, fitted
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.onnx.graph import Value
@@ -21,6 +19,8 @@ from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.token_index import TokenIndex
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.statistics import evidence
 
 _JOINT = "\x1f"
 

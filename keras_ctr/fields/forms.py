@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr.engine.compat import in_xla
+from keras_ctr._system.compat import in_xla
 
 Inputs = dict[str, Any]
 

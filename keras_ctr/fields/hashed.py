@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_ctr.fields.base import MISSING, MOST_KEYED_VALUES, RESERVED, Field, Key, Quick, Server, require_count
 from keras_ctr.fields.request import Request
-from keras_ctr.fields.tokens import factorize, respell_tensor, spelled
+from keras_ctr.parsing.tokens import factorize, respell_tensor, spelled
 
 
 @dataclasses.dataclass(eq=False)

@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from keras_ctr.fields import brackets, words
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import FEW_VALUES, Field, refuse
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.infer_time import read_as_time
-from keras_ctr.fields.items import flatten, holds_lists
 from keras_ctr.fields.lists import MultiValued
-from keras_ctr.fields.numbers import GAP, MONEY, NO_NUMBER, parse_numbers, read_numbers
 from keras_ctr.fields.numeric import Numeric
 from keras_ctr.fields.text import Text
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.fields.vector import Vector, read_items
+from keras_ctr.parsing import brackets, words
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.items import flatten, holds_lists
+from keras_ctr.parsing.numbers import GAP, MONEY, NO_NUMBER, parse_numbers, read_numbers
 
 _DECORATED_NUMBER = r"^[-+]?[$£¥€]? ?\d+([.,'\p{Zs}]\d{3})*([.,]\d+)? ?[%€]?$"
 _OVERRIDE = "or choose its kind yourself (`fields=`, --field)"

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keras_ctr.fields import times
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import refuse
-from keras_ctr.fields.numbers import GAP, read_numbers
+from keras_ctr.parsing import times
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.numbers import GAP, read_numbers
 
 _NUMBERED_DATES = ["%Y-%m-%d", "%m-%d-%Y", "%d-%m-%Y", "%m-%d-%y", "%d-%m-%y", "%d-%b-%Y", "%d-%b-%y"]
 _NAMED_DATES = ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y"]

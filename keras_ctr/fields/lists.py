@@ -13,13 +13,9 @@ import pandas as pd
 import pyarrow as pa
 import tensorflow as tf
 
-from keras_ctr.fields import brackets
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import Field, Quick, Server, fitted, refuse, require_count
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
-from keras_ctr.fields.items import MAX_LIST_LENGTH, flatten, holds_lists
-from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.onnx import strings
 from keras_ctr.fields.onnx.graph import Value, concatenate, required, where
 from keras_ctr.fields.onnx.inputs import RawInputs
@@ -27,6 +23,10 @@ from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.token_index import TokenIndex
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
+from keras_ctr.parsing import brackets
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.items import MAX_LIST_LENGTH, flatten, holds_lists
+from keras_ctr.parsing.numbers import read_numbers
 
 _LARGE_WEIGHT = 1000
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 import tensorflow as tf
 
 from keras_ctr.fields import ranks, scales
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import (
     FEW_VALUES,
     MISSING,
@@ -26,12 +25,13 @@ from keras_ctr.fields.base import (
     require_count,
 )
 from keras_ctr.fields.forms import Form, Positions
-from keras_ctr.fields.numbers import CURRENCIES, GAP, INFINITY, MONEY, MONEY_MARKS, NO_NUMBER, read_numbers
 from keras_ctr.fields.onnx import strings
 from keras_ctr.fields.onnx.graph import STRING, Value, required, where
 from keras_ctr.fields.onnx.inputs import RawInputs
-from keras_ctr.fields.outcomes import Outcomes
 from keras_ctr.fields.request import Request
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.numbers import CURRENCIES, GAP, INFINITY, MONEY, MONEY_MARKS, NO_NUMBER, read_numbers
+from keras_ctr.statistics.outcomes import Outcomes
 
 _FINE_BINS, _COARSE_BINS = 64, 8
 _FINER_BINS = (2**8, 2**10, 2**12, 2**20)  # the last are as good as single values

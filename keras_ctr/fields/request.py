@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields.numbers import without_money_marks
 from keras_ctr.fields.readings import Readings
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.numbers import without_money_marks
 
 _FEW_ROWS = 100  # beyond which it pays to keep the cells from becoming Python objects
 _NUMBER_TYPES = {int, float, np.int64, np.float64, type(None)}

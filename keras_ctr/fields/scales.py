@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from keras_ctr.fields import evidence
-from keras_ctr.fields.outcomes import Outcomes
-from keras_ctr.fields.times import DAY
+from keras_ctr.parsing.times import DAY
+from keras_ctr.statistics import evidence
+from keras_ctr.statistics.outcomes import Outcomes
 
 # By their length, in seconds and in days.
 SPANS = {91 * DAY: "quarter", 28 * DAY: "four weeks", 7 * DAY: "week", 2 * DAY: "two days"}

@@ -11,8 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from keras_ctr.fields import tokens as spelling
-from keras_ctr.fields import words
 from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Quick, Server, fitted, require_count
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
@@ -23,6 +21,8 @@ from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.token_index import TokenIndex
 from keras_ctr.fields.vocabulary import Lookup, VocabularyField
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing import words
 
 _LONGEST_NAME = 12  # words
 _NAME = "="  # before the token of a whole text; no word has this sign

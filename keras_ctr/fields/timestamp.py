@@ -9,18 +9,19 @@ import pandas as pd
 import pyarrow as pa
 import tensorflow as tf
 
-from keras_ctr.fields import ranks, scales, times
-from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields import ranks, scales
 from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, Key, Quick, Server, fitted, floats, refuse
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.infer_time import read_as_time
-from keras_ctr.fields.numbers import GAP, read_numbers
 from keras_ctr.fields.onnx import strings, tables
 from keras_ctr.fields.onnx.graph import STRING, Value, repeated, required, stack, where
 from keras_ctr.fields.onnx.inputs import RawInputs
-from keras_ctr.fields.outcomes import Outcomes
 from keras_ctr.fields.request import Request
-from keras_ctr.fields.times import DAY
+from keras_ctr.parsing import times
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.numbers import GAP, read_numbers
+from keras_ctr.parsing.times import DAY
+from keras_ctr.statistics.outcomes import Outcomes
 
 # After the reserved rows come those of the hours and the weekdays, then those of the knots and of the single days.
 _FIRST_HOUR, _FIRST_WEEKDAY, _FIRST_KNOT = RESERVED, RESERVED + 24, RESERVED + 24 + 7

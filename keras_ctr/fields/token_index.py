@@ -10,10 +10,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import RESERVED, UNKNOWN
 from keras_ctr.fields.integer_index import IntegerIndex
 from keras_ctr.fields.vocabulary import VocabularyField
+from keras_ctr.parsing import tokens as spelling
 
 _COMMON = 50_000  # tokens of a vocabulary, which starts with the most frequent
 

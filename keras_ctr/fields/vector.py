@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MISSING, RESERVED, Field, Quick, Server, fitted, floats, refuse
 from keras_ctr.fields.forms import Form, Mixture
-from keras_ctr.fields.items import flatten, holds_lists
-from keras_ctr.fields.numbers import parse_numbers, read_numbers
 from keras_ctr.fields.onnx.graph import Value, required, where
 from keras_ctr.fields.onnx.inputs import RawInputs
 from keras_ctr.fields.request import Request
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.items import flatten, holds_lists
+from keras_ctr.parsing.numbers import parse_numbers, read_numbers
 
 _FURTHEST = 10  # standard deviations; a wild value counts as that far out
 

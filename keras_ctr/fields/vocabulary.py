@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, fitted, floats, require_count
-from keras_ctr.fields.numbers import GAP
 from keras_ctr.fields.onnx import strings, tables
 from keras_ctr.fields.onnx.graph import STRING, Value, where
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.numbers import GAP
 
 _TRUTH_VALUES = {"True": "1", "False": "0", "1": "True", "0": "False"}
 _MOST_BINS = 16

@@ -10,19 +10,20 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from keras_ctr.fields import evidence, ranks
-from keras_ctr.fields import tokens as spelling
+from keras_ctr.fields import ranks
 from keras_ctr.fields.base import FEW_VALUES, MISSING, RESERVED, Field, Quick, Server, fitted, floats
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.forms import Bag, Bags, Form, Slot
 from keras_ctr.fields.infer import because
-from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.numeric import Numeric, Rank
 from keras_ctr.fields.onnx.graph import repeated, stack
 from keras_ctr.fields.onnx.inputs import RawInputs
-from keras_ctr.fields.outcomes import Outcomes
 from keras_ctr.fields.request import Request
 from keras_ctr.fields.tally import Tallies
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.numbers import read_numbers
+from keras_ctr.statistics import evidence
+from keras_ctr.statistics.outcomes import Outcomes
 
 _RANGES = 16
 

@@ -19,10 +19,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from keras_ctr.fields.tokens import NUMBER
 from keras_ctr.io.files import Files, Parsed, completed, joint_header
 from keras_ctr.io.paths import MAX_LINE_BYTES, READ_ERRORS, Part, open_bytes
 from keras_ctr.io.tables import check_columns
+from keras_ctr.parsing.tokens import NUMBER
 
 _DELIMITERS = ",\t;|"
 _OPENING_RECORDS = 30

@@ -15,11 +15,11 @@ import pyarrow.feather
 from tqdm import tqdm
 
 from keras_ctr._system import scratch
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import BadValueError, Field, refuse
-from keras_ctr.fields.numbers import NO_NUMBER, read_numbers
 from keras_ctr.io.frames import from_arrow
 from keras_ctr.io.tables import Table
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.numbers import NO_NUMBER, read_numbers
 
 CHUNK_BYTES = 24 << 20
 

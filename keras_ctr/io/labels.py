@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr.fields.base import BadValueError
-from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.io.frames import as_frame, is_frame
 from keras_ctr.io.tables import FrameTable, Table, as_table
+from keras_ctr.parsing.numbers import read_numbers
 
 _LARGEST = 1e30  # models work in float32, which needs some room beyond the largest target
 

@@ -15,12 +15,12 @@ import pyarrow.compute as pc
 
 from keras_ctr.fields import Categorical, MultiValued
 from keras_ctr.fields.base import Field
-from keras_ctr.fields.items import MAX_LIST_LENGTH
 from keras_ctr.fields.lists import ListField
-from keras_ctr.fields.tokens import NUMBER, matches
 from keras_ctr.io.files import Files, Parsed
 from keras_ctr.io.paths import numbered_lines
 from keras_ctr.io.tables import MAX_COLUMNS, Table, check_columns
+from keras_ctr.parsing.items import MAX_LIST_LENGTH
+from keras_ctr.parsing.tokens import NUMBER, matches
 
 ALL, WEIGHTS = "features", "_weights"
 _LINES_BYTES = 2 << 20

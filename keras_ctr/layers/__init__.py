@@ -11,12 +11,12 @@ from keras_ctr.layers.dice import Dice
 from keras_ctr.layers.feature_gate import FeatureGate
 from keras_ctr.layers.field_attention import FieldAttention
 from keras_ctr.layers.field_aware_interaction import FieldAwareInteraction
-from keras_ctr.layers.field_embedding import FieldEmbedding
 from keras_ctr.layers.field_weighted_interaction import FieldWeightedInteraction
 from keras_ctr.layers.fm_interaction import FMInteraction
 from keras_ctr.layers.history_attention import HistoryAttention
 from keras_ctr.layers.history_transformer import HistoryTransformer
 from keras_ctr.layers.inner_products import InnerProducts
+from keras_ctr.layers.lookup.field_embedding import FieldEmbedding
 from keras_ctr.layers.mask_block import MaskBlock
 from keras_ctr.layers.mlp import mlp, to_logit
 from keras_ctr.layers.squeeze_excitation import SqueezeExcitation

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import keras
 from keras import KerasTensor, ops
 
-from keras_ctr.layers.field_embedding import side_by_side
+from keras_ctr.layers.lookup.field_embedding import side_by_side
 from keras_ctr.layers.shapes import Shape, register
 
 

@@ -11,24 +11,22 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from keras_ctr._system import atomic, memory, process
+from keras_ctr._system import atomic, compat, memory, process
 from keras_ctr._system.quiet import quietly
+from keras_ctr.backend.tensorflow import cluster
 from keras_ctr.data.moments import Moments
-from keras_ctr.data.profile import PROFILE_ROWS, Profile
 from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.engine import compat, distribute
 from keras_ctr.engine.parts import Parts
-from keras_ctr.engine.scoring import SCORING_BATCH
 from keras_ctr.engine.trainer import Trainer, settled
-from keras_ctr.fields.arrays import Arrays, length, take
+from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.frames import is_frame
 from keras_ctr.io.tables import SAMPLE_ROWS, Table
 from keras_ctr.layers.dropout import Dropout
-from keras_ctr.layers.field_embedding import FieldEmbedding
+from keras_ctr.layers.lookup.field_embedding import FieldEmbedding
 from keras_ctr.models.arguments import Arguments
+from keras_ctr.monitoring.profile import PROFILE_ROWS, Profile
 from keras_ctr.regularization import L2, rare_row_priors, rare_row_strengths
 from keras_ctr.serving import onnx, saved_model
 from keras_ctr.tasks import Task, by_kind
@@ -154,7 +152,7 @@ class CTRModel(Trainer):
 
         self.encoder, self.embedding_dim = encoder, embedding_dim
         self.task, self.parts = task, Parts(lookup, network, head)
-        self.distributed = tf.distribute.has_strategy()
+        self.distributed = cluster.is_in_scope()
         self.regularize(L2.default(encoder).overridden(*(settings[name] for name in _L2_NAMES)), chosen=False)
         self.default_learning_rate = learning_rate or self.default_learning_rate
         self.compile()
@@ -203,16 +201,10 @@ class CTRModel(Trainer):
     def record_profile(self, table: Table | None, unfamiliar: Arrays) -> None:
         self.profile = Profile.of(self.encoder, self.network_outputs, table, unfamiliar)
 
-    def network_outputs(self, arrays: Arrays) -> np.ndarray:
-        """The logits before the head, `(rows, tasks)`. It runs eagerly, which for one use is quicker than tracing."""
-        inputs = {key: arrays[key] for key in self.parts.lookup.layout.specs()}
-        parts = (take(inputs, slice(at, at + SCORING_BATCH)) for at in range(0, length(inputs), SCORING_BATCH))
-        return np.concatenate([np.asarray(self.parts.logit(self.look_up(part)), float) for part in parts])
-
     def _start_at(self, rows: Rows) -> None:
         """Suits a new model's L2 and head to its labels."""
         self._rows_in_training = rows  # until `fit` has recorded their profile
-        by_worker = distribute.gather(self.distribute_strategy, np.ravel(rows.moments).tolist())
+        by_worker = cluster.gather(self.distribute_strategy, np.ravel(rows.moments).tolist())
         moments = Moments.joined(by_worker.reshape(len(by_worker), *np.shape(rows.moments)))
         self._start_head(moments)
         if self._arguments.settings["follows_labels"] and not self.parts.lookup.trained.numpy():
@@ -224,7 +216,7 @@ class CTRModel(Trainer):
         trials = max(float(total_weight) / self.encoder.rows_, 1) if self.task.weights_are_trials else None
         if settings.get("rare_rows") == "by evidence":
             priors = rare_row_priors(self.encoder, rows.sample(SAMPLE_ROWS), variance, trials)
-            chiefs = distribute.gather(self.distribute_strategy, priors.tolist())[0]
+            chiefs = cluster.gather(self.distribute_strategy, priors.tolist())[0]
             settings |= {"rare_rows": chiefs.tolist(), "trials": trials}
         blind, suited = L2.default(self.encoder), L2.default(self.encoder, variance, trials or 1)
         given = [None if ours == default else ours for ours, default in zip(self.penalty, blind, strict=True)]

@@ -10,9 +10,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr.engine import compat
-from keras_ctr.optimizers import kernels
-from keras_ctr.optimizers.kernels import DistinctRows, TableState
+from keras_ctr._system import compat
+from keras_ctr.backend.tensorflow import kernels
+from keras_ctr.backend.tensorflow.kernels import DistinctRows, TableState
 
 _SETTLING = threading.Lock()
 

@@ -9,10 +9,9 @@ import zipfile
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from keras_ctr._system import atomic
-from keras_ctr.engine import distribute
+from keras_ctr.backend.tensorflow import cluster
 
 Weights = dict[str, list[np.ndarray]]
 
@@ -21,13 +20,13 @@ class Checkpoint:
     """A folder with one file for each trial. Without a folder it keeps nothing. Only the chief writes."""
 
     def __init__(self, folder: str | os.PathLike[str] | None) -> None:
-        self.folder, self.strategy = None if folder is None else atomic.local(folder), tf.distribute.get_strategy()
-        self.writes = self.folder is not None and distribute.is_chief(self.strategy)
+        self.folder, self.strategy = None if folder is None else atomic.local(folder), cluster.current()
+        self.writes = self.folder is not None and cluster.is_chief(self.strategy)
 
     def seed(self, fresh: int) -> int:
         """The seed of the job that is being resumed, or else the chief's `fresh` one."""
         job = self._read("job")
-        return int(distribute.gather(self.strategy, [job[0]["seed"] if job else fresh])[0, 0])
+        return int(cluster.gather(self.strategy, [job[0]["seed"] if job else fresh])[0, 0])
 
     def within(self, name: str) -> Checkpoint:
         """For a further job that follows this one."""
@@ -54,7 +53,7 @@ class Checkpoint:
 
     def load(self, name: str) -> tuple[dict[str, Any], Weights] | None:
         found = self._read(name)
-        if self.folder and not distribute.agree(self.strategy, json.dumps(found and found[0])):
+        if self.folder and not cluster.agree(self.strategy, json.dumps(found and found[0])):
             raise ValueError(f"The workers see different files in {self.folder}. It must be a folder that they share.")
         return found
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from keras_ctr.fields.infer_time import read_as_time
-from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io.tables import Table
+from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.recipe import defaults
 from keras_ctr.reporting.segments import group_numbers
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from keras_ctr import calibration
+from keras_ctr.backend.tensorflow.batches import EPOCH_STEPS, default_batch_size
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
-from keras_ctr.engine.batches import EPOCH_STEPS, default_batch_size
 from keras_ctr.fields.arrays import Arrays, concatenate
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults

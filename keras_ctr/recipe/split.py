@@ -8,13 +8,13 @@ import functools
 import numpy as np
 import pandas as pd
 
-from keras_ctr.data import ordering
 from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import RESERVED, UNKNOWN
 from keras_ctr.fields.forms import Form, Ids
 from keras_ctr.recipe import defaults
+from keras_ctr.statistics import orders
 from keras_ctr.tasks import Task
 
 
@@ -59,24 +59,22 @@ class Split:
         statistics = self.encoder.statistics_
         assert statistics is not None
         totals = np.stack([statistics.cells.counts, statistics.cells.sums])
-        return (
-            np.zeros_like(totals) if self.is_new else np.maximum(totals - ordering.totals_of(statistics, self.rows), 0)
-        )
+        return np.zeros_like(totals) if self.is_new else np.maximum(totals - orders.totals_of(statistics, self.rows), 0)
 
     @functools.cached_property
     def totals(self) -> np.ndarray:
         """Of the statistics, without the held-out rows."""
         assert self.encoder.statistics_ is not None
-        return self._earlier + ordering.totals_of(self.encoder.statistics_, self._part(False))
+        return self._earlier + orders.totals_of(self.encoder.statistics_, self._part(False))
 
     def _ordered(self, rows: Rows, times: np.ndarray | None, with_held_out: bool) -> Rows:
         statistics = self.encoder.statistics_
         if statistics is None:
             return rows
         if times is not None:
-            return ordering.in_time_order(statistics, rows, times, self._earlier)
+            return orders.in_time_order(statistics, rows, times, self._earlier)
         counts = statistics.cells.counts if with_held_out else self.totals[0]
-        return ordering.in_random_order(statistics, rows, counts, self._earlier)
+        return orders.in_random_order(statistics, rows, counts, self._earlier)
 
     @functools.cached_property
     def train(self) -> Rows:
@@ -98,7 +96,7 @@ class Split:
         if statistics is None or self.times is not None:
             return self.train_sample
         sample = self._part(False).sample(defaults.MOST_VALIDATION_ROWS)
-        return ordering.scored_by_others(statistics, self.totals, sample)
+        return orders.scored_by_others(statistics, self.totals, sample)
 
     @functools.cached_property
     def validation(self) -> Arrays:
@@ -113,7 +111,7 @@ class Split:
         arrays = (self.given or self._part(True)).sample(defaults.MOST_VALIDATION_ROWS)
         if self.encoder.statistics_:
             totals = self._earlier + growth * (self.totals - self._earlier)
-            arrays = ordering.scored_by(self.encoder.statistics_, totals, arrays)
+            arrays = orders.scored_by(self.encoder.statistics_, totals, arrays)
         # The vocabulary is that of all rows. A value that only held-out rows have must validate as an unseen one.
         if self.marks is not None and self.is_new:
             for form in self._id_forms():

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import keras
 import numpy as np
 
+from keras_ctr._system.compat import layers_of
 from keras_ctr.callbacks import transfer
 from keras_ctr.data.moments import Moments
-from keras_ctr.engine.compat import layers_of
-from keras_ctr.fields.statistics import GROUP
 from keras_ctr.models import FM, FNN, CTRModel
 from keras_ctr.recipe import defaults
+from keras_ctr.statistics.features import GROUP
 
 
 class Start(NamedTuple):

@@ -13,8 +13,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_ctr.backend.tensorflow import cluster
 from keras_ctr.data.rows import Rows
-from keras_ctr.engine import distribute
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
@@ -169,7 +169,7 @@ class _Rounds(keras.callbacks.Callback):
         outcome.seconds = time.perf_counter() - self.started
         is_past_its_best = trial.rate_decay == 1 and outcome.is_overfitting()  # at a falling rate, it may recover
         outcome.done = index + 1 >= trial.rounds or outcome.has_stalled() or is_past_its_best
-        late = distribute.gather(self.model.distribute_strategy, [time.perf_counter() > trial.deadline]).any()
+        late = cluster.gather(self.model.distribute_strategy, [time.perf_counter() > trial.deadline]).any()
         self.model.stop_training |= outcome.done or bool(late)
         if trial.rate_decay != 1:
             self.model.optimizer.learning_rate.assign(trial.rate_decay * self.model.optimizer.learning_rate)

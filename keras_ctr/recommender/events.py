@@ -10,9 +10,9 @@ import pandas as pd
 
 from keras_ctr.fields.base import refuse
 from keras_ctr.fields.infer_time import read_as_time
-from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io.tables import as_table
+from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.recommender.ids import Ids
 from keras_ctr.recommender.log import Log, arbitrary_times
 

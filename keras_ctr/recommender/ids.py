@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.base import refuse
+from keras_ctr.parsing import tokens as spelling
 
 UNKNOWN = -1
 

@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from keras_ctr.fields.base import require_count
-from keras_ctr.fields.items import holds_lists
 from keras_ctr.io.tables import as_table
+from keras_ctr.parsing.items import holds_lists
 from keras_ctr.recommender import sparse
 from keras_ctr.recommender.entities import Entities, free_names
 from keras_ctr.recommender.events import Columns, Events

@@ -10,8 +10,8 @@ import pandas as pd
 import scipy.stats
 
 from keras_ctr.fields.base import refuse, require_count
-from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.io.tables import as_table
+from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.recommender.events import Columns, Events
 from keras_ctr.recommender.ids import UNKNOWN, Ids, as_column
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.infer_time import read_as_time
-from keras_ctr.fields.items import holds_lists
-from keras_ctr.fields.numbers import read_numbers
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io import labels
 from keras_ctr.io.tables import Table
+from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.items import holds_lists
+from keras_ctr.parsing.numbers import read_numbers
 
 MOST_SEGMENTS = 20
 OTHER, MISSING = "(other)", "(missing)"

@@ -15,10 +15,10 @@ import tensorflow as tf
 from sklearn.utils.multiclass import type_of_target
 
 from keras_ctr.data.rows import Rows
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io import labels
 from keras_ctr.io.tables import Table
+from keras_ctr.parsing import tokens as spelling
 from keras_ctr.tasks.probability import Probability
 from keras_ctr.tasks.single import asserted
 

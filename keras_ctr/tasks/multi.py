@@ -19,9 +19,9 @@ from keras_ctr.data.rows import LABEL, WEIGHT, weights_of
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays, take
 from keras_ctr.fields.base import BadValueError
-from keras_ctr.io.label_statistics import Clicks
 from keras_ctr.io.tables import Table
 from keras_ctr.layers.task_heads import TaskHeads
+from keras_ctr.statistics.fitting import Clicks
 from keras_ctr.tasks.base import Task
 from keras_ctr.tasks.kinds import by_kind
 from keras_ctr.tasks.single import SingleTask

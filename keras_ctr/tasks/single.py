@@ -11,8 +11,8 @@ import tensorflow as tf
 from keras_ctr.data.rows import LABEL, weights_of
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays
-from keras_ctr.io.label_statistics import Clicks
 from keras_ctr.io.tables import Table
+from keras_ctr.statistics.fitting import Clicks
 from keras_ctr.tasks.base import Task
 
 

@@ -5,7 +5,7 @@ import keras
 import pytest
 
 import keras_ctr as kc
-from keras_ctr.engine import compat
+from keras_ctr._system import compat
 
 
 @pytest.mark.parametrize("module, name", [(module, name) for module, names in compat.HOOKS.items() for name in names])

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from support import predict, table_of
 
 import keras_ctr as kc
-from keras_ctr.engine import distribute
+from keras_ctr.backend.tensorflow import cluster
 from keras_ctr.optimizers import RowAdam
 
 
@@ -85,8 +85,8 @@ def test_a_forked_child_says_why_it_cannot_predict(mixed_fm):
 
 
 def test_an_evaluator_is_not_the_chief():
-    assert not distribute.is_chief(types.SimpleNamespace(cluster_resolver=types.SimpleNamespace(task_type="evaluator")))
-    assert distribute.is_chief(tf.distribute.get_strategy())
+    assert not cluster.is_chief(types.SimpleNamespace(cluster_resolver=types.SimpleNamespace(task_type="evaluator")))
+    assert cluster.is_chief(tf.distribute.get_strategy())
 
 
 def test_l2_follows_a_rare_click_rate_after_a_copy_or_loaded_vectors():

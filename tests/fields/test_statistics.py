@@ -13,9 +13,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 from support import QUICK, assert_agree, kinds, mixed_table, new_rows, predict, served
 
 import keras_ctr as kc
-from keras_ctr.data import ordering
 from keras_ctr.data.encoding import encode
-from keras_ctr.fields import cells
+from keras_ctr.statistics import cells, orders
 from keras_ctr.tasks import Binary
 
 
@@ -68,9 +67,9 @@ def test_no_row_sees_its_own_label_and_by_time_none_sees_a_later_one(row):
     statistics, drawn, timed = encoder.statistics_, [], []
     for labels in (y, np.where(np.arange(300) == row, 1 - y, y)):
         rows = encode(encoder, X, labels, task=Binary()).map(lambda arrays: arrays | {"row": np.arange(300)})
-        (block,) = ordering.in_random_order(statistics, rows, statistics.cells.counts).blocks(np.random.default_rng(0))
+        (block,) = orders.in_random_order(statistics, rows, statistics.cells.counts).blocks(np.random.default_rng(0))
         drawn.append(block["statistics"][block["row"] == row])
-        timed.append(ordering.in_time_order(statistics, rows, times).column("statistics"))
+        timed.append(orders.in_time_order(statistics, rows, times).column("statistics"))
     assert_equal(*drawn)
     changed = (timed[0] != timed[1]).any(axis=1)
     assert not changed[times <= times[row]].any() and (changed.any() or times[row] >= 18)

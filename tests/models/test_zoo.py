@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 from support import mixed_table, new_rows, predict, served, table_of
 
 import keras_ctr as kc
-from keras_ctr.layers.field_embedding import embedding_of
+from keras_ctr.layers.lookup.field_embedding import embedding_of
 from keras_ctr.models.multi_task import MultiTaskModel
 
 every_model = pytest.mark.parametrize("name", [name for name in kc.models.__all__ if name != "CTRModel"])

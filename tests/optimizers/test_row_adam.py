@@ -9,7 +9,7 @@ from scipy.special import expit
 from support import predict, table_of
 
 import keras_ctr as kc
-from keras_ctr.layers.field_embedding import embedding_of
+from keras_ctr.layers.lookup.field_embedding import embedding_of
 from keras_ctr.optimizers import RowAdam
 
 

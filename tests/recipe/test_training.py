@@ -10,11 +10,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import keras_ctr as kc
-from keras_ctr.data import ordering
 from keras_ctr.data.encoding import encode
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.start import Start
 from keras_ctr.recipe.trial import Outcome
+from keras_ctr.statistics import orders
 from keras_ctr.tasks import Binary
 
 
@@ -72,7 +72,7 @@ def test_training_rows_are_calibrated_on_the_rates_of_all_other_rows():
     X, y = tastes(300)
     encoder = kc.FieldEncoder(statistics=True).fit(X, y)
     statistics, rows = encoder.statistics_, encode(encoder, X, y, task=Binary())
-    found = ordering.scored_by_others(statistics, ordering.totals_of(statistics, rows), next(iter(rows)))
+    found = orders.scored_by_others(statistics, orders.totals_of(statistics, rows), next(iter(rows)))
     key = statistics.names.index("item")
     for row in range(20):
         others = np.delete(y, row)[np.delete(X["item"], row) == X["item"][row]]

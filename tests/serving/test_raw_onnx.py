@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from support import assert_agree, encoded_by_onnx, kinds, mixed_table, onnx_request, predict, python, session_of
 
 import keras_ctr as kc
-from keras_ctr.fields import statistics
+from keras_ctr.statistics import features
 
 CLIENT = """
 import importlib.util, pickle, sys
@@ -78,8 +78,8 @@ def test_every_kind_is_served_by_onnxruntime_and_numpy_alone(tmp_path):
 
 
 def test_statistics_too_large_to_tabulate_are_computed(monkeypatch):
-    monkeypatch.setattr(statistics, "_FEW_PARTS", 0)
-    monkeypatch.setattr(statistics, "_MOST_TABULATED", 0)
+    monkeypatch.setattr(features, "_FEW_PARTS", 0)
+    monkeypatch.setattr(features, "_MOST_TABULATED", 0)
     X, y, _ = kc.datasets.make_clicks(1500)
     encoder = kc.FieldEncoder(statistics=True).fit(X[:1200], y[:1200])
     assert_agree(encoder, X[1000:])

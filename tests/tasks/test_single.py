@@ -15,7 +15,7 @@ from support import predict, served
 
 import keras_ctr as kc
 from keras_ctr.data.moments import Moments
-from keras_ctr.fields.outcomes import Scale
+from keras_ctr.statistics.outcomes import Scale
 from keras_ctr_cli import main
 
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from keras_ctr.data.rows import Rows
 from keras_ctr.fields.arrays import Arrays, length
-from keras_ctr.fields.evidence import shrunken_logit
-from keras_ctr.fields.statistics import Statistics
-from keras_ctr.io.label_statistics import CELLS, FEATURES, OUTCOME, add
+from keras_ctr.statistics.evidence import shrunken_logit
+from keras_ctr.statistics.features import Statistics
+from keras_ctr.statistics.fitting import CELLS, FEATURES, OUTCOME, add
 
 _STEPS = 32  # of a pass; a row sees the rows of all earlier steps
 
@@ -96,3 +96,10 @@ def in_time_order(statistics: Statistics, rows: Rows, moments: np.ndarray, earli
                 yield without_labels(shard) | {FEATURES: statistics.fill(shard[FEATURES], sums, counts)}
 
         return Rows.of(chunks())
+
+
+def without_own_labels(statistics: Statistics, rows: Rows, held_out: Rows | None) -> tuple[Rows, Rows | None]:
+    if held_out is not None and held_out.has_cells:
+        known = totals_of(statistics, rows)
+        held_out = held_out.map(lambda arrays: scored_by(statistics, known, arrays))
+    return in_random_order(statistics, rows, statistics.cells.counts), held_out

@@ -7,14 +7,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_ctr._system import compat
 from keras_ctr._system.quiet import quietly
+from keras_ctr.backend.tensorflow.kernels import RowL2
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.engine import compat
 from keras_ctr.fields.forms import Bags, Form, Inputs, Slot
 from keras_ctr.fields.layout import Layout
 from keras_ctr.layers.dropout import uniform
 from keras_ctr.layers.later_weights import with_later_weights
-from keras_ctr.optimizers.kernels import RowL2
 
 
 @keras.saving.register_keras_serializable("keras_ctr")

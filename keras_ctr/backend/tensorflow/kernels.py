@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from keras_ctr.engine.compat import in_xla, materialized
+from keras_ctr._system.compat import in_xla, materialized
 
 INITIAL_SQUARE = 1e-8
 _CHUNK = 2048

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_ctr.fields import tokens as spelling
+from keras_ctr.parsing import tokens as spelling
 
 NO_NUMBER = r"^(|NA|N/A|#N/A|n/a|NaN|nan|NULL|null|None|<NA>)$"
 # With what MySQL, Hive, R, Stata, spreadsheets and people write for a missing value.

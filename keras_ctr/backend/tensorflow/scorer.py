@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_ctr._system import compat
 from keras_ctr._system.quiet import quietly
-from keras_ctr.engine import compat
 from keras_ctr.engine.parts import Parts
 from keras_ctr.fields.arrays import Arrays, length, take
 from keras_ctr.fields.forms import Inputs

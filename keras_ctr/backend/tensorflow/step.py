@@ -9,9 +9,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_ctr.engine import compat
+from keras_ctr._system import compat
+from keras_ctr.backend.tensorflow import kernels
 from keras_ctr.fields.forms import Inputs
-from keras_ctr.optimizers import kernels
 
 BRIEF_STEPS = 500
 

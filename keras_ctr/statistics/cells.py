@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.fields.outcomes import Outcomes
+from keras_ctr.statistics.outcomes import Outcomes
 
 MOST_CELLS = 2_000_000  # 32 MB; beyond that the rarest are forgotten
 

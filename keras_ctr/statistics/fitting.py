@@ -13,11 +13,11 @@ from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import Field
 from keras_ctr.fields.forms import Features
 from keras_ctr.fields.infer import WHOLE_NUMBERS
-from keras_ctr.fields.outcomes import Outcomes, Scale
-from keras_ctr.fields.statistics import Statistics
 from keras_ctr.fields.whole import judged
 from keras_ctr.io.labels import as_numbers, labelled
 from keras_ctr.io.tables import FrameTable, Table
+from keras_ctr.statistics.features import Statistics
+from keras_ctr.statistics.outcomes import Outcomes, Scale
 
 # In encoded rows: the features, and for redrawing them each row's cells and its trials and clicks.
 FEATURES, CELLS, OUTCOME = Features.prefix, "cells", "outcome"

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.data import histograms, profile
+from keras_ctr.data import histograms
 from keras_ctr.data.histograms import Histograms
 from keras_ctr.encoder import columns_of
 from keras_ctr.fields.base import BadValueError, Field
-from keras_ctr.fields.times import DAY
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.models.base import CTRModel, model_of
+from keras_ctr.monitoring import profile
+from keras_ctr.parsing.times import DAY
 
 __all__ = ["drift"]
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from keras_ctr.fields.outcomes import Outcomes
+from keras_ctr.statistics.outcomes import Outcomes
 
 CLEAR = 4.0  # evidence for odds of about 50 to 1
 _STRENGTHS = np.geomspace(1 / 16, 4096, 17)

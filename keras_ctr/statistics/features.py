@@ -13,17 +13,18 @@ import pandas as pd
 import tensorflow as tf
 from scipy.special import logit
 
-from keras_ctr.fields import evidence, schema
+from keras_ctr.fields import schema
 from keras_ctr.fields.base import Field, Key, Quick, Server, fitted, joint_server
-from keras_ctr.fields.cells import Cells
-from keras_ctr.fields.cross_search import find_crosses
 from keras_ctr.fields.forms import Features, Form, Slot
 from keras_ctr.fields.integer_index import IntegerIndex
 from keras_ctr.fields.onnx import tables
 from keras_ctr.fields.onnx.graph import Value, concatenate, repeated, stack, where
 from keras_ctr.fields.onnx.inputs import RawInputs
-from keras_ctr.fields.outcomes import Outcomes, Scale
 from keras_ctr.fields.request import Request
+from keras_ctr.statistics import evidence
+from keras_ctr.statistics.cells import Cells
+from keras_ctr.statistics.cross_search import find_crosses
+from keras_ctr.statistics.outcomes import Outcomes, Scale
 
 GROUP = 16  # features that make one field for the network, as many as the default vector has room for
 _COUNT_SCALE = 0.5  # counts say less than rates, and a network learns single cells by heart from them

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy.special import expit, logit
 
-from keras_ctr.fields import evidence
 from keras_ctr.fields.base import FEW_VALUES
-from keras_ctr.fields.outcomes import Outcomes
+from keras_ctr.statistics import evidence
+from keras_ctr.statistics.outcomes import Outcomes
 
 # Many weak crosses beat a few strong ones, since their noise averages out. Each costs two inputs and a table.
 _MOST_PAIRS, _MOST_TRIPLES = 36, 16

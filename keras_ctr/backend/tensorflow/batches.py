@@ -12,9 +12,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_ctr.backend.tensorflow import cluster
+from keras_ctr.backend.tensorflow.scorer import SCORING_BATCH
 from keras_ctr.data.rows import LABEL, Rows
-from keras_ctr.engine import distribute
-from keras_ctr.engine.scoring import SCORING_BATCH
 from keras_ctr.tasks import Task
 
 EPOCH_STEPS = 80
@@ -64,13 +64,13 @@ def default_batch_size(rows: int) -> int:
 def for_training(model: Any, rows: Rows, size: int | None, shuffle: bool, steps: int | None) -> tuple[Any, int | None]:
     """The batches, and the steps of an epoch."""
     strategy = model.distribute_strategy
-    chiefs_rows = int(distribute.gather(strategy, [len(rows)])[0, 0])
+    chiefs_rows = int(cluster.gather(strategy, [len(rows)])[0, 0])
     size = size or default_batch_size(chiefs_rows)
     seed = random.getrandbits(32) if shuffle else None  # `keras.utils.set_random_seed` governs it
     if model.distributed:
-        if not distribute.agree(strategy, model.encoder.fingerprint()):
+        if not cluster.agree(strategy, model.encoder.fingerprint()):
             raise ValueError("The workers have different vocabularies. Fit the encoder on the same rows in each.")
-        batches, epoch = distribute.training_batches(strategy, rows, size, seed)
+        batches, epoch = cluster.training_batches(strategy, rows, size, seed)
         return batches, steps or epoch
     if not steps:
         return rows.dataset(size, seed).prefetch(_PREFETCHED), None
@@ -84,5 +84,5 @@ def for_evaluation(model: Any, rows: Rows, size: int | None) -> tuple[Any, int |
     if not len(rows):
         raise ValueError("There are no rows to evaluate on.")
     if model.distributed:
-        return distribute.scoring_batches(model.distribute_strategy, rows, size or SCORING_BATCH)
+        return cluster.scoring_batches(model.distribute_strategy, rows, size or SCORING_BATCH)
     return rows.dataset(size or SCORING_BATCH), None

@@ -13,6 +13,15 @@ import tensorflow as tf
 from keras_ctr.data.rows import Rows
 
 
+def current() -> tf.distribute.Strategy:
+    """The strategy whose scope this code runs in, or else that of a single process."""
+    return tf.distribute.get_strategy()
+
+
+def is_in_scope() -> bool:
+    return tf.distribute.has_strategy()
+
+
 def is_trainer(strategy: tf.distribute.Strategy) -> bool:
     """Whether this process takes part in training, which an "evaluator" in TF_CONFIG does not."""
     return getattr(strategy.cluster_resolver, "task_type", None) in (None, "chief", "worker")

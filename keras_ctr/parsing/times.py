@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from keras_ctr.fields import tokens as spelling
 from keras_ctr.fields.onnx.graph import Value, where
+from keras_ctr.parsing import tokens as spelling
 
 DAY = 86_400
 UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}  # how many make a second

@@ -1,0 +1,1 @@
+"""All that serves only files and programs from earlier format versions."""

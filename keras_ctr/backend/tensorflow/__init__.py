@@ -1,0 +1,1 @@
+"""The sparse step, the scorer, batches and the cluster, on TensorFlow."""
