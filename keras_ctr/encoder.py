@@ -18,16 +18,19 @@ from keras_ctr._system import memory
 from keras_ctr.fields import schema
 from keras_ctr.fields.arrays import concatenate
 from keras_ctr.fields.base import MISSING, BadValueError, Field, require_count
+from keras_ctr.fields.fitting import columns_of, fit_fields, observe
 from keras_ctr.fields.infer import infer
 from keras_ctr.fields.layout import Layout
 from keras_ctr.fields.lists import ListField
-from keras_ctr.fields.tally import Tallies
 from keras_ctr.io import context
+from keras_ctr.io.clicks import with_clicks
 from keras_ctr.io.frames import as_frame, is_frame
 from keras_ctr.io.tables import FrameTable, Table, as_table
+from keras_ctr.parsing.arrow_reader import ArrowReader
 from keras_ctr.statistics import fitting
 from keras_ctr.statistics.features import Statistics
-from keras_ctr.statistics.fitting import CELLS, OUTCOME, Clicks
+from keras_ctr.statistics.fitting import Clicks
+from keras_ctr.statistics.orders import CELLS, OUTCOME, in_folds
 
 
 def column_list(columns: Hashable | Iterable[Hashable]) -> list[str]:
@@ -83,7 +86,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         table = as_table(X)
         if not self.statistics:
             return self.fit_table(table)
-        return self.fit_table(*fitting.with_clicks(table, y))
+        return self.fit_table(*with_clicks(table, y))
 
     def fit_table(self, table: Table, clicks: Clicks | None = None, evidence: Table | None = None) -> FieldEncoder:
         """`fit`. Given `clicks`, the labels have a say in kinds and crosses: those of `evidence`, or else of all."""
@@ -91,27 +94,13 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if not len(table):
             raise ValueError(f"{table.source} has no rows to fit the encoder on.")
         fields = self._choose_fields(table, clicks, evidence or table)
-        _fit_fields(fields, table.arranged(fields))
+        fit_fields(fields, table.arranged(fields))
         memory.release()  # counting needs several times the memory of its result
         self.set_fields(fields, len(table))
         self.columns_ = table.columns  # all of them, for arrays, which have no names
         if self.statistics and clicks:
-            self.set_statistics(self._fit_statistics(table, clicks, evidence or table))
+            self.set_statistics(fitting.fit(self.served_fields, table, clicks, evidence or table))
         return self
-
-    def _fit_statistics(self, table: Table, clicks: Clicks, evidence: Table) -> Statistics | None:
-        sources = [source for field in self.served_fields for source in field.sources()]
-        if not sources:
-            return None
-        by_name = {field.name: field for field in self.fields_}
-        sample = table.sample(columns_of(sources))
-        for source in sources:
-            source.take_defaults(None, None)
-            source.prepare(sample)
-            source.link(by_name)
-        _fit_fields(sources, table)
-        statistics = fitting.design(sources, evidence, clicks)
-        return statistics and fitting.with_rows(statistics, table, clicks)
 
     def set_fields(self, fields: list[Field], rows: int) -> None:
         self.fields_, self.rows_ = fields, rows
@@ -210,14 +199,14 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         table = as_table(X)
         if not self.statistics:
             return self.fit(table).transform(table)
-        table, clicks = fitting.with_clicks(table, y)
+        table, clicks = with_clicks(table, y)
         self.fit_table(table, clicks)
         if self.statistics_ is None:
             return self.transform(table)
         chunks = table.map(
             lambda chunk: self.encode(chunk, clicks(table, chunk)), self.columns_in(table) + table.targets, "Encoding"
         )
-        return fitting.cross_fitted(self.statistics_, concatenate(list(chunks)))
+        return in_folds(self.statistics_, concatenate(list(chunks)))
 
     def table(self, X: Any) -> Table:
         """`X` as a table. An array has no names, so its columns are taken to be the fitted ones, in order."""
@@ -244,14 +233,18 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if absent := [name for name in columns_of(self.fields_) if name not in frame]:
             frame = frame.copy(deep=False)
             frame[absent] = None
-        values = [field.encode(frame) for field in self.fields_]
-        if self.statistics_ is None:
-            return self.layout.pack(values, np.stack)
-        features, cells = self.statistics_.encode(frame)
-        arrays = self.layout.pack([*values, features], np.stack)
-        if clicks is None:
-            return arrays
-        return arrays | {CELLS: cells, OUTCOME: np.stack(self.statistics_.scale.outcomes(clicks), 1, dtype=np.float32)}
+        read, layout = ArrowReader(frame), self.layout
+        values, for_redrawing = [field.encode(read) for field in self.fields_], {}
+        if self.statistics_:
+            features, cells = self.statistics_.encode(read)
+            values.append(features)
+            if clicks is not None:
+                outcome = np.stack(self.statistics_.scale.outcomes(clicks), 1, dtype=np.float32)
+                for_redrawing = {CELLS: np.ascontiguousarray(cells), OUTCOME: outcome}
+        packed = layout.pack(values, np.stack)
+        return {
+            key: np.ascontiguousarray(packed[key], spec.dtype) for key, spec in layout.specs().items()
+        } | for_redrawing
 
     @property
     def layout(self) -> Layout:
@@ -278,10 +271,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
         statistics = grown.statistics_
         if statistics and clicks:
-            tallies = observe(statistics.sources, table)
-            for source in statistics.sources:
-                source.grow(tallies)
-            statistics = fitting.with_rows(statistics, table, clicks)
+            statistics = fitting.grow(statistics, table, clicks)
         grown.set_fields(grown.fields_, self.rows_ + len(table))
         grown.set_statistics(statistics)
         return grown, np.concatenate(sources)
@@ -391,29 +381,6 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
-
-
-def columns_of(fields: Iterable[Field]) -> list[str]:
-    return list(dict.fromkeys(name for field in fields for name in field.inputs))
-
-
-def _fit_fields(fields: list[Field], table: Table) -> None:
-    tallies = observe(fields, table)
-    for field in fields:
-        field.finish(tallies, len(table))
-
-
-def observe(fields: list[Field], table: Table) -> Tallies:
-    """Shows every row of `table` to the fields, in one pass."""
-    tallies = Tallies(bounded=table.max_size is not None)
-
-    def add(frame: pd.DataFrame) -> None:
-        for field in fields:
-            field.observe(frame, tallies)
-
-    for _ in table.map(add, columns_of(fields), "Counting"):
-        pass
-    return tallies
 
 
 def _note(field: Field) -> str:

@@ -15,8 +15,8 @@ import tensorflow as tf
 import keras_ctr as kc
 from keras_ctr.engine.quick_encoder import QuickEncoder
 from keras_ctr.layers.lookup.field_embedding import embedding_of
-from keras_ctr.serving.onnx_raw import EncoderGraph
-from keras_ctr.serving.saved_model import EncoderServer
+from keras_ctr.serving.onnx.raw import EncoderGraph
+from keras_ctr.serving.saved_model.files import EncoderServer
 
 ROOT = Path(__file__).parents[1]
 # Arguments that make `CTRClassifier` run a single trial of each stage.
@@ -136,7 +136,7 @@ def assert_agree(encoder, frame):
     """The quick encoder and both exports encode `frame` as the ordinary encoder does."""
     assert_quick_agrees(encoder, frame, frame.to_dict("list"), frame[-1:])
     server = EncoderServer(encoder)
-    signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in server.specs().items()}
+    signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in server.specs.items()}
     ours = encoder.transform(frame)
     assert_same_inputs(encoder, server.encode(tensors(frame, signature)), ours)
     if not any(isinstance(field, kc.fields.Hashed) for field in encoder.served_fields):
@@ -146,9 +146,8 @@ def assert_agree(encoder, frame):
 def encoded_by_onnx(encoder, frame, changes=()):
     """`changes` replace some inputs of the request."""
     graph = EncoderGraph(encoder)
-    signature = {c: {"input": graph.names[c], "dtype": s.dtype.name, "shape": s.shape} for c, s in graph.specs.items()}
     session = session_of(graph.to_model().SerializeToString())
-    inputs = onnx_request(frame, signature, encoder)
+    inputs = onnx_request(frame, graph.signature(), encoder)
     inputs |= {name: np.array(changes[name], inputs[name].dtype) for name in changes}
     return dict(zip(graph.encoded, session.run(None, inputs)))
 
@@ -157,7 +156,7 @@ def onnx_request(frame, signature, encoder):
     """`request` for the ONNX file, to which dates and times as text go as Unix seconds."""
     frame = frame.rename(columns=str)
     for field in encoder.served_fields:
-        if "Unix seconds" in field.onnx_terms().get(field.name, ""):
+        if "Unix seconds" in signature.get(field.name, {}).get("terms", ""):
             frame[field.name] = unix_seconds(field, frame[field.name])
     return {
         signature[name]["input"]: np.array(values, object if signature[name]["dtype"] == "string" else float)

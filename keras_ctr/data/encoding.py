@@ -99,7 +99,7 @@ def _is_encoded(x: Any) -> bool:
 def _checked(encoder: FieldEncoder, x: Any, y: Any, sample_weight: Any, task: LabelReader | None) -> Arrays:
     layout = encoder.layout
     layout.check(x)
-    arrays = {key: np.asarray(x[key], spec.dtype.name) for key, spec in layout.specs().items()}
+    arrays = {key: np.asarray(x[key], spec.dtype) for key, spec in layout.specs().items()}
     if task is None:
         return arrays
     no_columns = pd.DataFrame(index=range(length(arrays)))

@@ -15,7 +15,7 @@ import tensorflow as tf
 from keras_ctr._system import scratch
 from keras_ctr.data.moments import Moments
 from keras_ctr.fields.arrays import Arrays, concatenate, length, shapes_of, take, widen, widest
-from keras_ctr.statistics.fitting import CELLS, OUTCOME
+from keras_ctr.statistics.orders import CELLS, OUTCOME
 
 Redraw = Callable[[Iterator[Arrays]], Iterator[Arrays]]
 

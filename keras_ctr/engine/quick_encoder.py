@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,10 +10,9 @@ import pandas as pd
 
 from keras_ctr.encoder import FieldEncoder, columns_of
 from keras_ctr.fields.arrays import Arrays
-from keras_ctr.fields.base import Quick
-from keras_ctr.fields.request import Request
 from keras_ctr.io import context, frames
 from keras_ctr.io.tables import FrameTable
+from keras_ctr.parsing.plain_reader import PlainReader
 
 MOST_ROWS = 4096  # beyond which pandas and Arrow make up for their slow start
 
@@ -27,11 +25,8 @@ class QuickEncoder:
         self.fields, self.statistics = encoder.fields_, encoder.statistics_
         self.needed = columns_of(encoder.served_fields)
         self.optional = [name for name in columns_of(self.fields) if name not in self.needed]
-
-    @functools.cached_property
-    def _parts(self) -> list[Quick]:
-        statistics = [self.statistics.quick_encoder()] if self.statistics else []
-        return [field.quick_encoder() for field in self.fields] + statistics
+        self.dtypes = {key: np.dtype(spec.dtype) for key, spec in self.layout.specs().items()}
+        self.indexes: dict[int, Any] = {}
 
     def suits(self, encoder: FieldEncoder) -> bool:
         """Whether `encoder` is still as it was when this one was made."""
@@ -46,8 +41,12 @@ class QuickEncoder:
         rows = context.common_length(columns)
         if not 0 < rows <= MOST_ROWS:
             return self.encoder.transform(X)
-        request = Request({name: [None] * rows for name in self.optional} | columns, rows)
-        return self.layout.pack([encode(request) for encode in self._parts], _stack)
+        read = PlainReader({name: [None] * rows for name in self.optional} | columns, rows, self.indexes)
+        values = [field.encode(read) for field in self.fields]
+        if self.statistics:
+            values.append(self.statistics.encode(read)[0])
+        packed = self.layout.pack(values, read.stack)
+        return {key: np.asarray(packed[key], dtype) for key, dtype in self.dtypes.items()}
 
     def _columns(self, X: Any) -> dict[str, Any] | None:
         """The columns to read, if `X` plainly has them."""
@@ -68,8 +67,3 @@ class QuickEncoder:
     def _columns_of_table(self, table: FrameTable) -> dict[str, Any]:
         table.require(names := self.encoder.columns_in(table))
         return {name: table.frame[name] for name in names}
-
-
-def _stack(columns: list[np.ndarray], axis: int) -> np.ndarray:
-    """`np.stack`, without its work in Python for each column."""
-    return np.array(columns).swapaxes(0, axis)

@@ -237,7 +237,10 @@ class Trainer(compat.Model):
         if validation_data is not None and not batches.is_batched(parts[0]):
             x, y, weights = keras.utils.unpack_x_y_sample_weight(tuple(parts))
             held_out = encode(self.encoder, x, y, weights, self.task)
-        return orders.without_own_labels(statistics, rows, held_out)
+        leak_free = orders.LeakFree(statistics, rows)
+        if held_out is not None and held_out.has_cells:
+            held_out = held_out.map(leak_free.for_held_out)
+        return leak_free.for_training(with_all_counts=True), held_out
 
     def _plan(self, count: float) -> None:
         """Decides on XLA for `count` more steps. A model that has it keeps it."""

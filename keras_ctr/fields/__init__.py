@@ -1,4 +1,4 @@
-"""What a column is. Each kind turns raw values into ids twice: with pandas, and with TensorFlow for the export."""
+"""What a column is. Each kind has one `encode`, which serves training, scoring and both exports."""
 
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.cross import Cross

@@ -8,27 +8,20 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import tensorflow as tf
 
+from keras_ctr._legacy import frame_kinds
+from keras_ctr.fields import histograms
+from keras_ctr.fields.arrays import Spec
 from keras_ctr.fields.forms import Form, Ids, Slot
-from keras_ctr.fields.onnx.graph import Value
-from keras_ctr.fields.onnx.inputs import RawInputs
+from keras_ctr.fields.histograms import Histograms
 from keras_ctr.fields.tally import Tallies
-from keras_ctr.statistics.outcomes import Outcomes
+from keras_ctr.parsing.arrow_reader import ArrowReader
+from keras_ctr.parsing.errors import BadValueError, refuse
+from keras_ctr.parsing.reader import MISSING, RESERVED, UNKNOWN, Reader, Tokens
 
-# The first two rows of every field.
-UNKNOWN, MISSING = 0, 1
-RESERVED = 2
+__all__ = ["MISSING", "RESERVED", "UNKNOWN", "BadValueError", "Field", "fitted", "floats", "integers", "refuse"]
+
 FEW_VALUES = 12  # up to which a row for each loses nothing
-MOST_KEYED_VALUES = 1_000_000  # of a column, in label statistics
-
-
-Server = Callable[[Mapping[str, tf.Tensor]], Any]
-Quick = Callable[[Any], Any]  # takes a `Request`
-
-# The optional methods of a kind that say again, for some purpose, what its `encode` and `cross_tokens` say.
-_RESTATEMENTS = {"quick_encoder", "quick_cross_tokens", "encode_onnx", "cross_onnx"}
 
 KINDS: dict[str, type[Field]] = {}  # by the name that a saved model gives them
 
@@ -40,23 +33,8 @@ class Key(NamedTuple):
     rated: bool = True  # whether its values get statistics of their own
     crossed: bool = True  # whether it may be part of a cross
     counted: bool = True  # whether it tells anything how often a value occurs
-    can_be_new: bool = False  # whether training hides it along with its field
+    can_be_new: bool = False  # whether it goes when id dropout takes its field's value
     is_share: bool = False  # whether it is no id but a number from 0 to 1, which the model takes as it is
-
-
-class BadValueError(ValueError):
-    """A cell that its field cannot read. `row` lets a file reader add the file and line."""
-
-    def __init__(self, message: str, row: int = 0) -> None:
-        super().__init__(message)
-        self.row = row
-
-
-def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
-    """Raises for the first cell of `column` that `bad` marks."""
-    if bad.any():
-        row = int(bad.argmax())
-        raise BadValueError(f"Column {column.name!r} has the value {str(column.iloc[row])[:80]!r}, {problem}.", row)
 
 
 def require_count(name: str, value: int | None) -> None:
@@ -85,12 +63,12 @@ def integers(values: Any) -> np.ndarray:
 
 
 @dataclasses.dataclass(eq=False)
-class Field:
+class Field(frame_kinds.Server):
     """A kind of column. The user gives its options, and `FieldEncoder` fits a copy.
 
-    A kind is a dataclass that defines `count`, `encode`, `server` and `describe`. Defining it registers it for
-    loading. Its first two rows are `UNKNOWN` and `MISSING`. An attribute that is added after a release needs a
-    default on the class that reads columns as that release did, since older files and pickles lack it.
+    A kind is a dataclass with a `size` and an `encode`, which serves training, scoring and both exports. Defining
+    it registers it for loading. Its first two ids are `UNKNOWN` and `MISSING`. An attribute that is added later needs
+    a default on the class that reads columns as before, since older files and pickles lack it.
     """
 
     kind: ClassVar[str]
@@ -109,12 +87,19 @@ class Field:
         package = cls.__module__.split(".")[0]
         cls.kind = cls.__name__ if package == "keras_ctr" else f"{package}>{cls.__name__}"
         KINDS[cls.kind] = cls
-        if package != "keras_ctr":  # it may read values otherwise than the kind that it extends
-            for name in _RESTATEMENTS - set(vars(cls)):
-                setattr(cls, name, getattr(Field, name))
+        frame_kinds.adapt(cls)
+
+    def encode(self, read: Reader) -> Any:
+        """The column in the field's `form`, from the primitives of `read` and NumPy's arithmetic."""
+        raise NotImplementedError
+
+    def cross_tokens(self, read: Reader) -> Tokens:
+        """Its value within a `Cross`."""
+        raise ValueError(f"Column {self.name!r} is {type(self).__name__}, which cannot be part of a Cross.")
 
     @property
     def size(self) -> int:
+        """The number of its ids. A kind that knows it beforehand sets it on its class."""
         return len(self.counts)
 
     @property
@@ -132,19 +117,9 @@ class Field:
         return None
 
     @property
-    def inputs(self) -> dict[str, tf.TensorSpec]:
+    def inputs(self) -> dict[str, Spec]:
         """The columns that the field reads, as the export takes them."""
-        return {self.name: tf.TensorSpec([None], self.dtype)}
-
-    @property
-    def onnx_inputs(self) -> dict[str, tf.TensorSpec]:
-        """`inputs`, as the ONNX file takes them."""
-        return self.inputs
-
-    @property
-    def columns_read(self) -> list[str]:
-        """The names of `inputs`, which take less time to list."""
-        return [self.name, *self.side_columns]
+        return {self.name: Spec((None,), self.dtype)}
 
     @property
     def side_columns(self) -> list[str]:
@@ -172,8 +147,8 @@ class Field:
         self.counts = self.count(frame) + (0 if self.counts is None else self.counts)
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
-        """How often `frame` uses each row, for the kinds whose rows `prepare` has fixed."""
-        raise NotImplementedError
+        """How often `frame` uses each id, for the kinds whose ids `prepare` has fixed."""
+        return np.bincount(self.encode(ArrowReader(frame)), minlength=self.size)
 
     def finish(self, tallies: Tallies, rows: int) -> None:
         """Settles its rows, once it has observed a table of `rows` rows."""
@@ -188,42 +163,9 @@ class Field:
         """What the table needs to know. `positions` are those of all fields, by name."""
         return Slot(self.name, self.size, self.form.name)
 
-    def sources(self) -> list[Field]:
-        """Unfitted fields that read this one's columns for label statistics. Each defines `keys` and `key_values`."""
+    def sources(self) -> list[Any]:
+        """Unfitted fields that read this one's columns for label statistics. Each is a `Source`."""
         return []
-
-    def reading_like(self, other: Field) -> Field:
-        """Makes this field read the column of `other`, in the same type."""
-        self.name, self.dtype = other.name, other.dtype
-        return self
-
-    def choose_keys(self, sample: pd.DataFrame, outcomes: Outcomes) -> None:
-        """Lets the labels decide which `keys` a source has."""
-
-    def keys(self) -> list[Key]:
-        """What `key_values` gives."""
-        raise NotImplementedError
-
-    def key_values(self, encoded: Any) -> list[Any]:
-        """From what `encode` or `server` gave to one number a row for each key, by operators that both have."""
-        raise NotImplementedError
-
-    def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
-        """Its value within a `Cross`, as `(codes, tokens)`."""
-        raise ValueError(f"Column {self.name!r} is {type(self).__name__}, which cannot be part of a Cross.")
-
-    def quick_cross_tokens(self, request: Any) -> list[str]:
-        """The token of `cross_tokens` for each row of a `Request`."""
-        codes, tokens = self.cross_tokens(request.frame(self.inputs))
-        return tokens.take(codes).to_pylist()
-
-    def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        """`cross_tokens` in TensorFlow."""
-        raise NotImplementedError
-
-    def cross_onnx(self, inputs: RawInputs) -> Value:
-        """`cross_tokens` in ONNX."""
-        raise self._no_onnx()
 
     def shares_of_use(self) -> np.ndarray:
         """For L2 by frequency: the share of the field's use that falls on each row."""
@@ -237,45 +179,9 @@ class Field:
         """Arrays that are equal for two fields of a kind and size if each row stands for the same values in both."""
         return []
 
-    def encode(self, frame: pd.DataFrame) -> Any:
-        """The column in the field's `form`."""
-        raise NotImplementedError
-
-    def quick_encoder(self) -> Quick:
-        """Returns `encode` for a `Request`, with whatever index makes that quick."""
-        return lambda request: self.encode(request.frame(self.inputs))
-
     def is_one_cell(self, values: Any, candidates: int | None) -> bool:
         """For a kind that `takes_lists`: whether `values`, beside so many `candidates`, are a cell and no column."""
         return not any(map(pd.api.types.is_list_like, values))
-
-    def server(self, lookups: list[tf.Module]) -> Server:
-        """Returns `encode` in TensorFlow, and adds the tables that it reads to `lookups`."""
-        raise NotImplementedError
-
-    @classmethod
-    def joint_server(cls, fields: Sequence[Any], lookups: list[tf.Module]) -> Server:
-        """Like `server`, for all fields of this kind. Its function returns a list."""
-        servers = [field.server(lookups) for field in fields]
-        return lambda inputs: [serve(inputs) for serve in servers]
-
-    def encode_onnx(self, inputs: RawInputs) -> Any:
-        """`encode` in ONNX, with ids as int64."""
-        raise self._no_onnx()
-
-    def _no_onnx(self) -> ValueError:
-        return ValueError(
-            f"Column {self.name!r} is {type(self).__name__}, which an ONNX file cannot read from raw values. "
-            "Give it another kind, such as Categorical, or export a SavedModel, or ONNX without `raw`."
-        )
-
-    def common_tokens(self) -> dict[str, float]:
-        """What its column often holds, and the number that each such token spells or NaN."""
-        return {}
-
-    def onnx_terms(self) -> dict[str, str]:
-        """By column, what a client of the ONNX file must know beside the input's type."""
-        return {}
 
     def example(self) -> dict[str, Any]:
         """A typical value for each of its columns, for the export's sample request."""
@@ -287,24 +193,32 @@ class Field:
 
     def describe(self) -> str:
         """A few words on the rows, for the encoder's summary."""
-        raise NotImplementedError
+        return f"{self.size - RESERVED:,} values"
 
     def is_too_sparse(self) -> bool:
         """Whether no value is frequent enough to learn from."""
         return np.flatnonzero(self.counts).tolist() == [UNKNOWN]
 
+    # Drift and explanations.
 
-def joint_server(fields: Sequence[Field], lookups: list[tf.Module]) -> Server:
-    """Serves fields of any kinds, each kind together. Its function returns a list in the order of `fields`."""
-    kinds: dict[type[Field], list[Field]] = {}
-    for field in fields:
-        kinds.setdefault(type(field), []).append(field)
-    servers = [(members, kind.joint_server(members, lookups)) for kind, members in kinds.items()]
+    def histograms(self, frame: pd.DataFrame) -> Histograms:
+        """Its column, in a form by which two sets of rows can be compared."""
+        return histograms.of_counts(self.count(frame), self.counts)
 
-    def serve(inputs: Mapping[str, tf.Tensor]) -> list[Any]:
-        encoded: dict[Field, Any] = {}
-        for members, serve_kind in servers:
-            encoded.update(zip(members, serve_kind(inputs), strict=True))
-        return [encoded[field] for field in fields]
+    def fitted_histograms(self, rows: int) -> Histograms:
+        """What its own counts tell of the `rows` rows that it was fitted on, for a model with no profile."""
+        return {"missing": histograms.share(self.missing_share * rows, rows)} if self.size else {}
 
-    return serve
+    def as_in_training(self, column: pd.Series, rng: np.random.Generator) -> Any:
+        """The column without the change that is certain to come, such as later days."""
+        return column
+
+    def draw(self, rows: int, rng: np.random.Generator) -> Any:
+        """Made-up raw values, as frequent as in training. A kind that cannot make any gives missing ones."""
+        return [None] * rows
+
+    def concatenate(self, parts: Sequence[pd.Series]) -> pd.Series:
+        """One column of raw values, in which each means what it meant in its part, whatever their types."""
+        if len({part.dtype for part in parts}) > 1:
+            parts = [part.astype(object) for part in parts]
+        return pd.concat(parts, ignore_index=True)

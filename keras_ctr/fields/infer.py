@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from keras_ctr.exceptions import DataWarning
 from keras_ctr.fields.base import FEW_VALUES, Field, refuse
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.infer_time import read_as_time
@@ -15,15 +16,16 @@ from keras_ctr.fields.lists import MultiValued
 from keras_ctr.fields.numeric import Numeric
 from keras_ctr.fields.text import Text
 from keras_ctr.fields.timestamp import Timestamp
-from keras_ctr.fields.vector import Vector, read_items
+from keras_ctr.fields.vector import Vector
 from keras_ctr.parsing import brackets, words
 from keras_ctr.parsing import tokens as spelling
 from keras_ctr.parsing.items import flatten, holds_lists
 from keras_ctr.parsing.numbers import GAP, MONEY, NO_NUMBER, parse_numbers, read_numbers
+from keras_ctr.parsing.times import digits_in
+from keras_ctr.parsing.vectors import read_components
 
 _DECORATED_NUMBER = r"^[-+]?[$£¥€]? ?\d+([.,'\p{Zs}]\d{3})*([.,]\d+)? ?[%€]?$"
 _OVERRIDE = "or choose its kind yourself (`fields=`, --field)"
-WHOLE_NUMBERS = "whole numbers"  # a reason that the labels may improve on
 _LOOKED_AT = 2000  # cells of lists and of text
 
 
@@ -64,7 +66,7 @@ def _as_time(column: pd.Series) -> Field | None:
     found = read_as_time(column)
     if found is None:
         return None
-    could_be_ids = found.unit is not None or "digits" in found.reason
+    could_be_ids = found.unit is not None or digits_in(found.format) > 0
     return because(
         Timestamp(format=found.format, unit=found.unit), found.reason, "Categorical()" if could_be_ids else ""
     )
@@ -79,7 +81,9 @@ def _from_numbers(numbers: np.ndarray) -> Field:
         return because(Numeric(), "numbers with fractions")
     # Whole floats are ids or counts in a column that has gaps.
     many = len(pd.unique(numbers)) > FEW_VALUES
-    return because(Categorical(), WHOLE_NUMBERS, "Numeric()" if many else "")
+    field = Categorical()
+    field.may_be_quantity = True
+    return because(field, "whole numbers", "Numeric()" if many else "")
 
 
 def _are_vectors(lengths: np.ndarray) -> bool:
@@ -109,7 +113,7 @@ def _mostly_fractions(items: pd.Series) -> bool:
 
 def _warn(column: pd.Series, problem: str, kind: str) -> None:
     line = f"fields={{{column.name!r}: kc.fields.{kind}}}"
-    warnings.warn(f"Column {column.name!r} {problem}. To read it otherwise, pass {line}.", stacklevel=2)
+    warnings.warn(f"Column {column.name!r} {problem}. To read it otherwise, pass {line}.", DataWarning, stacklevel=2)
 
 
 class _Cells:
@@ -177,7 +181,7 @@ class _Cells:
 
     def _as_list(self) -> Field | None:
         if self.share(self.like(r"^[][\s,;|\d.eE+-]*\d\.\d*[\s,;|][][\s,;|\d.eE+na-]*$")) > 0.75:
-            if _are_vectors(read_items(self.some.to_pandas())[1]):
+            if _are_vectors(read_components(self.some.to_pandas())[1]):
                 return because(Vector(), "equally long lists of floats")
         if brackets.separator_in(self.tokens.filter(~self.gaps)):
             return because(MultiValued(), "lists in brackets", "Categorical()" if len(self.some) <= FEW_VALUES else "")

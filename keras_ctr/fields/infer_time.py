@@ -28,7 +28,7 @@ _NAMED_AS_TIME = r"(?i)time|date|epoch|(^|[^a-z])(ts|dt|at|day|hour)$"
 _PLAUSIBLE = (6.3e8, 2.5e9)  # seconds: the years 1990 to 2049
 
 
-class Spelling(NamedTuple):
+class Notation(NamedTuple):
     """With neither a format nor a unit, it is ISO 8601."""
 
     reason: str
@@ -36,10 +36,10 @@ class Spelling(NamedTuple):
     unit: str | None = None
 
 
-def read_as_time(column: pd.Series, certain: bool = False) -> Spelling | None:
-    """`certain` says that the column does hold times, so that only their spelling is asked."""
+def read_as_time(column: pd.Series, certain: bool = False) -> Notation | None:
+    """`certain` says that the column does hold times, so that only their notation is asked."""
     if column.dtype.kind == "M":
-        return Spelling("its type")
+        return Notation("its type")
     numbers, unreadable = read_numbers(column)
     numbers = numbers[~np.isnan(numbers)]
     if len(numbers) and not unreadable.any():
@@ -47,7 +47,7 @@ def read_as_time(column: pd.Series, certain: bool = False) -> Spelling | None:
     return _from_text(column) if unreadable.any() else None
 
 
-def _from_numbers(numbers: np.ndarray, expected: bool) -> Spelling | None:
+def _from_numbers(numbers: np.ndarray, expected: bool) -> Notation | None:
     distinct = np.unique(numbers)
     if distinct[0] < 1e7:
         return None
@@ -57,12 +57,12 @@ def _from_numbers(numbers: np.ndarray, expected: bool) -> Spelling | None:
         widths = {len(tokens[0].as_py()), len(tokens[-1].as_py())}
         for format in _DIGITS.get(widths.pop(), []) if len(widths) == 1 else []:
             if _plausible(times.parse(tokens[:20], format)[0]) and _plausible(times.parse(tokens, format)[0]):
-                return Spelling(f"digits that all spell a date as {format}", format=format)
+                return Notation(f"digits that all spell a date as {format}", format=format)
     # Ids repeat, or are handed out one after another.
     like_times = len(distinct) > max(len(numbers) / 2, 9) and np.ptp(distinct) > 2 * len(distinct)
     for unit, per_second in times.UNITS.items():
         if (expected or like_times) and _plausible(distinct / per_second):
-            return Spelling("numbers in the range of Unix times", unit=unit)
+            return Notation("numbers in the range of Unix times", unit=unit)
     return None
 
 
@@ -70,7 +70,7 @@ def _plausible(seconds: np.ndarray) -> bool:
     return bool(((seconds > _PLAUSIBLE[0]) & (seconds < _PLAUSIBLE[1])).all())
 
 
-def _from_text(column: pd.Series) -> Spelling | None:
+def _from_text(column: pd.Series) -> Notation | None:
     codes, tokens = spelling.factorize(column)
     counts = np.bincount(codes, minlength=len(tokens)) * ~spelling.matches(tokens, GAP)
 
@@ -78,7 +78,7 @@ def _from_text(column: pd.Series) -> Spelling | None:
         return bool(counts[spelling.matches(tokens, pattern)].sum() > 0.9 * counts.sum())
 
     if mostly(times.ISO):
-        return Spelling("ISO dates")
+        return Notation("ISO dates")
     if not mostly(r"^.{0,20}\d.{0,4}[-/.:, ].{0,10}\d.{0,25}$"):
         return None
     commonest = tokens.take([counts.argmax()])
@@ -94,7 +94,7 @@ def _from_text(column: pd.Series) -> Spelling | None:
             f"whose day and month could be swapped; the format= is open, so {ask.format(best[0])}",
         )
     if best:
-        return Spelling(f"times written as {best[0]}", format=best[0])
+        return Notation(f"times written as {best[0]}", format=best[0])
     if mostly(_LIKE_A_DATE):
         refuse(column, counts[codes] > 0, f"a time in no one known format; {ask.format('%d/%m/%Y %H:%M')}")
     return None

@@ -1,37 +1,20 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import tensorflow as tf
 
-from keras_ctr.fields import ranks, scales
-from keras_ctr.fields.base import (
-    FEW_VALUES,
-    MISSING,
-    RESERVED,
-    UNKNOWN,
-    Field,
-    Key,
-    Quick,
-    Server,
-    fitted,
-    floats,
-    refuse,
-    require_count,
-)
+from keras_ctr.fields import histograms, ranks
+from keras_ctr.fields.base import FEW_VALUES, MISSING, RESERVED, UNKNOWN, Field, Key, fitted, floats, require_count
 from keras_ctr.fields.forms import Form, Positions
-from keras_ctr.fields.onnx import strings
-from keras_ctr.fields.onnx.graph import STRING, Value, required, where
-from keras_ctr.fields.onnx.inputs import RawInputs
-from keras_ctr.fields.request import Request
-from keras_ctr.parsing import tokens as spelling
-from keras_ctr.parsing.numbers import CURRENCIES, GAP, INFINITY, MONEY, MONEY_MARKS, NO_NUMBER, read_numbers
-from keras_ctr.statistics.outcomes import Outcomes
+from keras_ctr.fields.histograms import Histograms
+from keras_ctr.fields.sources import Source, Telling
+from keras_ctr.parsing.arrow_reader import ArrowReader
+from keras_ctr.parsing.numbers import read_numbers
+from keras_ctr.parsing.reader import Array, Reader, Tokens
 
 _FINE_BINS, _COARSE_BINS = 64, 8
 _FINER_BINS = (2**8, 2**10, 2**12, 2**20)  # the last are as good as single values
@@ -68,108 +51,40 @@ class Numeric(Field):
         require_count("knots", self.knots)
 
     def prepare(self, sample: pd.DataFrame) -> None:
-        numbers = self._read(sample)[0]
+        numbers = self._numbers(ArrowReader(sample))
         self.knots = self.knots or ranks.default_knots(np.isfinite(numbers).sum())
         self.grid, positions = ranks.fit_grid(numbers, self.knots)
         self.positions = RESERVED + positions
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
-        nearest = self._place(frame, MISSING).round().astype(int)
+        nearest = self._place(ArrowReader(frame), MISSING).round().astype(int)
         return np.bincount(nearest, minlength=int(self.positions[-1]) + 1)
 
-    def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        return self._place(frame, self.missing_id)
+    def encode(self, read: Reader) -> Array:
+        return self._place(read, self.missing_id)
 
-    def _read(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers, and which cells are unknown."""
-        column = frame[self.name]
-        if self.dtype == "float64" or self.strict or column.dtype.kind in "iu":
-            numbers, unreadable = read_numbers(column, self.money)
-            refuse(column, unreadable, "which is not a number such as 1234.5 (no decimal comma, grouping or unit)")
-            return numbers, unreadable
-        # A column of integers that was found to be a quantity is served as text, where unseen values never fail.
-        codes, tokens = spelling.factorize(column)
-        numbers = spelling.to_numbers(tokens)
-        return numbers[codes], (np.isnan(numbers) & ~spelling.matches(tokens, NO_NUMBER))[codes]
-
-    def _place(self, frame: pd.DataFrame, missing_id: int) -> np.ndarray:
-        numbers, unknown = self._read(frame)
-        return np.where(unknown, np.float32(UNKNOWN), self._positions_of(numbers, missing_id))
-
-    def _positions_of(self, numbers: np.ndarray, missing_id: int) -> np.ndarray:
-        positions = np.interp(numbers, self.grid, self.positions).astype(np.float32)
-        positions[np.isnan(numbers)] = missing_id
-        return positions
-
-    def quick_encoder(self) -> Quick:
-        return lambda request: self._place_quickly(request, self.missing_id)
-
-    def _place_quickly(self, request: Request, missing_id: int) -> np.ndarray:
-        numbers, plain = request.numbers(self.name, self.money and (self.strict or self.dtype == "float64"))
-        return self._positions_of(numbers, missing_id) if plain else self._place(request.frame([self.name]), missing_id)
-
-    def server(self, lookups: list[tf.Module]) -> Server:
-        return lambda inputs: self._serve(inputs, self.missing_id)
-
-    def _serve(self, inputs: Mapping[str, tf.Tensor], missing_id: int) -> tf.Tensor:
-        numbers, no_number = inputs[self.name], float(missing_id)
-        if self.dtype == "string" and self.strict:
-            numbers = self._serve_strictly(tf.strings.strip(numbers))
-        elif self.dtype == "string":
-            text = spelling.respell_tensor(numbers)
-            no_number = tf.where(tf.strings.regex_full_match(text, NO_NUMBER), no_number, float(UNKNOWN))
-            numbers = spelling.to_number_tensor(text)
-        positions = ranks.interpolate_tensor(numbers, self.grid, self.positions)
-        return tf.where(tf.math.is_nan(numbers), no_number, positions)
-
-    def _serve_strictly(self, text: tf.Tensor) -> tf.Tensor:
-        if self.money:
-            plain = tf.strings.regex_replace(text, MONEY_MARKS, "")
-            text = tf.where(tf.strings.regex_full_match(text, MONEY), plain, text)
-        text = tf.strings.regex_replace(text, INFINITY.replace("[-+]?", "([-+]?)"), r"\11e308")
-        numbers = spelling.to_number_tensor(text)
-        readable = ~tf.math.is_nan(numbers) | tf.strings.regex_full_match(text, GAP)
-        with spelling.required(readable, text, f"Column {self.name!r} has a value that is no number:"):
-            return tf.identity(numbers)
-
-    def encode_onnx(self, inputs: RawInputs) -> Value:
-        return self._place_onnx(inputs, self.missing_id)
-
-    def _place_onnx(self, inputs: RawInputs, missing_id: int) -> Value:
-        if self.dtype == "string" and self.strict:
-            numbers = inputs.once(("strict", self.name), lambda: self._read_strictly_onnx(inputs[self.name]))
-            return ranks.interpolate_onnx(numbers, self.grid, self.positions, missing_id)
-        no_number: Any = missing_id
-        if self.dtype == "string" and missing_id == MISSING:  # other text is UNKNOWN, which is 0
-            gaps = inputs.once(("gaps", self.name), lambda: strings.matches(inputs[self.name], NO_NUMBER))
-            no_number = gaps.astype(np.float32)
-        return ranks.interpolate_onnx(inputs.numbers(self.name), self.grid, self.positions, no_number)
-
-    def _read_strictly_onnx(self, text: Value) -> Value:
-        if self.money:
-            plain = strings.without(text, ",", most=7)
-            for sign in CURRENCIES:
-                plain = strings.without(plain, sign)
-            text = where(strings.matches(text, MONEY), plain, text)
-        numbers = strings.to_numbers(text, infinite=True)
-        readable = ~numbers.is_nan() | strings.matches(text, GAP)
-        return required(numbers, readable, f"Column {self.name!r} has a value that is no number")
-
-    def sources(self) -> list[Field]:
-        return [FineRank.of(self)]
-
-    def cross_tokens(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
+    def cross_tokens(self, read: Reader) -> Tokens:
         """The knot below."""
-        return spelling.factorize(pd.Series(self._place(frame, MISSING).astype(int)))
+        return read.spell(np.floor(self._place(read, MISSING)))
 
-    def quick_cross_tokens(self, request: Request) -> list[str]:
-        return list(map(str, self._place_quickly(request, MISSING).astype(int).tolist()))
+    def _place(self, read: Reader, missing_id: int) -> Array:
+        numbers = self._numbers(read)
+        positions = np.interp(numbers, self.grid, self.positions).astype(np.float32)
+        if self._reads_ids and missing_id != UNKNOWN:
+            no_number = np.where(read.is_gap(self.name), np.float32(missing_id), np.float32(UNKNOWN))
+            return np.where(np.isnan(numbers), no_number, positions)
+        return np.where(np.isnan(numbers), missing_id, positions)
 
-    def cross_tensor(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        return tf.strings.as_string(tf.cast(self._serve(inputs, MISSING), tf.int32))
+    def _numbers(self, read: Reader) -> Array:
+        return read.sizes(self.name) if self._reads_ids else read.numbers(self.name, self.money, True)
 
-    def cross_onnx(self, inputs: RawInputs) -> Value:
-        return self._place_onnx(inputs, MISSING).astype(np.int64).astype(STRING)
+    @property
+    def _reads_ids(self) -> bool:
+        """Integers that were found to be a quantity are still served as text, where an unseen word never fails."""
+        return self.dtype == "string" and not self.strict
+
+    def sources(self) -> list[Source]:
+        return [FineRank.of(self)]
 
     def meaning(self) -> list[Any]:
         return [self.grid]
@@ -181,28 +96,54 @@ class Numeric(Field):
     def describe(self) -> str:
         return f"from {self.grid[0]:g} to {self.grid[-1]:g}"
 
+    def histograms(self, frame: pd.DataFrame) -> Histograms:
+        """A number outside the range of training counts as unseen."""
+        counts, numbers = self.count(frame), read_numbers(frame[self.name], self.money)[0]
+        finite = numbers[np.isfinite(numbers)]
+        counts[UNKNOWN] += np.count_nonzero((finite < self.grid[0]) | (finite > self.grid[-1]))
+        # Where most rows hold one number, such as 0, the knots say little of the others. The grid has each value once.
+        finely = histograms.binned(finite, histograms.fine_edges(self.grid))
+        return _histograms_of_knots(counts, len(frame)) | {"size, finely": finely}
+
+    def fitted_histograms(self, rows: int) -> Histograms:
+        return _histograms_of_knots(self.counts, rows)
+
+    def draw(self, rows: int, rng: np.random.Generator) -> np.ndarray:
+        counts = [self.counts[:RESERVED].sum(), *ranks.counts_on_grid(self.counts, self.positions)]
+        return np.append(np.nan, self.grid)[histograms.draw(counts, rows, rng)]
+
+    def concatenate(self, parts: Sequence[pd.Series]) -> pd.Series:
+        return super().concatenate(parts).infer_objects()
+
+
+def _histograms_of_knots(counts: np.ndarray, rows: int) -> Histograms:
+    return {
+        "missing": histograms.share(counts[MISSING], rows),
+        "unseen": histograms.share(counts[UNKNOWN], rows - counts[MISSING]),
+        "size": histograms.twice(counts[RESERVED:]),
+    }
+
 
 @dataclasses.dataclass(eq=False)
-class Rank(Numeric):
+class Rank(Numeric, Source):
     """A number as label statistics read it: by its bin of equal use, and by the share of the numbers below it."""
 
     @classmethod
-    def of(cls, field: Field) -> Field:
+    def of(cls, field: Field) -> Rank:
         rank = cls(money=getattr(field, "money", False))
         rank.strict = getattr(field, "strict", False)
         return rank.reading_like(field)
 
     def prepare(self, sample: pd.DataFrame) -> None:
-        self.grid, shares = ranks.fit_shares(self._read(sample)[0])
+        self.grid, shares = ranks.fit_shares(self._numbers(ArrowReader(sample)))
         self.positions = RESERVED + _FINE_BINS * shares
 
-    def _read(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        if self.dtype == "float64" and not self.strict:  # its own field refuses text, if it has to
-            return read_numbers(frame[self.name], self.money)[0], np.zeros(len(frame), bool)
-        return super()._read(frame)
+    def _numbers(self, read: Reader) -> Array:
+        """Its column's own field refuses text, if it has to."""
+        return read.sizes(self.name) if self._reads_ids else read.numbers(self.name, self.money, self.strict)
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
-        return np.bincount(self._place(frame, MISSING).astype(int), minlength=RESERVED + _FINE_BINS)
+        return np.bincount(self._place(ArrowReader(frame), MISSING).astype(int), minlength=RESERVED + _FINE_BINS)
 
     def keys(self) -> list[Key]:
         return [
@@ -211,9 +152,9 @@ class Rank(Numeric):
             Key(" by rank", is_share=True),
         ]
 
-    def key_values(self, encoded: Any) -> list[Any]:
+    def key_values(self, encoded: Array) -> list[Array]:
         position = encoded - RESERVED  # below 0 where there is no number
-        return [encoded // 1, position // (_FINE_BINS // _COARSE_BINS) + 1, position / _FINE_BINS]
+        return [np.floor(encoded), np.floor(position / (_FINE_BINS / _COARSE_BINS)) + 1, position / _FINE_BINS]
 
 
 @dataclasses.dataclass(eq=False)
@@ -222,17 +163,17 @@ class FineRank(Rank):
 
     finer: Sequence[int] = fitted(())  # numbers of bins
 
-    def choose_keys(self, sample: pd.DataFrame, outcomes: Outcomes) -> None:
-        encoded = self.encode(sample).astype(float)
+    def choose_keys(self, sample: pd.DataFrame, telling: Telling) -> None:
+        encoded = self.encode(ArrowReader(sample)).astype(float)
         known = _bin(encoded, _FINE_BINS if len(self.grid) > _FINE_BINS else _COARSE_BINS)
-        self.finer = scales.telling(known, {bins: _bin(encoded, bins) for bins in _FINER_BINS}, outcomes)
+        self.finer = telling(known, {bins: _bin(encoded, bins) for bins in _FINER_BINS})
 
     def keys(self) -> list[Key]:
         return super().keys() + [Key(f" in {bins:,} bins", crossed=bins == self.finer[-1]) for bins in self.finer]
 
-    def key_values(self, encoded: Any) -> list[Any]:
+    def key_values(self, encoded: Array) -> list[Array]:
         return super().key_values(encoded) + [_bin(encoded, bins) for bins in self.finer]
 
 
-def _bin(encoded: Any, bins: int) -> Any:
-    return encoded * (bins / _FINE_BINS) // 1
+def _bin(encoded: Array, bins: int) -> Array:
+    return np.floor(encoded * (bins / _FINE_BINS))

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-import tensorflow as tf
 
-from keras_ctr.fields.onnx import tables
-from keras_ctr.fields.onnx.graph import Value, where
+from keras_ctr.parsing.reader import Array
 
 _GRID_POINTS = 256
 _LARGEST = 1e300  # differences between numbers stay finite
@@ -48,23 +44,14 @@ def _shares(numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
     return (np.searchsorted(numbers, values, "left") + np.searchsorted(numbers, values, "right")) / (2 * len(numbers))
 
 
-def interpolate_onnx(numbers: Value, grid: np.ndarray, positions: np.ndarray, default: Any) -> Value:
-    """`np.interp` in ONNX, as float32. NaN gives the `default`."""
-    segment = tables.count_up_to(grid[1:], numbers)
-    start, position, slope = (tables.take(table, segment) for table in (grid, positions, _slopes(grid, positions)))
-    found = position + slope * (numbers.clip(grid[0], grid[-1]) - start)
-    return where(numbers.is_nan(), default, found.astype(np.float32))
+def between_knots(position: Array) -> tuple[Array, Array, Array]:
+    """The knots below and above each position, and the share of the way from the one to the other."""
+    position = position.astype(np.float32)
+    below = np.floor(position)
+    return below, np.ceil(position), position - below
 
 
-def _slopes(grid: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):  # between numbers that are next to nothing
-        return np.nan_to_num(np.append(np.diff(positions) / np.diff(grid), 0))
-
-
-def interpolate_tensor(numbers: tf.Tensor, grid: np.ndarray, positions: np.ndarray) -> tf.Tensor:
-    """`np.interp` in TensorFlow, as float32. NaN gives the first position."""
-    segments = np.stack([grid, positions, _slopes(grid, positions)], axis=1)
-    numbers = tf.clip_by_value(tf.where(tf.math.is_nan(numbers), grid[0], numbers), grid[0], grid[-1])
-    segment = tf.gather(segments, tf.searchsorted(grid, numbers, side="right") - 1)
-    start, position, slope = tf.unstack(segment, axis=1)
-    return tf.cast(position + slope * (numbers - start), tf.float32)
+def counts_on_grid(counts: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Each knot's count, shared among the values of the grid that are nearest to it."""
+    knots = positions.round().astype(int)
+    return counts[knots] / np.bincount(knots)[knots]

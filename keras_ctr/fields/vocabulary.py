@@ -1,26 +1,26 @@
-"""Which values get a row: counting them, and looking them up with Arrow, TensorFlow and ONNX."""
+"""Which values get a row: counting them, and looking them up."""
 
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import tensorflow as tf
 
-from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, Field, fitted, floats, require_count
-from keras_ctr.fields.onnx import strings, tables
-from keras_ctr.fields.onnx.graph import STRING, Value, where
-from keras_ctr.fields.request import Request
+from keras_ctr.exceptions import DataWarning
+from keras_ctr.fields import histograms
+from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, fitted, floats, require_count
+from keras_ctr.fields.histograms import Histograms
+from keras_ctr.fields.sources import Source
 from keras_ctr.fields.tally import Tallies
 from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.arrow_reader import ArrowReader
 from keras_ctr.parsing.numbers import GAP
+from keras_ctr.parsing.reader import Reader, Tokens
 
 _TRUTH_VALUES = {"True": "1", "False": "0", "1": "True", "0": "False"}
 _MOST_BINS = 16
@@ -45,8 +45,10 @@ def _size_bins(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 @dataclasses.dataclass(eq=False)
-class VocabularyField(Field):
+class VocabularyField(Source):
     """A field whose rows are: unknown, missing, the bins for rare whole numbers if any, then one for each token."""
+
+    size_bins = False
 
     min_count: int | None = None
     max_size: int | None = None
@@ -55,7 +57,7 @@ class VocabularyField(Field):
     edges: np.ndarray = fitted(load=floats)
     whole_numbers: bool = fitted(False)
     from_numbers: bool = fitted(False)  # whether it was fitted on numbers, and not on text that spells them
-    synonyms: bool = fitted(False)  # whether `True` is 1 and 1e+16 a whole float; release 1 told them apart
+    synonyms: bool = fitted(False)  # whether `True` is 1 and 1e+16 a whole float; not in format version 1
 
     def __post_init__(self) -> None:
         require_count("min_count", self.min_count)
@@ -82,24 +84,16 @@ class VocabularyField(Field):
         whole = self.from_numbers and spelling.matches(self.tokens, spelling.WHOLE).all()
         return [int(token) if whole else token for token in self.tokens.to_pylist()]
 
+    def own_tokens(self, read: Reader) -> Tokens:
+        """What it counts and looks up."""
+        return read.tokens(self.name, floats=self.synonyms and self.dtype == "float64")
+
+    def encode(self, read: Reader) -> Any:
+        return read.lookup(self, self.own_tokens(read))
+
     def factorize(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         """Every value that the field has in `frame`, as `(codes, tokens)`."""
-        codes, tokens = spelling.factorize(frame[self.name])
-        if self._reads_large_floats and (large := spelling.matches(tokens, spelling.LARGE_FLOAT)).any():
-            whole = [f"{number:.0f}" for number in spelling.to_numbers(tokens.filter(large))]
-            tokens = pc.replace_with_mask(tokens, large, pa.array(whole, tokens.type))
-        return codes, tokens
-
-    def quick_factorize(self, request: Request) -> tuple[np.ndarray, list[str]]:
-        codes, tokens = request.tokens(self.name)
-        if self._reads_large_floats and any("e+" in token for token in tokens):
-            codes, respelled = self.factorize(request.frame([self.name]))
-            return codes, respelled.to_pylist()
-        return codes, tokens
-
-    @property
-    def _reads_large_floats(self) -> bool:
-        return self.synonyms and self.dtype == "float64"
+        return self.own_tokens(ArrowReader(frame))
 
     def observe(self, frame: pd.DataFrame, tallies: Tallies) -> None:
         tallies.of(self).add(*self.factorize(frame))
@@ -114,7 +108,7 @@ class VocabularyField(Field):
         kept = self._deserving(tokens, counts, room=self.max_size)
         self.tokens, self.edges = spelling.compact(tokens.filter(kept)), np.empty(0)
         rare = tokens.filter(~kept)
-        if self.whole_numbers and getattr(self, "size_bins", False):
+        if self.whole_numbers and self.size_bins:
             numbers = spelling.to_numbers(rare)
             sized = np.isfinite(numbers)
             numbers_rows = sized.any() and counts.max() == 1 and np.ptp(numbers[sized]) < 10 * rows
@@ -150,8 +144,8 @@ class VocabularyField(Field):
 
     def lookup(self, tokens: pa.Array) -> np.ndarray:
         ids = self.find(tokens)
-        positions, respelled = spelling.rewritten(tokens.filter(ids < 0), spelling.other_accents)
-        ids[np.flatnonzero(ids < 0)[positions]] = self.find(respelled)
+        positions, variants = spelling.rewritten(tokens.filter(ids < 0), spelling.other_accents)
+        ids[np.flatnonzero(ids < 0)[positions]] = self.find(variants)
         for synonym, row in self.truth_synonyms().items():
             ids[pc.equal(tokens, synonym).to_numpy(zero_copy_only=False)] = row
         unseen = tokens.filter(ids < 0)
@@ -161,7 +155,7 @@ class VocabularyField(Field):
         return ids
 
     def truth_synonyms(self) -> dict[str, int]:
-        """In a field of truth values, the row of each under its other spelling."""
+        """In a field of truth values, the row of each as it is otherwise written."""
         known = self.tokens[:3].to_pylist()
         if not self.synonyms or not (set(known) <= {"True", "False"} or set(known) <= {"0", "1"}):
             return {}
@@ -185,6 +179,7 @@ class VocabularyField(Field):
         warnings.warn(
             f"Column {self.name!r} has the value {unseen!a}, which counts as unseen. "
             f"The known {known!r} differs from it only in the kind of spaces, quotes or dashes.",
+            DataWarning,
             stacklevel=2,
         )
 
@@ -194,30 +189,13 @@ class VocabularyField(Field):
         numbers = spelling.to_numbers(tokens)
         return np.where(np.isfinite(numbers), RESERVED + np.searchsorted(self.edges, numbers, side="right"), UNKNOWN)
 
-    def spellings(self) -> tuple[list[str], np.ndarray]:
+    def entries(self) -> tuple[list[str], np.ndarray]:
         """Every token that `lookup` has a row for, the missing one included, and those rows."""
-        positions, respelled = spelling.rewritten(self.tokens, spelling.other_accents)
-        free, synonyms = self.find(respelled) < 0, self.truth_synonyms()
-        tokens = ["", *self.tokens.to_pylist(), *respelled.filter(free).to_pylist(), *synonyms]
+        positions, variants = spelling.rewritten(self.tokens, spelling.other_accents)
+        free, synonyms = self.find(variants) < 0, self.truth_synonyms()
+        tokens = ["", *self.tokens.to_pylist(), *variants.filter(free).to_pylist(), *synonyms]
         rows = self.first_token_id + np.append(np.arange(len(self.tokens)), positions[free])
         return tokens, np.concatenate([[self.missing_id], rows, list(synonyms.values())]).astype(np.int32)
-
-    def lookup_onnx(self, values: Value, numbers: Value | None = None) -> Value:
-        """`lookup` in ONNX, for tokens or floats of any shape. `numbers` are what they spell, if that is at hand."""
-        keys, rows = self.spellings() if values.dtype == STRING else self._float_spellings()
-        if not len(self.edges):
-            return tables.look_up(keys, rows, values, UNKNOWN)
-        ids = tables.look_up(keys, rows, values, -1)
-        numbers = strings.to_numbers(values) if numbers is None else numbers
-        bins = RESERVED + tables.count_up_to(self.edges, numbers.reshape([-1])).reshape(ids.shape())
-        return where(ids < 0, where(numbers.is_finite(), bins, UNKNOWN), ids)
-
-    def _float_spellings(self) -> tuple[np.ndarray, np.ndarray]:
-        tokens, rows = self.spellings()
-        whole = spelling.matches(pa.array(tokens, spelling.TEXT), spelling.WHOLE)
-        exact = np.array([is_whole and f"{float(t):.0f}" == t for t, is_whole in zip(tokens, whole, strict=True)])
-        numbers = [float(token) for token in itertools.compress(tokens, exact)]
-        return np.array([np.nan, *numbers]), np.append(self.missing_id, rows[exact])
 
     def meaning(self) -> list[Any]:
         return [self.tokens, self.edges]
@@ -238,46 +216,37 @@ class VocabularyField(Field):
         bins = f", rare ones in {len(self.edges) + 1} bins by size" if len(self.edges) else ""
         return f"{len(self.tokens):,} values{bins}"
 
+    @property
+    def value_counts(self) -> np.ndarray:
+        """`counts`, in which each value counts once."""
+        return self.counts
 
-class Lookup(tf.Module):
-    """`VocabularyField.lookup` in TensorFlow, for the tokens of several fields in one pass.
+    @property
+    def size_edges(self) -> np.ndarray:
+        """Of the bins in which drift compares the sizes of whole numbers."""
+        return self.edges
 
-    The table is keyed by 63-bit fingerprints, which is faster than by text and safe for any character.
-    """
+    def histograms(self, frame: pd.DataFrame) -> Histograms:
+        return self.histograms_of(*self.factorize(frame), len(frame))
 
-    def __init__(self, fields: Sequence[VocabularyField]) -> None:
-        super().__init__()
-        keys, ids = [], []
-        for index, field in enumerate(fields):
-            tokens, rows = field.spellings()
-            keys.append(self._key(self._hash(tf.constant(tokens)), index))
-            ids.append(rows)
-        initializer = tf.lookup.KeyValueTensorInitializer(tf.concat(keys, 0), np.concatenate(ids))
-        self.table = tf.lookup.StaticHashTable(initializer, default_value=-1)
-        self.edges = np.full((len(fields), _MOST_BINS), np.inf)
-        for index, field in enumerate(fields):
-            self.edges[index, : len(field.edges)] = field.edges
+    def histograms_of(self, codes: np.ndarray, tokens: pa.Array, rows: int) -> Histograms:
+        """For the values in `rows` rows. Those of one list are no independent draws, so together they count as one."""
+        counts, is_blank = np.bincount(codes, minlength=len(tokens)), spelling.matches(tokens, "^$")
+        missing, counts, tokens = counts[is_blank].sum(), counts[~is_blank], tokens.filter(~is_blank)
+        shares = counts * ((rows - missing) / max(counts.sum(), 1))
+        found = {"missing": histograms.share(missing, rows)} | self._histograms_of_ids(self.lookup(tokens), shares)
+        if len(self.size_edges):
+            numbers = spelling.to_numbers(tokens)
+            sized = np.isfinite(numbers)
+            found["size"] = histograms.binned(numbers[sized], self.size_edges, shares[sized])
+        return found
 
-    @staticmethod
-    def _hash(tokens: tf.Tensor) -> tf.Tensor:
-        return tf.strings.to_hash_bucket_fast(tokens, 2**63 - 1)
+    def fitted_histograms(self, rows: int) -> Histograms:
+        ids, missing = np.flatnonzero(np.arange(self.size) != MISSING), self.counts[MISSING]
+        counts = self.value_counts[ids]
+        shares = counts * ((rows - missing) / max(counts.sum(), 1))
+        return {"missing": histograms.share(missing, rows)} | self._histograms_of_ids(ids, shares)
 
-    @staticmethod
-    def _key(hashes: tf.Tensor, field: Any) -> tf.Tensor:
-        return tf.bitwise.bitwise_xor(hashes, tf.cast(field, tf.int64))
-
-    def __call__(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
-        """The tokens of each field, `(n,)`, give ids `(fields, n)`."""
-        hashes = tf.stack([self._hash(tokens) for tokens in columns])  # stacking the text would copy every string
-        ids = self.table.lookup(self._key(hashes, np.arange(len(columns))[:, None]))
-        return tf.cond(tf.reduce_min(ids) < 0, lambda: self._resolve_misses(tf.stack(columns), ids), lambda: ids)
-
-    def _resolve_misses(self, tokens: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
-        """Regular expressions are slow, so only the tokens that were not found go through them."""
-        misses = tf.where(ids < 0)
-        field, tokens = misses[:, 0], spelling.respell_tensor(tf.gather_nd(tokens, misses))
-        found = self.table.lookup(self._key(self._hash(tokens), field))
-        numbers, edges = spelling.to_number_tensor(tokens), tf.gather(self.edges, field)
-        bins = RESERVED + tf.reduce_sum(tf.cast(edges <= numbers[:, None], tf.int32), axis=1)
-        fallback = tf.where(tf.math.is_finite(numbers) & tf.math.is_finite(edges[:, 0]), bins, UNKNOWN)
-        return tf.tensor_scatter_nd_update(ids, misses, tf.where(found < 0, fallback, found))
+    def _histograms_of_ids(self, ids: np.ndarray, rows: np.ndarray) -> Histograms:
+        seen = np.where(ids >= self.first_token_id, self.counts[ids], 0)
+        return histograms.of_ids(ids, rows, seen, self.min_count or 1)

@@ -16,8 +16,8 @@ def spread(data: Mapping[Any, Any], fields: Sequence[Field]) -> Mapping[Any, Any
     cells = {name: value for name, value in data.items() if not is_list_like(value)}
     if not cells:
         return data
-    readers = {name: field for field in fields for name in field.columns_read if field.has_column}
-    read = {name for field in fields for name in field.columns_read}
+    readers = {name: field for field in fields for name in field.inputs if field.has_column}
+    read = {name for field in fields for name in field.inputs}
     lists = {name: value for name, value in data.items() if name not in cells and str(name) in read}
     undecided = {name: readers[str(name)] for name in lists if str(name) in readers and readers[str(name)].takes_lists}
     candidates = next((len(value) for name, value in lists.items() if name not in undecided), None)

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse
 
-from keras_ctr.fields.request import as_series
+from keras_ctr.parsing.plain_reader import as_series
 
 
 def is_frame(data: Any) -> bool:

@@ -9,12 +9,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from keras_ctr.data import histograms
-from keras_ctr.data.histograms import Histograms
 from keras_ctr.encoder import FieldEncoder, columns_of
 from keras_ctr.fields.arrays import Arrays, length, take
 from keras_ctr.fields.base import UNKNOWN
 from keras_ctr.fields.forms import Ids
+from keras_ctr.fields.histograms import Histograms
 from keras_ctr.io.tables import Table
 
 PROFILE_ROWS = 5000
@@ -46,7 +45,7 @@ class Profile:
         if table is not None:
             frame = table.sample(columns_of(encoder.served_fields))
             frame = frame.iloc[_positions(len(frame))]
-            columns = {field.name: histograms.of_column(field, frame) for field in encoder.served_fields}
+            columns = {field.name: field.histograms(frame) for field in encoder.served_fields}
             familiar = encoder.encode(frame)
         samples = [logits(arrays).T for arrays in (familiar, _without_rarest(encoder, unfamiliar))]
         # A model is surer of rows that it was trained on, and nothing tells by how much. Up to twice counts as usual.

@@ -8,14 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.data import histograms
-from keras_ctr.data.histograms import Histograms
 from keras_ctr.encoder import columns_of
 from keras_ctr.fields.base import BadValueError, Field
-from keras_ctr.fields.timestamp import Timestamp
+from keras_ctr.fields.histograms import Histograms
 from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.monitoring import profile
-from keras_ctr.parsing.times import DAY
 
 __all__ = ["drift"]
 
@@ -75,10 +72,10 @@ def drift(model: Any, X: Any, *, threshold: float = THRESHOLD) -> pd.DataFrame:
 
 def _of_field(model: CTRModel, field: Field, frame: pd.DataFrame, threshold: float) -> dict[str, Any]:
     stored = model.profile.columns.get(field.name) if model.profile else None
-    before = stored or histograms.of_fitted_counts(field, model.encoder.rows_)
+    before = stored or field.fitted_histograms(model.encoder.rows_)
     expected = {f"{name}_before": _share(before, name, line=1) for name in ("unseen", "missing")}
     try:
-        now = histograms.of_column(field, frame)
+        now = field.histograms(frame)
     except BadValueError as error:
         return expected | {"shift": np.inf, "note": str(error)}
     found = {name: _share(now, name, line=0) for name in ("unseen", "missing")}
@@ -89,7 +86,7 @@ def _of_scores(model: CTRModel, frame: pd.DataFrame, threshold: float, is_readab
     if model.profile is None or not is_readable:
         note = "the model keeps no profile of its scores" if is_readable else "the model cannot score these rows"
         return pd.DataFrame({"shift": np.nan, "note": note}, [SCORES])
-    logits = model.network_outputs(model.encoder.encode(_on_days_of_training(model, frame))).T
+    logits = model.network_outputs(model.encoder.encode(_as_in_training(model, frame))).T
     rows = [
         _compared({"scores": before}, {"scores": profile.binned(now, edges)}, threshold)
         for now, edges, before in zip(logits, model.profile.score_edges, model.profile.scores, strict=True)
@@ -97,14 +94,11 @@ def _of_scores(model: CTRModel, frame: pd.DataFrame, threshold: float, is_readab
     return pd.DataFrame(rows, [f"(scores of {name})" for name in getattr(model.task, "tasks", ())] or [SCORES])
 
 
-def _on_days_of_training(model: CTRModel, frame: pd.DataFrame) -> pd.DataFrame:
-    """Every later day is new to the model and moves all its scores, so those rows are put on days that it knows."""
+def _as_in_training(model: CTRModel, frame: pd.DataFrame) -> pd.DataFrame:
     rng, frame = np.random.default_rng(0), frame.copy(deep=False)
     for field in model.encoder.served_fields:
-        if isinstance(field, Timestamp) and field.grid is not None:
-            days, seconds = np.divmod(field.clock(frame[field.name]), DAY)
-            days = np.where(days > field.grid[-1], rng.choice(field.grid, len(days)), days)
-            frame[field.name] = pd.to_datetime(days * DAY + np.floor(seconds), unit="s")
+        if field.has_column:
+            frame[field.name] = field.as_in_training(frame[field.name], rng)
     return frame
 
 

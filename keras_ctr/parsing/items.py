@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_ctr.fields.base import BadValueError, refuse
 from keras_ctr.parsing import brackets
 from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.errors import BadValueError, refuse
 
 MAX_LIST_LENGTH = 100_000
 

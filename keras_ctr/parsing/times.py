@@ -1,4 +1,4 @@
-"""Times as seconds since 1970, from text or numbers: with pandas and, since it has no `strptime`, with TensorFlow."""
+"""Times as seconds since 1970, from text or numbers."""
 
 from __future__ import annotations
 
@@ -7,17 +7,16 @@ import datetime
 import functools
 import re
 import zoneinfo
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import tensorflow as tf
 
-from keras_ctr.fields.onnx.graph import Value, where
 from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.errors import refuse
+from keras_ctr.parsing.numbers import GAP, read_numbers
+from keras_ctr.parsing.reader import Array
 
 DAY = 86_400
 UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}  # how many make a second
@@ -27,14 +26,14 @@ _EPOCH, _UTC_EPOCH = datetime.datetime(1970, 1, 1), datetime.datetime(1970, 1, 1
 _SECOND = datetime.timedelta(seconds=1)
 _ZONE = r"Z|UTC|GMT|[-+]\d\d(?::?\d\d)?"
 _NO_ZONE = r"[T ][\d:.]+$"
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 # Each directive of `strptime` that the export can read: the part of a time that it gives, and what it matches.
 _DIRECTIVES = {
     "Y": ("year", r"\d{4}"),
     "y": ("year", r"\d\d"),
     "m": ("month", r"1[0-2]|0?[1-9]"),
-    "b": ("month", f"(?i:{'|'.join(_MONTHS)})"),
-    "B": ("month", f"(?i:(?:{'|'.join(_MONTHS)})[a-z]*)"),
+    "b": ("month", f"(?i:{'|'.join(MONTHS)})"),
+    "B": ("month", f"(?i:(?:{'|'.join(MONTHS)})[a-z]*)"),
     "d": ("day", r"3[01]|[12]\d|0?[1-9]"),
     "H": ("hour", r"2[0-3]|[01]?\d"),
     "I": ("hour", r"1[0-2]|0?[1-9]"),
@@ -76,6 +75,32 @@ def _escaped(literal: str) -> str:
     return rf"\x{ord(literal):02x}" if literal.isascii() else literal
 
 
+def described(format: str | None, unit: str | None) -> str:
+    """How times are written, for a message."""
+    if unit is not None:
+        return f"a Unix time in the unit {unit!r}"
+    if format is not None:
+        return f"a time in the format {format!r}"
+    return "an ISO date such as 2024-01-31 or 2024-01-31T09:30:00; for another, give the field a `format` or `unit`"
+
+
+def read_seconds(column: pd.Series, format: str | None, unit: str | None) -> tuple[np.ndarray, np.ndarray | bool]:
+    """The seconds since 1970, or NaN; and whether they are in UTC, and not as some clock showed them."""
+    if column.dtype.kind == "M":
+        has_zone = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None) is not None
+        return seconds_of(pd.DatetimeIndex(pd.to_datetime(column, utc=True, cache=False))), has_zone
+    problem = f"which is not {described(format, unit)}"
+    if unit is not None:
+        numbers, unreadable = read_numbers(column)
+        seconds = np.floor(numbers / UNITS[unit])
+        refuse(column, unreadable | (np.abs(seconds) > FURTHEST), problem)
+        return seconds, True
+    codes, tokens = spelling.factorize(column)
+    seconds, zoned = parse(tokens, format)
+    refuse(column, (np.isnan(seconds) & ~spelling.matches(tokens, GAP))[codes], problem)
+    return seconds[codes], zoned[codes]
+
+
 def parse_few(tokens: list[str], format: str | None) -> tuple[np.ndarray, np.ndarray]:
     """`parse` for a short list. It may leave as NaN a rare spelling that `parse` reads."""
     pattern, parts = pattern_of(format)
@@ -84,15 +109,15 @@ def parse_few(tokens: list[str], format: str | None) -> tuple[np.ndarray, np.nda
         zoned = [bool(match and match[len(parts)]) for match in matches]
         return np.array([_iso_seconds(match) for match in matches], float), np.array(zoned)
     text = np.array([match[0] if match else "" for match in matches], object)
-    moments = pd.to_datetime(text, utc=True, format=format, errors="coerce", cache=False)
-    return seconds_of(moments), np.full(len(tokens), "zone" in parts)
+    found = pd.to_datetime(text, utc=True, format=format, errors="coerce", cache=False)
+    return seconds_of(found), np.full(len(tokens), "zone" in parts)
 
 
 def _iso_seconds(match: re.Match[str] | None) -> float:
     if match and match[4] != "24":
         with contextlib.suppress(ValueError):
-            moment = datetime.datetime.fromisoformat(match[0] if match[7] is None else _with_offset(match))
-            return (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) // _SECOND
+            instant = datetime.datetime.fromisoformat(match[0] if match[7] is None else _with_offset(match))
+            return (instant - (_UTC_EPOCH if instant.tzinfo else _EPOCH)) // _SECOND
     return np.nan
 
 
@@ -120,74 +145,32 @@ def seconds_of(times: pd.DatetimeIndex) -> np.ndarray:
     return np.where(times.isna(), np.nan, seconds)
 
 
-def parse_tensor(text: tf.Tensor, format: str | None) -> tuple[tf.Tensor, tf.Tensor]:
-    """`parse` in TensorFlow."""
-    pattern, names = pattern_of(format)
-    readable = tf.strings.regex_full_match(text, pattern)
-    groups = "|".join(rf"\{number}" for number in range(1, len(names) + 1))
-    joined = tf.where(readable, tf.strings.regex_replace(text, pattern, groups), "|" * (len(names) - 1))
-    cells = tf.reshape(tf.strings.split(joined + "|", "|").flat_values, [-1, len(names) + 1])
-    parts = dict(zip(names, tf.unstack(cells, axis=1), strict=False))
-
-    def number(part: str, default: int = 0) -> tf.Tensor:
-        return tf.strings.to_number("0" + parts[part], tf.int64) if part in parts else tf.constant(default, tf.int64)
-
-    year, hour, day = number("year", 1900), number("hour"), number("day", 1)
-    if "%y" in str(format):
-        year += 1900 + 100 * tf.cast(year < 69, tf.int64)
-    if "%I" in str(format):
-        hour = hour % 12 + 12 * tf.cast(tf.equal(tf.strings.lower(parts.get("half", "")), "pm"), tf.int64)
-    month = _month_of(parts["month"]) if re.search("%[bB]", str(format)) else number("month", 1)
-    days = _days_before(year, month) + day - 1
-    readable &= (month >= 1) & (month <= 12) & (day >= 1) & (days < _days_before(year, month + 1))
-    readable &= (hour < 24) & (number("minute") < 60)
-    seconds = days * DAY + hour * 3600 + number("minute") * 60 + number("second") - _offset_of(parts)
-    zoned = tf.not_equal(parts.get("zone", ""), "")
-    return tf.where(readable, tf.cast(seconds, tf.float64), np.float64("nan")), zoned
-
-
-def _month_of(names: tf.Tensor) -> tf.Tensor:
-    short = tf.strings.substr(tf.strings.lower(names), 0, 3)
-    return 1 + tf.argmax(tf.cast(tf.equal(short[:, None], _MONTHS), tf.int32), axis=1)
-
-
 def digits_in(format: str | None) -> int:
     """How many digits a time has in a format of nothing else, such as "%y%m%d%H"; 0 for any other format."""
     return len(str(format)) + 2 * ("%Y" in str(format)) if re.fullmatch("(%[YymdHMS])+", str(format)) else 0
 
 
-def parse_digits_onnx(numbers: Value, format: str) -> Value:
-    """`parse` in ONNX, for a format of digits alone, from the float64 that they spell."""
-    zeros = numbers * 0
-    parts, rest = {"Y": zeros + 1900, "m": zeros + 1, "d": zeros + 1, "H": zeros, "M": zeros, "S": zeros}, numbers
-    for directive in reversed(format[1::2]):
-        base = 10_000 if directive == "Y" else 100
-        parts[directive], rest = rest % base, rest // base
-    year = parts["y"] + 1900 + 100 * (parts["y"] < 69).astype(np.float64) if "y" in parts else parts["Y"]
-    month, day, hour, minute, second = (parts[directive] for directive in "mdHMS")
+def from_calendar(year: Array, month: Array, day: Array, hour: Array, minute: Array, second: Array) -> Array:
+    """The seconds since 1970, or NaN if there is no such time. It serves the exports, which have no `strptime`."""
     days = _days_before(year, month) + day - 1
-    readable = rest.equals(0) & numbers.equals(numbers // 1) & (hour < 24) & (minute < 60) & (second < 60)
-    readable &= (month > 0) & (month < 13) & (day > 0) & (days < _days_before(year, month + 1))
-    return where(readable, days * DAY + hour * 3600 + minute * 60 + second, np.nan)
+    is_date = (month >= 1) & (month <= 12) & (day >= 1) & (days < _days_before(year, month + 1))
+    is_time = (hour < 24) & (minute < 60) & (second < 60)
+    return np.where(is_date & is_time, days * DAY + hour * 3600 + minute * 60 + second, np.nan)
 
 
-def _days_before(year: Any, month: Any) -> Any:
+def full_year(two_digits: Array) -> Array:
+    """As `strptime` reads %y."""
+    return np.where(two_digits < 69, 2000 + two_digits, 1900 + two_digits)
+
+
+def _days_before(year: Array, month: Array) -> Array:
     """From 1970 to the month's first day. Years are counted from March, which puts the leap day last."""
     year, month = year - (14 - month) // 12, (month + 9) % 12
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
 
 
-def _offset_of(parts: Mapping[str, tf.Tensor]) -> tf.Tensor:
-    if "zone" not in parts:
-        return tf.constant(0, tf.int64)
-    digits = tf.strings.substr(tf.strings.regex_replace(parts["zone"], r"\D", "") + "0000", 0, 4)
-    clock = tf.strings.to_number(digits, tf.int64)
-    seconds = clock // 100 * 3600 + clock % 100 * 60
-    return tf.where(tf.strings.regex_full_match(parts["zone"], "-.*"), -seconds, seconds)
-
-
 def zone_table(timezone: str) -> tuple[np.ndarray, np.ndarray]:
-    """The moments from 1970 to 2100 at which a zone's offset changes, and the offset before, between and after them."""
+    """The times from 1970 to 2100 at which a zone's offset changes, and the offset before, between and after them."""
     try:
         zone = zoneinfo.ZoneInfo(timezone)
     except (KeyError, ValueError, TypeError, OSError):
@@ -199,7 +182,7 @@ def zone_table(timezone: str) -> tuple[np.ndarray, np.ndarray]:
 
     days = np.arange(0, 130 * 366, dtype=np.int64) * DAY
     changing = days[:-1][np.diff(offsets(days)) != 0]
-    moments = np.append(0, changing[:, None] + np.arange(0, DAY + 1, 900))
-    found = offsets(moments)
+    instants = np.append(0, changing[:, None] + np.arange(0, DAY + 1, 900))
+    found = offsets(instants)
     changes = np.flatnonzero(np.diff(found)) + 1
-    return moments[changes].astype(float), found[np.append(0, changes)]
+    return instants[changes].astype(float), found[np.append(0, changes)]

@@ -1,4 +1,4 @@
-"""One spelling for each value, so that 1, 1.0, "1", " 1" and "1.0" are one id while "007" and "7" are two."""
+"""One token for each value, so that 1, 1.0, "1", " 1" and "1.0" are one id while "007" and "7" are two."""
 
 from __future__ import annotations
 
@@ -8,28 +8,28 @@ import re
 import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import tensorflow as tf
 
-from keras_ctr.fields.base import refuse
+from keras_ctr.parsing.errors import refuse
 
 TEXT = pa.large_string()
+JOINT = "\x1f"  # between the tokens of a cross
 LIST_TYPES = (list, tuple, set, frozenset, np.ndarray)
 
 # Arrow and TensorFlow both match with RE2, so these mean the same on both sides.
 WHOLE = r"^(0|-?[1-9]\d*)$"
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
 LARGE_FLOAT = r"^-?\d(\.\d+)?e\+\d\d$"  # as pandas writes a float from 1e16 up
-_RESPELLINGS = (("^ +| +$", ""), (r"^(-?\d+)\.0+$", r"\1"), ("^(true|TRUE)$", "True"), ("^(false|FALSE)$", "False"))
-_RESPELLED = "|".join(pattern for pattern, _ in _RESPELLINGS)
-_LONGEST_NUMBER = 30  # TensorFlow parses no longer text
+NORMALIZATIONS = (("^ +| +$", ""), (r"^(-?\d+)\.0+$", r"\1"), ("^(true|TRUE)$", "True"), ("^(false|FALSE)$", "False"))
+_NOT_NORMAL = "|".join(pattern for pattern, _ in NORMALIZATIONS)
+LONGEST_NUMBER = 30  # TensorFlow parses no longer text
 _NUMBER, _WHOLE_FLOAT = re.compile(NUMBER, re.ASCII), re.compile(r"(-?\d+)\.0+", re.ASCII)
-TRUTH_SPELLINGS = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
+_TRUTH_VALUES = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
 _MISSING_TYPES = {type(None), type(pd.NA)}
 # Equal cells have one spelling if all their types are in one of these sets. `True` is equal to 1.
 _USUAL_TYPES = (
@@ -39,8 +39,15 @@ _USUAL_TYPES = (
 _PLAIN = str.maketrans("\u00a0\u202f‘’“”–—", "  ''\"\"--", "\u200b\ufeff")
 
 
+class Coded(NamedTuple):
+    """Tokens that may repeat, which `distinct[codes]` lists in full."""
+
+    codes: np.ndarray
+    distinct: pa.Array | list[str]
+
+
 def factorize(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
-    """Returns `(codes, tokens)`, where `tokens[codes]` spells the column. Missing values are spelled ""."""
+    """Returns `(codes, tokens)`, where `tokens[codes]` spells the column. The last token is "", for missing values."""
     if column.dtype == object and pd.api.types.infer_dtype(column) == "string":
         column = column.astype(pd.ArrowDtype(TEXT))
     try:
@@ -64,19 +71,22 @@ def factorize_few(cells: list[Any], column: Callable[[], pd.Series]) -> tuple[np
     places = dict(zip(dict.fromkeys(cells), itertools.count()))
     codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
     if types == {int} or types == {str}:
-        return codes, list(map(str if int in types else respell, places))
-    return codes, ["" if type(cell) in _MISSING_TYPES else respell(_spell_one(cell)) for cell in places]
+        return codes, list(map(str if int in types else normalize, places))
+    return codes, ["" if type(cell) in _MISSING_TYPES else normalize(_spell_one(cell)) for cell in places]
 
 
-def spelled(codes: np.ndarray, tokens: list[str]) -> list[str]:
-    """The token of each row."""
-    return [tokens[code] for code in codes.tolist()]
+def combined(*columns: np.ndarray) -> np.ndarray:
+    """Numbers the combinations of some columns' codes from 0."""
+    groups = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        groups = pd.factorize(groups * (column.max(initial=0) + 1) + column)[0]
+    return groups
 
 
-def respell(token: str) -> str:
+def normalize(token: str) -> str:
     token = token.strip(" ")
     whole = "." in token and _WHOLE_FLOAT.fullmatch(token)
-    return whole[1] if whole else TRUTH_SPELLINGS.get(token, token)
+    return whole[1] if whole else _TRUTH_VALUES.get(token, token)
 
 
 def holds_numbers(column: pd.Series) -> bool:
@@ -91,9 +101,9 @@ def _spell(values: pd.Index) -> pa.Array:
         tokens = _to_arrow(values).cast(TEXT)
     else:
         tokens = pa.array([_spell_one(value) for value in values.tolist()], TEXT)
-    if matches(tokens, _RESPELLED).any():
-        for pattern, spelling in _RESPELLINGS:
-            tokens = pc.replace_substring_regex(tokens, pattern, spelling)
+    if matches(tokens, _NOT_NORMAL).any():
+        for pattern, normal in NORMALIZATIONS:
+            tokens = pc.replace_substring_regex(tokens, pattern, normal)
     return tokens
 
 
@@ -141,43 +151,15 @@ def rewritten(tokens: pa.Array, rewrite: Callable[[str], str]) -> tuple[np.ndarr
     return positions.filter(changed).to_numpy().astype(int), after.filter(changed)
 
 
-def required(good: tf.Tensor, values: tf.Tensor, message: str) -> Any:
-    """A context whose operations fail, with `message` and the first bad value, unless all `values` are `good`."""
-    data = [message, tf.boolean_mask(values, ~good)]
-    return tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_all(good), data=data, summarize=1)])
-
-
-def respell_tensor(tokens: tf.Tensor) -> tf.Tensor:
-    for pattern, spelling in _RESPELLINGS:
-        tokens = tf.strings.regex_replace(tokens, pattern, spelling)
-    return tokens
-
-
-def spell_tensor(values: tf.Tensor) -> tf.Tensor:
-    return respell_tensor(values) if values.dtype == tf.string else spell_float_tensor(values)
-
-
-def spell_float_tensor(values: tf.Tensor) -> tf.Tensor:
-    whole = tf.strings.as_string(tf.abs(values), precision=0)
-    whole = tf.where(values < 0, "-" + whole, whole)
-    other = tf.strings.as_string(values, precision=17, scientific=True)
-    return tf.where(tf.math.is_nan(values), "", tf.where(tf.equal(values, tf.floor(values)), whole, other))
-
-
 def matches(tokens: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(tokens, pattern).to_numpy(zero_copy_only=False)
 
 
 def to_numbers(tokens: pa.Array) -> np.ndarray:
     """The number that each token spells, or NaN."""
-    readable = matches(tokens, NUMBER) & (pc.binary_length(tokens).to_numpy() <= _LONGEST_NUMBER)
+    readable = matches(tokens, NUMBER) & (pc.binary_length(tokens).to_numpy() <= LONGEST_NUMBER)
     return pc.if_else(readable, tokens, "nan").cast(pa.float64()).to_numpy()
 
 
 def to_number(token: str) -> float:
-    return float(token) if len(token) <= _LONGEST_NUMBER and _NUMBER.fullmatch(token) else math.nan
-
-
-def to_number_tensor(tokens: tf.Tensor) -> tf.Tensor:
-    readable = tf.strings.regex_full_match(tokens, NUMBER) & (tf.strings.length(tokens) <= _LONGEST_NUMBER)
-    return tf.strings.to_number(tf.where(readable, tokens, "nan"), tf.float64)
+    return float(token) if len(token) <= LONGEST_NUMBER and _NUMBER.fullmatch(token) else math.nan

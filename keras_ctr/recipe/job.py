@@ -99,9 +99,8 @@ class Job:
         return False
 
     def _leave_out_held_out(self, model: CTRModel) -> None:
-        statistics = model.encoder.statistics_
-        if statistics is not None:
-            model.encoder.set_statistics(statistics.replace(cells=statistics.cells.with_totals(*self.split.totals)))
+        if self.split.statistics:
+            model.encoder.set_statistics(self.split.statistics.without_held_out())
         if self.split.is_new:
             model.set_table(model.get_table()[self.split.fallback_rows()])
 

@@ -14,7 +14,7 @@ from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import RESERVED, UNKNOWN
 from keras_ctr.fields.forms import Form, Ids
 from keras_ctr.recipe import defaults
-from keras_ctr.statistics import orders
+from keras_ctr.statistics.orders import LeakFree, totals_before
 from keras_ctr.tasks import Task
 
 
@@ -54,36 +54,24 @@ class Split:
         return self.rows if marks is None else self.rows.select(lambda positions: marks[positions] == held_out)
 
     @functools.cached_property
-    def _earlier(self) -> np.ndarray:
-        """The totals of the statistics from before these rows."""
-        statistics = self.encoder.statistics_
-        assert statistics is not None
-        totals = np.stack([statistics.cells.counts, statistics.cells.sums])
-        return np.zeros_like(totals) if self.is_new else np.maximum(totals - orders.totals_of(statistics, self.rows), 0)
-
-    @functools.cached_property
-    def totals(self) -> np.ndarray:
-        """Of the statistics, without the held-out rows."""
-        assert self.encoder.statistics_ is not None
-        return self._earlier + orders.totals_of(self.encoder.statistics_, self._part(False))
-
-    def _ordered(self, rows: Rows, times: np.ndarray | None, with_held_out: bool) -> Rows:
+    def statistics(self) -> LeakFree[Rows] | None:
+        """As the rows that are not held out give them."""
         statistics = self.encoder.statistics_
         if statistics is None:
-            return rows
-        if times is not None:
-            return orders.in_time_order(statistics, rows, times, self._earlier)
-        counts = statistics.cells.counts if with_held_out else self.totals[0]
-        return orders.in_random_order(statistics, rows, counts, self._earlier)
+            return None
+        times = self.times if self.times is None or self.marks is None else self.times[~self.marks]
+        earlier = None if self.is_new else totals_before(statistics, self.rows)
+        return LeakFree(statistics, self._part(False), times, earlier)
 
     @functools.cached_property
     def train(self) -> Rows:
-        times = self.times if self.times is None or self.marks is None else self.times[~self.marks]
-        return self._ordered(self._part(False), times, with_held_out=False)
+        return self.statistics.for_training(with_all_counts=False) if self.statistics else self._part(False)
 
     @functools.cached_property
     def everything(self) -> Rows:
-        return self._ordered(self.rows, self.times, with_held_out=True)
+        if self.statistics is None:
+            return self.rows
+        return dataclasses.replace(self.statistics, rows=self.rows, times=self.times).for_training(with_all_counts=True)
 
     @functools.cached_property
     def train_sample(self) -> Arrays:
@@ -92,11 +80,9 @@ class Split:
     @property
     def train_sample_as_served(self) -> Arrays:
         """With the rates of all other rows. Those that training sees rest on half as many, and so vary less."""
-        statistics = self.encoder.statistics_
-        if statistics is None or self.times is not None:
+        if self.statistics is None or self.times is not None:
             return self.train_sample
-        sample = self._part(False).sample(defaults.MOST_VALIDATION_ROWS)
-        return orders.scored_by_others(statistics, self.totals, sample)
+        return self.statistics.as_served(self.statistics.rows.sample(defaults.MOST_VALIDATION_ROWS))
 
     @functools.cached_property
     def validation(self) -> Arrays:
@@ -109,9 +95,8 @@ class Split:
 
     def _validation(self, growth: float) -> Arrays:
         arrays = (self.given or self._part(True)).sample(defaults.MOST_VALIDATION_ROWS)
-        if self.encoder.statistics_:
-            totals = self._earlier + growth * (self.totals - self._earlier)
-            arrays = orders.scored_by(self.encoder.statistics_, totals, arrays)
+        if self.statistics:
+            arrays = self.statistics.for_held_out(arrays, growth)
         # The vocabulary is that of all rows. A value that only held-out rows have must validate as an unseen one.
         if self.marks is not None and self.is_new:
             for form in self._id_forms():
@@ -120,8 +105,9 @@ class Split:
         return arrays
 
     def _id_forms(self) -> list[Form]:
-        forms = self.encoder.layout.forms
-        return [form for form in forms if form.holds_ids and form.specs()[form.key].dtype.is_integer]
+        layout = self.encoder.layout
+        specs = layout.specs()
+        return [form for form in layout.forms if form.holds_ids and np.dtype(specs[form.key].dtype).kind == "i"]
 
     @functools.cached_property
     def used(self) -> np.ndarray:

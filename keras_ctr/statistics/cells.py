@@ -22,19 +22,10 @@ class Cells:
     counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1, np.float32))
     sums: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1, np.float32))
 
-    def find(self, codes: np.ndarray) -> np.ndarray:
-        """The cell of each code in `(rows, keys)`."""
-        found = np.empty(codes.shape, np.int32)
-        for key, column in enumerate(codes.T):
-            rows, distinct = pd.factorize(column)
-            places = np.searchsorted(self.codes, distinct)
-            found[:, key] = np.where(self.codes[places] == distinct, places, len(self.codes) - 1)[rows]
-        return found
-
     def with_rows(self, codes: np.ndarray, outcomes: Outcomes) -> Cells:
-        """These cells and some more rows, whose `codes` are `(rows, keys)`."""
+        """These cells and some more rows, whose `codes` are `(keys, rows)`."""
         parts = [(self.codes, self.counts, self.sums)]
-        for column in codes.T:
+        for column in codes:
             rows, distinct = pd.factorize(column)
             parts.append((distinct, np.bincount(rows, outcomes.trials), np.bincount(rows, outcomes.clicks)))
         listed, counts, sums = map(np.concatenate, zip(*parts, strict=True))

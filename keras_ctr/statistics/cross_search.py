@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from keras_ctr.fields.base import FEW_VALUES
+from keras_ctr.parsing.tokens import combined
 from keras_ctr.statistics import evidence
 from keras_ctr.statistics.outcomes import Outcomes
 
@@ -20,12 +21,12 @@ _SHARE_OF_NUMBERS = 0.25  # of the budget, for crosses of numbers alone, whose s
 _LEAST_EVIDENCE = 2.0  # odds of about 7 to 1; a false find does little harm, since its prior is strong
 _MOST_COLUMNS = 32  # the search grows as their square
 
-Cross = tuple[int, ...]
+Places = tuple[int, ...]  # of a cross's parts, among the columns
 
 
-def find_crosses(columns: Sequence[np.ndarray], are_ids: Sequence[bool], outcomes: Outcomes, rows: int) -> list[Cross]:
+def find_crosses(columns: Sequence[np.ndarray], are_ids: Sequence[bool], outcomes: Outcomes, rows: int) -> list[Places]:
     """Returns positions among `columns`, which hold ids or the bins of numbers, in a sample of `rows` rows."""
-    search = _Search([evidence.combined(column) for column in columns], are_ids, outcomes)
+    search = _Search([combined(column) for column in columns], are_ids, outcomes)
     varied = [place for place, groups in enumerate(search.groups) if 0 < groups.max() < 0.9 * len(groups)]
     if len(varied) > _MOST_COLUMNS:
         varied = sorted(sorted(varied, key=lambda place: -search.evidence_for((place,)))[:_MOST_COLUMNS])
@@ -51,27 +52,27 @@ class _Search:
         ids = [place for place, is_id in enumerate(are_ids) if is_id and groups[place].max() > FEW_VALUES]
         self.telling_ids = {place for place in ids if self.evidence_for((place,)) > 2 * _LEAST_EVIDENCE}
 
-    def cells(self, cross: Cross) -> np.ndarray:
-        return evidence.combined(*(self.groups[place] for place in cross))
+    def cells(self, cross: Places) -> np.ndarray:
+        return combined(*(self.groups[place] for place in cross))
 
-    def explain(self, crosses: list[Cross]) -> None:
+    def explain(self, crosses: list[Places]) -> None:
         """Adds them to the model, so that further ones must say something new."""
         columns = [self.cells(cross) for cross in crosses]
         self.taken |= {hash(column.tobytes()) for column in columns}
         self.model.add(columns)
         self.evidence_for.cache_clear()
 
-    def gain(self, cross: Cross) -> float:
+    def gain(self, cross: Places) -> float:
         """Residuals keep a little of every effect, so a cross is ranked by how far it beats its parts."""
         return self.evidence_for(cross) - max(map(self.evidence_for, itertools.combinations(cross, len(cross) - 1)))
 
-    def is_credible(self, cross: Cross) -> bool:
+    def is_credible(self, cross: Places) -> bool:
         """A cross of ids has too few rows a cell to prove itself, so it is enough that each of its parts matters."""
         return set(cross) <= self.telling_ids or self.evidence_for(cross) > _LEAST_EVIDENCE
 
-    def choose(self, candidates: Iterable[Cross], most: int) -> list[Cross]:
+    def choose(self, candidates: Iterable[Places], most: int) -> list[Places]:
         credible = [cross for cross in candidates if self.is_credible(cross)]
-        chosen: list[Cross] = []
+        chosen: list[Places] = []
         room_for_numbers = _SHARE_OF_NUMBERS * most
         for cross in sorted(credible, key=self.gain, reverse=True):
             if len(chosen) == most:

@@ -6,12 +6,14 @@ likelihood, and the evidence is the logarithm of how much likelier the labels ar
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.special import logit
+from scipy.special import expit, logit
 
+from keras_ctr.parsing.reader import Array
+from keras_ctr.parsing.tokens import combined
 from keras_ctr.statistics.outcomes import Outcomes
 
 CLEAR = 4.0  # evidence for odds of about 50 to 1
@@ -49,17 +51,9 @@ def prior_trials(groups: np.ndarray, outcomes: Outcomes) -> float:
     return effect_on(groups, outcomes, mean).strength / (mean * (1 - mean))
 
 
-def shrunken_logit(sums: np.ndarray, counts: np.ndarray, mean: float, prior: np.ndarray | float) -> np.ndarray:
+def shrunken_logit(sums: Array, counts: Array, mean: float, prior: np.ndarray | float) -> Array:
     """How far a group's rate lies from the mean, in logits."""
     return np.log((sums + prior * mean) / (counts - sums + prior * (1 - mean))) - float(logit(mean))
-
-
-def combined(*columns: np.ndarray) -> np.ndarray:
-    """Numbers the combinations of values from 0."""
-    groups = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        groups = pd.factorize(groups * (column.max(initial=0) + 1) + column)[0]
-    return groups
 
 
 def steps_of(order: np.ndarray) -> list[np.ndarray]:
@@ -76,3 +70,26 @@ def ordered_rates(groups: np.ndarray, outcomes: Outcomes, steps: list[np.ndarray
         np.add.at(sums, groups[rows], outcomes.clicks[rows])
         np.add.at(counts, groups[rows], outcomes.trials[rows])
     return rates
+
+
+def telling(known: np.ndarray, bins_by_scale: Mapping[int, np.ndarray], outcomes: Outcomes) -> list[int]:
+    """The scales, from coarse to fine, whose bins say more than the `known` ones and than every coarser scale.
+
+    A network learns the smooth part of an effect from a few knots. What is local, such as a week of sales or a price
+    that only one product has, shows in the label rates of narrow bins.
+    """
+    rates = _rates(combined(known), outcomes)
+    scales, best = [], 0.0
+    for scale, bins in bins_by_scale.items():
+        found = effect_on(combined(bins), outcomes, rates).evidence
+        if found > best + CLEAR:
+            scales.append(scale)
+            best = found
+    return scales
+
+
+def _rates(groups: np.ndarray, outcomes: Outcomes) -> np.ndarray:
+    """For each row, the shrunken rate of its group."""
+    sums, counts = np.bincount(groups, outcomes.clicks), np.bincount(groups, outcomes.trials)
+    effects = shrunken_logit(sums, counts, outcomes.mean, prior_trials(groups, outcomes))
+    return expit(effects + logit(outcomes.mean))[groups]

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import Field
-from keras_ctr.fields.forms import Features
-from keras_ctr.fields.infer import WHOLE_NUMBERS
-from keras_ctr.fields.whole import judged
-from keras_ctr.io.labels import as_numbers, labelled
-from keras_ctr.io.tables import FrameTable, Table
+from keras_ctr.fields.categorical import Categorical
+from keras_ctr.fields.fitting import Chunks, columns_of, fit_fields, observe
+from keras_ctr.parsing.arrow_reader import ArrowReader
 from keras_ctr.statistics.features import Statistics
 from keras_ctr.statistics.outcomes import Outcomes, Scale
+from keras_ctr.statistics.whole_numbers import judged
 
-# In encoded rows: the features, and for redrawing them each row's cells and its trials and clicks.
-FEATURES, CELLS, OUTCOME = Features.prefix, "cells", "outcome"
-_FOLDS = 5
+
+class Labelled(Chunks, Protocol):
+    """What the statistics need of an `io.tables.Table`."""
+
+    @property
+    def targets(self) -> list[str]: ...
+
+    def labels_in(self, chunk: pd.DataFrame) -> Any: ...
+
+    def weights_in(self, chunk: pd.DataFrame) -> np.ndarray | None: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,87 +43,63 @@ class Clicks:
     label: str | None = None
     by_weight: bool = False
 
-    def __call__(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
+    def __call__(self, table: Labelled, chunk: pd.DataFrame) -> np.ndarray:
         """`(rows, 2)`: the targets, and their weights, which are 0 where the label is missing."""
         targets, weights = self.targets(table.labels_in(chunk)), table.weights_in(chunk)
         return np.stack([np.nan_to_num(targets), ~np.isnan(targets) * (1 if weights is None else weights)], axis=1)
 
 
-def with_clicks(table: Table, y: Any) -> tuple[Table, Clicks]:
-    """For a plain encoder, which takes numbers, or any two classes, of which the second is the click."""
-    if isinstance(table, FrameTable):
-        if y is None:
-            raise ValueError(f"Label statistics need a label `y` for each of the {len(table):,} rows.")
-        table = labelled(table, y)
-    if len(table.label_names) > 1:
-        first = table.label_names[0]
-        return table, Clicks(lambda labels: as_numbers(labels[first], f"Label {first!r}: ", gaps=True), first)
-    classes = table.distinct_labels()
-    if len(classes) < 2 or (len(classes) > 2 and classes.dtype.kind not in "iuf"):
-        raise ValueError(f"Label statistics need numbers or labels of two classes, but found {classes[:10].tolist()}.")
-    if classes.dtype.kind not in "iuf":
-        return table, Clicks(lambda labels: (labels == max(classes)).astype(float))
-    if set(classes) in ({0, 1}, {-1, 1}):
-        return table, Clicks(lambda labels: (labels > 0).astype(float))
-    return table, Clicks(as_numbers)
-
-
-def _sample(table: Table, columns: list[str], clicks: Clicks) -> tuple[pd.DataFrame, Outcomes, Scale]:
-    """The rows of a sample that count, their outcomes, and the scale of those."""
-    sample = table.sample([*dict.fromkeys(columns), *table.targets])
-    labels = clicks(table, sample).astype(float)
-    counted = labels[:, 1] > 0
-    scale = Scale(by_weight=True) if clicks.by_weight else Scale.of(labels[counted, 0])
-    return sample[counted], scale.outcomes(labels[counted]), scale
-
-
-def _columns(sources: list[Field]) -> list[str]:
-    return list(dict.fromkeys(name for source in sources for name in source.inputs))
-
-
-def judge_whole_numbers(inferred: Mapping[str, Field], table: Table, clicks: Clicks) -> dict[str, Field]:
+def judge_whole_numbers(inferred: Mapping[str, Field], table: Labelled, clicks: Clicks) -> dict[str, Field]:
     """Better kinds for those of the `inferred` fields that hold whole numbers."""
-    names = [name for name, field in inferred.items() if field.reason == WHOLE_NUMBERS]
+    names = [name for name, field in inferred.items() if isinstance(field, Categorical) and field.may_be_quantity]
     if not names:
         return {}
     sample, outcomes, _ = _sample(table, names, clicks)
     return {name: judged(sample[name], outcomes, inferred[name]) for name in names}
 
 
-def design(sources: list[Field], table: Table, clicks: Clicks) -> Statistics | None:
-    """`None` if there is nothing to keep statistics of."""
-    sample, outcomes, scale = _sample(table, _columns(sources), clicks)
+def fit(fields: Sequence[Field], table: Labelled, clicks: Clicks, evidence: Labelled) -> Statistics | None:
+    """The statistics of `table`, if there is anything to keep them of. The labels of `evidence` choose the keys."""
+    sources = [source for field in fields for source in field.sources()]
+    if not sources:
+        return None
+    sample = table.sample(columns_of(sources))
+    for source in sources:
+        source.take_defaults(None, None)
+        source.prepare(sample)
+        source.link({field.name: field for field in fields})
+    fit_fields(sources, table)
+
+    sample, outcomes, scale = _sample(evidence, columns_of(sources), clicks)
     if not outcomes.vary:
         return None
-    statistics = Statistics.design(sources, sample, outcomes, len(table))
-    return statistics.replace(scale=scale, label=clicks.label) if statistics.width else None
+    statistics = Statistics.design(sources, sample, outcomes, len(evidence)).replace(scale=scale, label=clicks.label)
+    return _with_rows(statistics, table, clicks) if statistics.width else None
 
 
-def with_rows(statistics: Statistics, table: Table, clicks: Clicks) -> Statistics:
-    """The statistics with the rows of `table` added to their cells."""
+def grow(statistics: Statistics, table: Labelled, clicks: Clicks) -> Statistics:
+    """The statistics with further rows. Their sources grow in place."""
+    tallies = observe(statistics.sources, table)
+    for source in statistics.sources:
+        source.grow(tallies)
+    return _with_rows(statistics, table, clicks)
+
+
+def _sample(table: Labelled, columns: list[str], clicks: Clicks) -> tuple[pd.DataFrame, Outcomes, Scale]:
+    """The rows of a sample that count, their outcomes, and the scale of those."""
+    sample = table.sample([*columns, *table.targets])
+    labels = clicks(table, sample).astype(float)
+    counted = labels[:, 1] > 0
+    scale = Scale(by_weight=True) if clicks.by_weight else Scale.of(labels[counted, 0])
+    return sample[counted], scale.outcomes(labels[counted]), scale
+
+
+def _with_rows(statistics: Statistics, table: Labelled, clicks: Clicks) -> Statistics:
+    def read(chunk: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        return statistics.codes(ArrowReader(chunk)), clicks(table, chunk)
+
     cells = statistics.cells
-    columns = _columns(statistics.sources) + table.targets
-    for codes, labels in table.map(lambda chunk: (statistics.read(chunk)[0], clicks(table, chunk)), columns, "Rating"):
+    for codes, labels in table.map(read, columns_of(statistics.sources) + table.targets, "Rating"):
         counted = labels[:, 1] > 0
-        cells = cells.with_rows(codes[counted], statistics.scale.outcomes(labels[counted]))
+        cells = cells.with_rows(codes[:, counted], statistics.scale.outcomes(labels[counted]))
     return statistics.replace(cells=cells)
-
-
-def add(totals: np.ndarray, cells: np.ndarray, outcome: np.ndarray) -> None:
-    """Adds encoded rows to `totals`, which is `(2, cells)`: the trials and the clicks."""
-    for total, amounts in zip(totals, outcome.T, strict=True):
-        np.add.at(total, cells.ravel(), np.repeat(amounts, cells.shape[1]))
-    totals[:, -1] = 0
-
-
-def cross_fitted(statistics: Statistics, arrays: Arrays) -> Arrays:
-    """The inputs of the rows that the statistics were fitted on, where no row's features know its label."""
-    cells, outcome = arrays.pop(CELLS), arrays.pop(OUTCOME)
-    others = np.maximum(statistics.cells.counts[cells] - outcome[:, :1], 0)
-    features = statistics.fill(arrays[FEATURES], np.zeros(cells.shape), others)
-    folds = np.random.default_rng(0).permutation(len(cells)) % _FOLDS
-    for fold in (folds == number for number in range(_FOLDS)):
-        counts, sums = totals = np.zeros((2, len(statistics.cells.codes)), np.float32)
-        add(totals, cells[~fold], outcome[~fold])
-        features[fold, : cells.shape[1]] = statistics.rates(sums[cells[fold]], counts[cells[fold]])
-    return arrays | {FEATURES: features}

@@ -1,105 +1,173 @@
-"""Label statistics for training rows, which must not know their own labels.
+"""Label statistics for the rows that a model trains and validates on, none of which may know its own label.
 
-A row sees only the rows before it, as in CatBoost (Prokhorenkova et al., 2018). The order is that of the batches,
-drawn anew at each pass, or else the order in time.
+A training row sees only the rows before it, as in CatBoost (Prokhorenkova et al., 2018). The order is that of the
+batches, drawn anew at each pass, or else the order in time. Where no batches are drawn, it sees the other folds.
 """
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from keras_ctr.data.rows import Rows
 from keras_ctr.fields.arrays import Arrays, length
+from keras_ctr.fields.forms import Features
 from keras_ctr.statistics.evidence import shrunken_logit
 from keras_ctr.statistics.features import Statistics
-from keras_ctr.statistics.fitting import CELLS, FEATURES, OUTCOME, add
 
+# In encoded rows: the features, and for redrawing them each row's cells and its trials and clicks.
+FEATURES, CELLS, OUTCOME = Features.prefix, "cells", "outcome"
 _STEPS = 32  # of a pass; a row sees the rows of all earlier steps
+_FOLDS = 5
 
 
-def totals_of(statistics: Statistics, rows: Rows) -> np.ndarray:
-    """`(2, cells)`: the trials and the clicks."""
-    found = np.zeros((2, len(statistics.cells.codes)), np.float32)
-    for shard in rows:
-        add(found, shard[CELLS], shard[OUTCOME])
-    return found
+class Shards(Protocol):
+    """What the orders need of `data.rows.Rows`."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Arrays]: ...
+
+    def numbered(self) -> Iterator[tuple[int, Arrays]]: ...
+
+    def map(self, function: Callable[[Arrays], Arrays]) -> Self: ...
+
+    def redrawn(self, redraw: Callable[[Iterator[Arrays]], Iterator[Arrays]]) -> Self: ...
+
+    @classmethod
+    def of(cls, chunks: Iterable[Arrays]) -> Self: ...
 
 
-def without_labels(arrays: Arrays) -> Arrays:
-    return {key: array for key, array in arrays.items() if key not in (CELLS, OUTCOME)}
+S = TypeVar("S", bound=Shards)
 
 
-def scored_by(statistics: Statistics, known: np.ndarray, arrays: Arrays) -> Arrays:
-    """Rows with the features that the totals `known` give, which do not hold them."""
-    counts, sums = known[:, arrays[CELLS]]
-    return without_labels(arrays) | {FEATURES: statistics.fill(arrays[FEATURES], sums, counts)}
+@dataclasses.dataclass
+class LeakFree(Generic[S]):
+    """The statistics as some training rows give them. Totals are `(2, cells)`: the trials and the clicks.
 
-
-def scored_by_others(statistics: Statistics, known: np.ndarray, arrays: Arrays) -> Arrays:
-    """`scored_by`, for rows that the totals hold. They look like new rows, but no model may train on them."""
-    counts, sums = np.maximum(known[:, arrays[CELLS]] - arrays[OUTCOME].T[..., None], 0)
-    return without_labels(arrays) | {FEATURES: statistics.fill(arrays[FEATURES], sums, counts)}
-
-
-def in_random_order(statistics: Statistics, rows: Rows, counts: np.ndarray, earlier: np.ndarray | None = None) -> Rows:
-    """Rows whose rates are redrawn at each pass.
-
-    Args:
-        statistics: Those of the encoder.
-        rows: Encoded with their labels.
-        counts: Of all cells, with these rows. They hold no label, so a row has them all, less itself.
-        earlier: Totals from before these rows, which every row sees.
+    Attributes:
+        statistics: Those of the encoder, which may hold these rows and others.
+        rows: The training rows, encoded with their labels.
+        times: Of those rows, if they are to see only earlier ones.
+        earlier: The totals from before these rows, which every row sees.
     """
 
-    def with_counts(arrays: Arrays) -> Arrays:
-        others = np.maximum(counts[arrays[CELLS]] - arrays[OUTCOME][:, :1], 0)
-        features = statistics.fill(arrays[FEATURES], np.zeros(others.shape), others)
-        features[:, : others.shape[1]] = 0
-        return arrays | {FEATURES: features}
+    statistics: Statistics
+    rows: S
+    times: np.ndarray | None = None
+    earlier: np.ndarray | None = None
 
-    def redraw(blocks: Iterator[Arrays]) -> Iterator[Arrays]:
-        seen = np.zeros((2, len(counts)), np.float32) if earlier is None else earlier.astype(np.float32)
-        step = -(len(rows) // -_STEPS)
+    @functools.cached_property
+    def totals(self) -> np.ndarray:
+        """Of the training rows and the earlier ones."""
+        return self._start() + totals_of(self.statistics, self.rows)
+
+    def _start(self) -> np.ndarray:
+        return _no_totals(self.statistics) if self.earlier is None else self.earlier.astype(np.float32)
+
+    def for_training(self, with_all_counts: bool) -> S:
+        """The training rows. A count holds no label, so it may be that of all rows which the encoder has seen."""
+        if self.times is not None:
+            return self._in_time_order(self.times)
+        return self._in_random_order(self.statistics.cells.counts if with_all_counts else self.totals[0])
+
+    def for_held_out(self, arrays: Arrays, growth: float = 1.0) -> Arrays:
+        """Other rows, as they would be scored after training on `growth` times as many rows."""
+        totals = self._start() + growth * (self.totals - self._start())
+        return _filled(self.statistics, arrays, totals[:, arrays[CELLS]])
+
+    def as_served(self, arrays: Arrays) -> Arrays:
+        """Training rows, each with the totals of all others. They look new, but no model may train on them."""
+        others = np.maximum(self.totals[:, arrays[CELLS]] - arrays[OUTCOME].T[..., None], 0)
+        return _filled(self.statistics, arrays, others)
+
+    def without_held_out(self) -> Statistics:
+        return self.statistics.replace(cells=self.statistics.cells.with_totals(*self.totals))
+
+    def _in_random_order(self, counts: np.ndarray) -> S:
+        statistics, start, step = self.statistics, self._start(), -(len(self.rows) // -_STEPS)
         mean, priors = float(statistics.mean), statistics.priors.astype(np.float32)  # twice as quick as float64
-        for block in blocks:
-            for part in (slice(start, start + step) for start in range(0, length(block), step)):
-                cells = block[CELLS][part].astype(np.intp)
-                rates = shrunken_logit(seen[1].take(cells), seen[0].take(cells), mean, priors)
-                block[FEATURES][part, : len(priors)] = rates
-                add(seen, cells, block[OUTCOME][part])
-            yield without_labels(block)
 
-    return rows.map(with_counts).redrawn(redraw)
+        def redraw(blocks: Iterator[Arrays]) -> Iterator[Arrays]:
+            seen = start.copy()
+            for block in blocks:
+                for part in (slice(first, first + step) for first in range(0, length(block), step)):
+                    cells = block[CELLS][part].astype(np.intp)
+                    rates = shrunken_logit(seen[1].take(cells), seen[0].take(cells), mean, priors)
+                    block[FEATURES][part, : len(priors)] = rates
+                    _add(seen, cells, block[OUTCOME][part])
+                yield _without_labels(block)
 
+        return self.rows.map(lambda arrays: _with_counts(statistics, arrays, counts)).redrawn(redraw)
 
-def in_time_order(statistics: Statistics, rows: Rows, moments: np.ndarray, earlier: np.ndarray | None = None) -> Rows:
-    """Rows whose rates and counts come from earlier periods alone. They lag a little, as they will in service."""
-    edges = np.unique(np.quantile(moments, np.linspace(0, 1, _STEPS + 1)[1:-1], method="nearest"))
-    periods = np.searchsorted(edges, moments)
-    seen = np.zeros((2, len(statistics.cells.codes)), np.float32) if earlier is None else earlier.astype(np.float32)
-    with tempfile.TemporaryFile() as file:
-        mapped = np.memmap(file, np.float32, "w+", shape=(2, len(rows), max(len(statistics.keys), 1)))
-        known = mapped[..., : len(statistics.keys)]
-        for period in np.unique(periods):
-            before = seen.copy()
-            for start, shard in rows.numbered():
-                members = np.flatnonzero(periods[start : start + length(shard)] == period)
-                known[:, start + members] = before[:, shard[CELLS][members]]
-                add(seen, shard[CELLS][members], shard[OUTCOME][members])
-
-        def chunks() -> Iterator[Arrays]:
-            for start, shard in rows.numbered():
-                counts, sums = known[:, start : start + length(shard)]
-                yield without_labels(shard) | {FEATURES: statistics.fill(shard[FEATURES], sums, counts)}
-
-        return Rows.of(chunks())
+    def _in_time_order(self, times: np.ndarray) -> S:
+        """Rates and counts come from earlier periods alone. They lag a little, as they will in service."""
+        statistics, rows, seen = self.statistics, self.rows, self._start()
+        edges = np.unique(np.quantile(times, np.linspace(0, 1, _STEPS + 1)[1:-1], method="nearest"))
+        periods = np.searchsorted(edges, times)
+        with tempfile.TemporaryFile() as file:
+            mapped = np.memmap(file, np.float32, "w+", shape=(2, len(rows), max(len(statistics.keys), 1)))
+            known = mapped[..., : len(statistics.keys)]
+            for period in np.unique(periods):
+                before = seen.copy()
+                for start, shard in rows.numbered():
+                    members = np.flatnonzero(periods[start : start + length(shard)] == period)
+                    known[:, start + members] = before[:, shard[CELLS][members]]
+                    _add(seen, shard[CELLS][members], shard[OUTCOME][members])
+            return rows.of(_filled(statistics, s, known[:, start : start + length(s)]) for start, s in rows.numbered())
 
 
-def without_own_labels(statistics: Statistics, rows: Rows, held_out: Rows | None) -> tuple[Rows, Rows | None]:
-    if held_out is not None and held_out.has_cells:
-        known = totals_of(statistics, rows)
-        held_out = held_out.map(lambda arrays: scored_by(statistics, known, arrays))
-    return in_random_order(statistics, rows, statistics.cells.counts), held_out
+def in_folds(statistics: Statistics, arrays: Arrays) -> Arrays:
+    """The rows that the statistics were fitted on, each with the rates of the other folds."""
+    arrays, cells = _with_counts(statistics, arrays, statistics.cells.counts), arrays[CELLS]
+    folds = np.random.default_rng(0).permutation(len(cells)) % _FOLDS
+    for fold in (folds == number for number in range(_FOLDS)):
+        totals = _no_totals(statistics)
+        _add(totals, cells[~fold], arrays[OUTCOME][~fold])
+        counts, sums = totals[:, cells[fold]]
+        arrays[FEATURES][fold, : cells.shape[1]] = shrunken_logit(sums, counts, statistics.mean, statistics.priors)
+    return _without_labels(arrays)
+
+
+def totals_of(statistics: Statistics, rows: Iterable[Arrays]) -> np.ndarray:
+    totals = _no_totals(statistics)
+    for shard in rows:
+        _add(totals, shard[CELLS], shard[OUTCOME])
+    return totals
+
+
+def totals_before(statistics: Statistics, rows: Iterable[Arrays]) -> np.ndarray:
+    """What the statistics held before they took in these rows."""
+    return np.maximum(np.stack([statistics.cells.counts, statistics.cells.sums]) - totals_of(statistics, rows), 0)
+
+
+def _no_totals(statistics: Statistics) -> np.ndarray:
+    return np.zeros((2, len(statistics.cells.codes)), np.float32)
+
+
+def _add(totals: np.ndarray, cells: np.ndarray, outcome: np.ndarray) -> None:
+    for total, amounts in zip(totals, outcome.T, strict=True):
+        np.add.at(total, cells.ravel(), np.repeat(amounts, cells.shape[1]))
+    totals[:, -1] = 0
+
+
+def _with_counts(statistics: Statistics, arrays: Arrays, counts: np.ndarray) -> Arrays:
+    """Each row with the `counts` less itself, and with no rates yet."""
+    others = np.maximum(counts[arrays[CELLS]] - arrays[OUTCOME][:, :1], 0)
+    features = statistics.fill(arrays[FEATURES], np.zeros(others.shape), others)
+    features[:, : others.shape[1]] = 0
+    return arrays | {FEATURES: features}
+
+
+def _filled(statistics: Statistics, arrays: Arrays, totals: np.ndarray) -> Arrays:
+    """With the features of `totals`, which is `(2, rows, keys)`."""
+    counts, sums = totals
+    return _without_labels(arrays) | {FEATURES: statistics.fill(arrays[FEATURES], sums, counts)}
+
+
+def _without_labels(arrays: Arrays) -> Arrays:
+    return {key: array for key, array in arrays.items() if key not in (CELLS, OUTCOME)}

@@ -67,9 +67,9 @@ def test_no_row_sees_its_own_label_and_by_time_none_sees_a_later_one(row):
     statistics, drawn, timed = encoder.statistics_, [], []
     for labels in (y, np.where(np.arange(300) == row, 1 - y, y)):
         rows = encode(encoder, X, labels, task=Binary()).map(lambda arrays: arrays | {"row": np.arange(300)})
-        (block,) = orders.in_random_order(statistics, rows, statistics.cells.counts).blocks(np.random.default_rng(0))
+        (block,) = orders.LeakFree(statistics, rows).for_training(True).blocks(np.random.default_rng(0))
         drawn.append(block["statistics"][block["row"] == row])
-        timed.append(orders.in_time_order(statistics, rows, times).column("statistics"))
+        timed.append(orders.LeakFree(statistics, rows, times).for_training(True).column("statistics"))
     assert_equal(*drawn)
     changed = (timed[0] != timed[1]).any(axis=1)
     assert not changed[times <= times[row]].any() and (changed.any() or times[row] >= 18)

@@ -19,8 +19,8 @@ from numpy.testing import assert_allclose
 from support import assert_quick_agrees, mixed_table, new_rows, predict
 
 import keras_ctr as kc
-from keras_ctr.fields import token_index
-from keras_ctr.fields.integer_index import IntegerIndex
+from keras_ctr.parsing import token_index
+from keras_ctr.parsing.integer_index import IntegerIndex
 
 
 def called(model, X):

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 from support import assert_agree, encoded_by_onnx, kinds, mixed_table, onnx_request, predict, python, session_of
 
 import keras_ctr as kc
-from keras_ctr.statistics import features
 
 CLIENT = """
 import importlib.util, pickle, sys
@@ -77,11 +76,12 @@ def test_every_kind_is_served_by_onnxruntime_and_numpy_alone(tmp_path):
         assert_allclose(answer, predict(model, table)[:, 0], atol=1e-5)
 
 
-def test_statistics_too_large_to_tabulate_are_computed(monkeypatch):
-    monkeypatch.setattr(features, "_FEW_PARTS", 0)
-    monkeypatch.setattr(features, "_MOST_TABULATED", 0)
+@pytest.mark.parametrize("columns", [slice(None), ["few"]], ids=["every feature", "no key"])
+def test_statistics_are_served(columns):
     X, y, _ = kc.datasets.make_clicks(1500)
+    X = X.assign(few=np.arange(1500) % 5 + 0.5).loc[:, columns]
     encoder = kc.FieldEncoder(statistics=True).fit(X[:1200], y[:1200])
+    assert encoder.statistics_.width and bool(encoder.statistics_.keys) == (X.shape[1] > 1)
     assert_agree(encoder, X[1000:])
 
 

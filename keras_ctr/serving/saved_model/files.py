@@ -1,4 +1,4 @@
-"""SavedModels that take raw values."""
+"""The folder of a SavedModel."""
 
 from __future__ import annotations
 
@@ -15,31 +15,22 @@ import tensorflow as tf
 from keras_ctr._system import atomic
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine.trainer import Trainer
-from keras_ctr.fields.base import joint_server
+from keras_ctr.fields.categorical import Categorical
+from keras_ctr.serving.saved_model.reader import Tables
 
 
-class EncoderServer(tf.Module):
-    """`FieldEncoder.encode` in TensorFlow: from a tensor for each column to a model's inputs."""
+class EncoderServer:
+    """`FieldEncoder.encode` in TensorFlow: from a tensor for each column, as in `specs`, to a model's inputs."""
 
     def __init__(self, encoder: FieldEncoder) -> None:
-        super().__init__()
-        fields, lookups = encoder.fields_, list[tf.Module]()
         served = {name: spec for field in encoder.served_fields for name, spec in field.inputs.items()}
-        withheld = {name: spec for field in fields for name, spec in field.inputs.items() if name not in served}
-        serve_fields = joint_server(fields, lookups)
-        statistics = encoder.statistics_ and encoder.statistics_.server(lookups)
-        layout = encoder.layout
+        names = input_names(served)
+        self.specs = {name: tf.TensorSpec(spec.shape, spec.dtype, names[name]) for name, spec in served.items()}
+        fields = [*encoder.served_fields, *(encoder.statistics_.sources if encoder.statistics_ else ())]
+        self.encoder, self.tables = encoder, Tables([field for field in fields if isinstance(field, Categorical)])
 
-        def encode(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-            rows = tf.shape(next(iter(columns.values())))[0]
-            columns = {name: _blank(rows, spec) for name, spec in withheld.items()} | dict(columns)
-            return layout.pack(serve_fields(columns) + ([statistics(columns)] if statistics else []), tf.stack)
-
-        self.encode, self.lookups = encode, lookups
-        self.specs = lambda: {
-            column: tf.TensorSpec(served[column].shape, served[column].dtype, name)
-            for column, name in input_names(served).items()
-        }
+    def encode(self, columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return {key: array.tensor for key, array in self.tables.reader(columns).encode(self.encoder).items()}
 
 
 class _Endpoint(tf.Module):
@@ -47,11 +38,6 @@ class _Endpoint(tf.Module):
 
     variables: Any = None
     trainable_variables: Any = None
-
-
-def _blank(rows: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
-    """Stands in for a column that only training has."""
-    return tf.zeros([rows, *(length or 1 for length in spec.shape[1:])], spec.dtype)
 
 
 def input_names(columns: Iterable[str]) -> dict[str, str]:
@@ -78,7 +64,7 @@ def export(model: Trainer, path: str | os.PathLike[str]) -> None:
     """Writes the SavedModel, its `signature.json`, and a `sample_request.json` for TensorFlow Serving."""
     require_replaceable(path)
     server = EncoderServer(model.encoder)
-    specs = server.specs()
+    specs = server.specs
 
     def probability(columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return model.parts.predict(server.encode(columns))
@@ -89,7 +75,7 @@ def export(model: Trainer, path: str | os.PathLike[str]) -> None:
     root.serve, serve.__call__ = serve, tf.function(probability, [specs], autograph=False).get_concrete_function()
     signature = tf.function(lambda columns: model.task.named(probability(columns)), [specs], autograph=False)
     # Only what scoring reads is saved, which leaves out the optimizer's state.
-    serve.lookups, serve.variables = list(server.lookups), list(serve.__call__.variables)
+    serve.lookups, serve.variables = list(server.tables), list(serve.__call__.variables)
     serve.trainable_variables = []
 
     inputs = {

@@ -27,7 +27,8 @@ def convert(model: Trainer) -> onnx.ModelProto:
 
 def with_numbered_outputs(model: Trainer) -> tuple[onnx.ModelProto, list[str]]:
     """The converted model, and the task's name for each output. TensorFlow would not accept every such name."""
-    specs, names = model.parts.lookup.layout.specs(), list[str]()
+    specs = {key: tf.TensorSpec(*spec, key) for key, spec in model.parts.lookup.layout.specs().items()}
+    names: list[str] = []
 
     @tf.function(input_signature=list(specs.values()), autograph=False)
     def predict(*arrays: tf.Tensor) -> list[tf.Tensor]:

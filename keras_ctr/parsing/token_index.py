@@ -10,10 +10,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from keras_ctr.fields.base import RESERVED, UNKNOWN
-from keras_ctr.fields.integer_index import IntegerIndex
-from keras_ctr.fields.vocabulary import VocabularyField
 from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.integer_index import IntegerIndex
+from keras_ctr.parsing.reader import RESERVED, UNKNOWN, Vocabulary
 
 _COMMON = 50_000  # tokens of a vocabulary, which starts with the most frequent
 
@@ -24,7 +23,7 @@ class TokenIndex:
     The common tokens are in a dict. Of the others it keeps Python's 64-bit hashes, which take a tenth of the memory.
     """
 
-    def __init__(self, field: VocabularyField) -> None:
+    def __init__(self, field: Vocabulary) -> None:
         self.field, self.edges = field, field.edges.tolist()
         self.common = dict(zip(field.tokens[:_COMMON].to_pylist(), itertools.count(field.first_token_id)))
         self.common |= {"": field.missing_id} | field.truth_synonyms()

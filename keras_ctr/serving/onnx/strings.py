@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from keras_ctr.fields.onnx.graph import RUNTIME, STRING, Value, concatenate, repeated, where
+from keras_ctr.parsing.numbers import CURRENCIES, MONEY
+from keras_ctr.serving.onnx.graph import RUNTIME, STRING, Value, repeated
+from keras_ctr.serving.symbolic import concatenate, where
 
 _MARK = "\x1e"  # stands for the end of a text
 # `Cast` fails on a number that float64 cannot hold, so digits and exponent are bounded.
 _NUMBER = r"[-+]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})([eE][-+]?([01]?\d?\d|2[0-6]\d))?"
 _WHOLE_FLOAT = r"-?\d+\.0+"
-_RESPELLED = rf"(?s) .*|.* |{_WHOLE_FLOAT}|true|TRUE|false|FALSE"
+_NOT_NORMAL = rf"(?s) .*|.* |{_WHOLE_FLOAT}|true|TRUE|false|FALSE"
 
 
 def matches(text: Value, pattern: str) -> Value:
@@ -22,13 +24,14 @@ def matches(text: Value, pattern: str) -> Value:
 
 def split(text: Value, separator: str, **most: Any) -> tuple[Value, Value]:
     """The pieces of each text, `(n, L)` and padded with "", and their number. `maxsplit=` limits the cuts."""
-    pieces, counts = text.graph.add("StringSplit", [text], [STRING, np.int64], delimiter=separator, **most)
+    outputs = [text.graph.value(STRING), text.graph.value(np.int64)]
+    pieces, counts = text.graph.add("StringSplit", [text], outputs, delimiter=separator, **most)
     return pieces, counts
 
 
 def found_in(text: Value, **tokenizer: Any) -> Value:
     """What ONNX Runtime's own `Tokenizer` finds in each text, `(n, L)` and padded with ""."""
-    text = concatenate([text, text.alike([""])])  # with no text at all, it would give no second axis
+    text = concatenate([text, text.graph.constant([""])])  # with no text at all, it would give no second axis
     return text.op("Tokenizer", domain=RUNTIME, mark=0, mincharnum=1, pad_value="", **tokenizer)[:-1]
 
 
@@ -75,7 +78,7 @@ def trimmed(text: Value) -> Value:
 
 def places_of(marks: Value) -> Value:
     """The index of each true cell, as `GatherND` and `ScatterND` take them."""
-    return marks.op("NonZero", dtype=np.int64).op("Transpose")
+    return marks.op("NonZero", dtype=np.int64).T
 
 
 def rewritten(text: Value, pattern: str, rewrite: Callable[[Value], Value]) -> Value:
@@ -84,27 +87,34 @@ def rewritten(text: Value, pattern: str, rewrite: Callable[[Value], Value]) -> V
     return text.op("ScatterND", places, rewrite(text.op("GatherND", places)))
 
 
-def respelled(text: Value) -> Value:
-    """`tokens.respell`, for any shape."""
+def normalized(text: Value) -> Value:
+    """`tokens.normalize`, for any shape."""
 
-    def respell(odd: Value) -> Value:
+    def normalize(odd: Value) -> Value:
         odd = trimmed(odd)
         odd = where(matches(odd, _WHOLE_FLOAT), widened(split(odd, ".")[0])[:, 0], odd)
         return where(matches(odd, "true|TRUE"), "True", where(matches(odd, "false|FALSE"), "False", odd))
 
-    return rewritten(text, _RESPELLED, respell)
+    return rewritten(text, _NOT_NORMAL, normalize)
 
 
 def spelled(values: Value) -> Value:
     """Tokens as they are, and floats as tokens. A float that is no 64-bit integer becomes "?"."""
     if values.dtype == STRING:
         return values
-    whole = values.equals(values // 1) & (abs(values) < 2.0**63)
+    whole = (values == np.floor(values)) & (abs(values) < 2.0**63)
     digits = where(whole, values, 0).astype(np.int64).astype(STRING)
-    return where(values.is_nan(), "", where(whole, digits, "?"))
+    return where(whole, digits, np.where(np.isnan(values), "", "?"))
 
 
 def to_numbers(text: Value, infinite: bool = False) -> Value:
     """`tokens.to_numbers`, for any shape. `infinite` lets "inf" be a number."""
     pattern = f"{_NUMBER}|[-+]?(?i:inf|infinity)" if infinite else _NUMBER
     return where(matches(text, pattern), text, "NaN").astype(np.float64)
+
+
+def without_money_marks(text: Value) -> Value:
+    plain = without(text, ",", most=7)
+    for sign in CURRENCIES:
+        plain = without(plain, sign)
+    return where(matches(text, MONEY), plain, text)

@@ -12,19 +12,20 @@ from keras_ctr.engine.trainer import Trainer
 from keras_ctr.fields import schema
 
 _LARGEST_FILE = 2_000_000_000  # bytes; an ONNX file is one protocol buffer
-_PRODUCERS = (b"keras_ctr", b"tf2onnx")  # release 1 left the converter's name in the file
+_PRODUCERS = (b"keras_ctr", b"tf2onnx")  # format version 1 left the converter's name in the file
 
 
 def export(model: Trainer, path: str | os.PathLike[str], raw: bool = False) -> None:
     """Writes the model, from ids on or, with `raw`, from raw values on. docs/deployment.md has the formats."""
     if importlib.util.find_spec("tf2onnx") is None:
         raise ImportError("Exporting to ONNX needs the extra `onnx` of keras_ctr.")
-    from keras_ctr.serving import onnx_network, onnx_raw
+    from keras_ctr.serving.onnx import network
+    from keras_ctr.serving.onnx.raw import convert
 
     require_replaceable(path)
     _require_room("table", 4 * model.parts.lookup.table.value.shape.num_elements())
     if raw:
-        converted = onnx_raw.convert(model)
+        converted = convert(model)
         _require_room("model", converted.ByteSize())
         with atomic.replacing(path) as draft:
             draft.write_bytes(converted.SerializeToString())
@@ -34,7 +35,7 @@ def export(model: Trainer, path: str | os.PathLike[str], raw: bool = False) -> N
     atomic.require_ours(
         schema_path, lambda file: atomic.opening(file).startswith(b'{"format_version"'), "schema of ours"
     )
-    converted = onnx_network.convert(model)
+    converted = network.convert(model)
     outputs = [output.name for output in converted.graph.output]
     with atomic.replacing(path) as draft, atomic.replacing(schema_path) as schema_draft:
         draft.write_bytes(converted.SerializeToString())

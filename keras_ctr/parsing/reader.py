@@ -1,0 +1,180 @@
+"""What a field's `encode` reads its column through.
+
+There are four readers: Arrow's for tables, plain Python's for requests, and those of the two exports. Each gives arrays
+of its own type, and NumPy's operators and common functions work on all of them. So `encode` is written once, in NumPy.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar, cast
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+
+# The first two ids of every field.
+UNKNOWN, MISSING = 0, 1
+RESERVED = 2
+
+Array: TypeAlias = Any  # NumPy's, or what stands for one in an export
+Tokens: TypeAlias = Any  # normalised values, in a form that only the reader that made them knows
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Vocabulary(Protocol):
+    """What a reader needs of a `VocabularyField`."""
+
+    name: str
+    tokens: pa.Array
+    edges: np.ndarray
+
+    @property
+    def first_token_id(self) -> int: ...
+
+    @property
+    def missing_id(self) -> int: ...
+
+    def lookup(self, tokens: pa.Array) -> np.ndarray: ...
+
+    def entries(self) -> tuple[list[str], np.ndarray]: ...
+
+    def truth_synonyms(self) -> dict[str, int]: ...
+
+    def warn_of_lookalike(self, unseen: str, known: str) -> None: ...
+
+
+@dataclasses.dataclass
+class Items:
+    """A list for each row. An array that has a number for each item is laid out as `values` and `weights` are."""
+
+    values: Tokens | Array
+    weights: Array
+
+    def with_values(self, values: Array) -> Self:
+        return dataclasses.replace(self, values=values)
+
+    def where(self, marks: Array) -> Self:
+        """The items that are marked."""
+        raise NotImplementedError
+
+    def places(self, from_end: bool = False) -> Array:
+        """For each item, how many stand before it in its list, or after it."""
+        raise NotImplementedError
+
+    def sums(self, amounts: Array) -> Array:
+        """From a number for each item to one for each list."""
+        raise NotImplementedError
+
+    def spread(self, amounts: Array) -> Array:
+        """From a number for each list to one for each item."""
+        raise NotImplementedError
+
+    def followed_by(self, other: Self) -> Self:
+        """Each list with the other's appended. Their values must be numbers."""
+        raise NotImplementedError
+
+    def padded(self, amounts: Array, empty: float | None = None) -> Array:
+        """From a number for each item to `(rows, L)`, with 0 where there is none, and `empty` once in an empty list."""
+        raise NotImplementedError
+
+
+class Words(NamedTuple):
+    """The terms of some texts. A reader may list a text that repeats only once."""
+
+    whole: Tokens  # one for each text: "" if it has no words
+    single: Items
+    pairs: Items  # of neighbouring words
+    text_of_row: np.ndarray | slice = slice(None)
+
+
+def once(method: Method) -> Method:
+    """Makes a reader keep a method's results, since a field and its statistics read the same."""
+
+    @functools.wraps(method)
+    def remembering(reader: Reader, *arguments: Hashable) -> Any:
+        key = (method, arguments)
+        if key not in reader.results:
+            reader.results[key] = method(reader, *arguments)
+        return reader.results[key]
+
+    return cast(Method, remembering)
+
+
+class Reader:
+    """Some rows of raw values. A primitive that cannot read a cell raises an error that names its column."""
+
+    def __init__(self) -> None:
+        self.results: dict[Hashable, Any] = {}
+
+    # From a column.
+
+    def tokens(self, name: str, floats: bool = False) -> Tokens:
+        """One token for each row. With `floats`, text such as 1e+16 stands for the whole number."""
+        raise NotImplementedError
+
+    def numbers(self, name: str, money: bool = False, strict: bool = True, /) -> Array:
+        """Quantities as float64, with NaN for a gap. Other text is refused or, unless `strict`, is NaN too."""
+        raise NotImplementedError
+
+    def sizes(self, name: str) -> Array:
+        """The number that each row's token spells, or NaN."""
+        raise NotImplementedError
+
+    def is_gap(self, name: str) -> Array:
+        """Where `sizes` is NaN, whether the value is missing, and not some word."""
+        raise NotImplementedError
+
+    def seconds(self, name: str, format: str | None, unit: str | None, zone: str = "UTC", /) -> tuple[Array, Array]:
+        """Seconds since 1970, or NaN; and whether they are in UTC, and not as the clocks of `zone` showed them."""
+        raise NotImplementedError
+
+    def items(self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None) -> Items:
+        """The tokens of lists, without the missing ones. Their weights are 1, or those in the column `weights`."""
+        raise NotImplementedError
+
+    def words(self, name: str, most: int, known: pa.Array) -> Words:
+        """The terms of texts, from their first `most` words. Only the `known` terms must come out right."""
+        raise NotImplementedError
+
+    def vectors(self, name: str, length: int) -> Array:
+        """`(rows, length)`, with NaN all through a row that is missing."""
+        raise NotImplementedError
+
+    # From tokens.
+
+    def spell(self, numbers: Array) -> Tokens:
+        """The tokens of whole floats, or of NaN."""
+        raise NotImplementedError
+
+    def join(self, parts: Sequence[Tokens]) -> Tokens:
+        """One token for each row's combination. `JOINT` stands at its ends too, so that normalising leaves it alone."""
+        raise NotImplementedError
+
+    def lookup(self, vocabulary: Vocabulary, tokens: Tokens) -> Array:
+        """The id of each token. One that has none gets that of its bin by size, or else `UNKNOWN`."""
+        raise NotImplementedError
+
+    def lookup_all(self, vocabulary: Vocabulary, parts: Sequence[Tokens]) -> list[Array]:
+        """`lookup` for each part. An export may need only one copy of the vocabulary for them."""
+        return [self.lookup(vocabulary, tokens) for tokens in parts]
+
+    def hash(self, tokens: Tokens, buckets: int) -> Array:
+        """The bucket of each token, or -1 for a missing one."""
+        raise NotImplementedError
+
+    # For arrays, where NumPy's own functions would not reach an export's arrays, or are slow on a request.
+
+    def find(self, keys: np.ndarray, numbers: Array) -> Array:
+        """The place of each int64 among the sorted `keys`. The last key is above all, and stands for the absent."""
+        raise NotImplementedError
+
+    def take(self, table: np.ndarray, places: Array) -> Array:
+        """`table[places]`, for a vector."""
+        raise NotImplementedError
+
+    def stack(self, vectors: Sequence[Array], axis: int = 0, dtype: DTypeLike | None = None) -> Array:
+        """Equally long vectors as the rows of a matrix or, with `axis=1`, as its columns."""
+        raise NotImplementedError

@@ -1,0 +1,132 @@
+"""Tensors as NumPy's arrays, and as lists."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import DTypeLike
+
+from keras_ctr.parsing.reader import Items
+from keras_ctr.serving.symbolic import Symbolic, concatenate, where
+
+
+class TensorArray(Symbolic):
+    elementwise: ClassVar[dict[np.ufunc, Any]] = {
+        np.add: tf.add,
+        np.subtract: tf.subtract,
+        np.multiply: tf.multiply,
+        np.divide: tf.divide,
+        np.floor_divide: tf.math.floordiv,
+        np.remainder: tf.math.floormod,
+        np.power: tf.pow,
+        np.negative: tf.negative,
+        np.absolute: tf.abs,
+        np.floor: tf.floor,
+        np.ceil: tf.math.ceil,
+        np.sqrt: tf.sqrt,
+        np.exp: tf.exp,
+        np.log: tf.math.log,
+        np.log1p: tf.math.log1p,
+        np.minimum: tf.minimum,
+        np.maximum: tf.maximum,
+        np.isnan: tf.math.is_nan,
+        np.isfinite: tf.math.is_finite,
+        np.equal: tf.equal,
+        np.less: tf.less,
+        np.less_equal: tf.less_equal,
+        np.greater: tf.greater,
+        np.greater_equal: tf.greater_equal,
+        np.bitwise_and: tf.logical_and,
+        np.bitwise_or: tf.logical_or,
+        np.invert: tf.logical_not,
+    }
+
+    def __init__(self, tensor: tf.Tensor) -> None:
+        self.tensor, self.dtype = tensor, np.dtype(tensor.dtype.as_numpy_dtype)
+
+    def constant(self, data: np.ndarray) -> TensorArray:
+        return TensorArray(tf.constant(data))
+
+    def astype(self, dtype: DTypeLike) -> TensorArray:
+        return self if self.dtype == dtype else TensorArray(tf.cast(self.tensor, np.dtype(dtype)))
+
+    def apply(self, operation: Any, operands: Sequence[TensorArray], dtype: np.dtype) -> TensorArray:
+        return TensorArray(operation(*(operand.tensor for operand in operands)))
+
+    def choose(self, chosen: TensorArray, other: TensorArray) -> TensorArray:
+        return TensorArray(tf.where(self.tensor, chosen.tensor, other.tensor))
+
+    def concatenate(self, arrays: Sequence[TensorArray], axis: int) -> TensorArray:
+        return TensorArray(tf.concat([array.tensor for array in arrays], axis))
+
+    def stack(self, vectors: Sequence[TensorArray], axis: int) -> TensorArray:
+        return TensorArray(tf.stack([vector.tensor for vector in vectors], axis))
+
+    def full_like(self, number: np.ndarray) -> TensorArray:
+        return TensorArray(tf.fill(tf.shape(self.tensor), number))
+
+    def sum(self, axis: int, keepdims: bool = False) -> TensorArray:
+        return TensorArray(tf.reduce_sum(self.tensor, axis, keepdims))
+
+    def count_up_to(self, edges: np.ndarray) -> TensorArray:
+        if not len(edges):
+            return self.full_like(np.array(0, np.int64))
+        return TensorArray(tf.searchsorted(edges, self.tensor, "right", tf.int64))
+
+    def places_in(self, table: np.ndarray) -> TensorArray:
+        return TensorArray(tf.gather(table, self.tensor))
+
+    def __getitem__(self, index: Any) -> TensorArray:
+        return TensorArray(tf.gather(self.tensor, index) if isinstance(index, np.ndarray) else self.tensor[index])
+
+    @property
+    def T(self) -> TensorArray:
+        return TensorArray(tf.transpose(self.tensor))
+
+
+@dataclasses.dataclass
+class TensorItems(Items):
+    """All items stay in one vector until they are padded, so that one long cell costs the others nothing."""
+
+    owners: tf.Tensor  # the list in which each item stands, in rising order
+    count: tf.Tensor  # of lists
+
+    @classmethod
+    def unweighted(cls, lists: tf.RaggedTensor) -> TensorItems:
+        weights = TensorArray(tf.ones_like(lists.values, tf.float64))
+        return cls(TensorArray(lists.values), weights, lists.value_rowids(), lists.nrows())
+
+    def _at(self, places: tf.Tensor) -> TensorItems:
+        values, weights = (TensorArray(tf.gather(array.tensor, places)) for array in (self.values, self.weights))
+        return TensorItems(values, weights, tf.gather(self.owners, places), self.count)
+
+    def where(self, marks: TensorArray) -> TensorItems:
+        return self._at(tf.where(marks.tensor)[:, 0])
+
+    def places(self, from_end: bool = False) -> TensorArray:
+        own = tf.range(tf.size(self.owners, tf.int64))
+        end = tf.searchsorted(self.owners, self.owners, "right" if from_end else "left", tf.int64)
+        return TensorArray(end - 1 - own if from_end else own - end)
+
+    def sums(self, amounts: TensorArray) -> TensorArray:
+        return TensorArray(tf.math.unsorted_segment_sum(amounts.tensor, self.owners, self.count))
+
+    def spread(self, amounts: TensorArray) -> TensorArray:
+        return TensorArray(tf.gather(amounts.tensor, self.owners))
+
+    def followed_by(self, other: TensorItems) -> TensorItems:
+        values, weights = concatenate([self.values, other.values]), concatenate([self.weights, other.weights])
+        owners = tf.concat([self.owners, other.owners], 0)
+        return TensorItems(values, weights, owners, self.count)._at(tf.argsort(owners, stable=True))
+
+    def padded(self, amounts: TensorArray, empty: float | None = None) -> TensorArray:
+        lists = tf.RaggedTensor.from_value_rowids(amounts.tensor, self.owners, self.count, validate=False)
+        if empty is None:
+            return TensorArray(lists.to_tensor())
+        is_empty = self.sums(np.ones_like(self.weights)) == 0
+        last = where(is_empty[:, None], amounts.dtype.type(empty), 0)
+        return concatenate([TensorArray(lists.to_tensor()), last], axis=1)
