@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import KerasTensor, ops
 
 from keras_ctr._system import compat
 
@@ -14,10 +14,10 @@ __all__ = ["AUC", "CalibrationRatio", "NormalizedEntropy"]
 _LOGIT_RANGE = 16.0
 
 
-def _flat(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    y, p = (tf.reshape(tf.cast(values, tf.float32), [-1]) for values in (y_true, y_pred))
-    weight = tf.ones_like(y) * (1.0 if sample_weight is None else tf.reshape(tf.cast(sample_weight, tf.float32), [-1]))
-    return y, tf.clip_by_value(p, 1e-7, 1 - 1e-7), weight
+def _flat(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[KerasTensor, KerasTensor, KerasTensor]:
+    y, p = (ops.reshape(ops.cast(values, "float32"), [-1]) for values in (y_true, y_pred))
+    weight = 1.0 if sample_weight is None else ops.reshape(ops.cast(sample_weight, "float32"), [-1])
+    return y, ops.clip(p, 1e-7, 1 - 1e-7), ops.ones_like(y) * weight
 
 
 @keras.saving.register_keras_serializable("keras_ctr")
@@ -37,16 +37,16 @@ class AUC(keras.metrics.Metric):
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         y, p, weight = _flat(y_true, y_pred, sample_weight)
         bins = self.histogram.shape[1]
-        place = tf.cast((tf.math.log(p / (1 - p)) / _LOGIT_RANGE + 1) * (bins / 2), tf.int32)
-        place, y = tf.clip_by_value(place, 0, bins - 1), tf.clip_by_value(y, 0, 1)
-        by_class = tf.cast(tf.concat([weight * (1 - y), weight * y], axis=0), tf.float64)  # a rate is some of each
-        counts = tf.math.unsorted_segment_sum(by_class, tf.concat([place, place + bins], axis=0), 2 * bins)
-        self.histogram.assign_add(tf.reshape(counts, (2, bins)))
+        place = ops.cast((ops.log(p / (1 - p)) / _LOGIT_RANGE + 1) * (bins / 2), "int32")
+        place, y = ops.clip(place, 0, bins - 1), ops.clip(y, 0, 1)
+        by_class = ops.concatenate([weight * (1 - y), weight * y])  # a rate is some of each
+        counts = ops.segment_sum(ops.cast(by_class, "float64"), ops.concatenate([place, place + bins]), 2 * bins)
+        self.histogram.assign_add(ops.reshape(counts, (2, bins)))
 
-    def result(self) -> tf.Tensor:
-        others, clicks = tf.unstack(self.histogram.value)
-        wins = tf.reduce_sum(clicks * (tf.cumsum(others) - others / 2))
-        return tf.cast(tf.math.divide_no_nan(wins, tf.reduce_sum(clicks) * tf.reduce_sum(others)), self.dtype)
+    def result(self) -> KerasTensor:
+        others, clicks = ops.unstack(self.histogram.value)
+        wins = ops.sum(clicks * (ops.cumsum(others) - others / 2))
+        return ops.cast(ops.divide_no_nan(wins, ops.sum(clicks) * ops.sum(others)), self.dtype)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"bins": self.histogram.shape[1]}
@@ -61,12 +61,12 @@ class _Totals(keras.metrics.Metric):
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         y, p, weight = _flat(y_true, y_pred, sample_weight)
-        terms = weight * tf.stack([tf.ones_like(y), y, p, _log_loss(y, p)])
-        self.totals.assign_add(tf.reduce_sum(tf.cast(terms, tf.float64), axis=1))
+        terms = weight * ops.stack([ops.ones_like(y), y, p, _log_loss(y, p)])
+        self.totals.assign_add(ops.sum(ops.cast(terms, "float64"), axis=1))
 
 
-def _log_loss(y: tf.Tensor, p: tf.Tensor) -> tf.Tensor:
-    return -tf.math.xlogy(y, p) - tf.math.xlog1py(1 - y, -p)
+def _log_loss(y: KerasTensor, p: KerasTensor) -> KerasTensor:
+    return -y * ops.log(p) - (1 - y) * ops.log1p(-p)
 
 
 @keras.saving.register_keras_serializable("keras_ctr")
@@ -77,10 +77,11 @@ class NormalizedEntropy(_Totals):
         super().__init__(name, dtype)
         compat.set_direction(self, "down")
 
-    def result(self) -> tf.Tensor:
-        weight, clicks, _, loss = tf.unstack(self.totals.value)
-        rate = tf.math.divide_no_nan(clicks, weight)
-        return tf.cast(tf.math.divide_no_nan(loss, weight * _log_loss(rate, rate)), self.dtype)
+    def result(self) -> KerasTensor:
+        weight, clicks, _, loss = ops.unstack(self.totals.value)
+        rate = ops.divide_no_nan(clicks, weight)
+        entropy = ops.where((rate > 0) & (rate < 1), _log_loss(rate, rate), 0)
+        return ops.cast(ops.divide_no_nan(ops.divide_no_nan(loss, weight), entropy), self.dtype)
 
 
 @keras.saving.register_keras_serializable("keras_ctr")
@@ -90,6 +91,6 @@ class CalibrationRatio(_Totals):
     def __init__(self, name: str = "calibration_ratio", dtype: str | None = None) -> None:
         super().__init__(name, dtype)
 
-    def result(self) -> tf.Tensor:
-        _, clicks, predicted, _ = tf.unstack(self.totals.value)
-        return tf.cast(tf.math.divide_no_nan(predicted, clicks), self.dtype)
+    def result(self) -> KerasTensor:
+        _, clicks, predicted, _ = ops.unstack(self.totals.value)
+        return ops.cast(ops.divide_no_nan(predicted, clicks), self.dtype)

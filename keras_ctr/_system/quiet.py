@@ -6,8 +6,6 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-import tensorflow as tf
-
 _MISLEADING = (
     "triggered tf.function retracing",  # each new model is traced once, and TensorFlow counts these together
     "Assets written to",  # it names the draft of an export
@@ -20,8 +18,8 @@ def quietly() -> Iterator[None]:
     def keep(record: logging.LogRecord) -> bool:
         return not any(text in str(record.msg) for text in _MISLEADING)
 
-    tf.get_logger().addFilter(keep)
+    logging.getLogger("tensorflow").addFilter(keep)
     try:
         yield
     finally:
-        tf.get_logger().removeFilter(keep)
+        logging.getLogger("tensorflow").removeFilter(keep)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import keras
 import pandas as pd
-import tensorflow as tf
 from sklearn.metrics import log_loss, roc_auc_score
 
 from keras_ctr.callbacks import FMWeightTransfer
@@ -48,7 +47,12 @@ def _demonstrate(export: Path, rows: int) -> None:
     print("\n" + pd.DataFrame(scores, ["test AUC", "log loss"]).T.round(4).to_string())
 
     fnn.export(export)
-    raw = X[test].head(3).reset_index(drop=True)
+    _serve(export, X[test].head(3).reset_index(drop=True))
+
+
+def _serve(export: Path, raw: pd.DataFrame) -> None:
+    import tensorflow as tf
+
     raw.loc[1, "user"], raw.loc[2, "site"] = "someone_new", ""
     served = tf.saved_model.load(str(export)).serve({name: tf.constant(raw[name].tolist()) for name in raw})
     print(f"\nThe export in {export} scores raw rows, unseen and missing values too:")

@@ -8,11 +8,9 @@ from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from keras_ctr import fields
 from keras_ctr._system import atomic
-from keras_ctr.backend.tensorflow import cluster
+from keras_ctr.backend import cluster
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.estimator import folder
 from keras_ctr.fields.base import Field
@@ -24,17 +22,7 @@ from keras_ctr_cli import KINDS
 
 
 def start_tensorflow(arguments: Namespace) -> None:
-    """Makes TensorFlow say now what it says on first use. A cluster must be joined before that."""
-    clustered = arguments.command == "train" and os.environ.get("TF_CONFIG")
-    try:
-        arguments.strategy = tf.distribute.MultiWorkerMirroredStrategy() if clustered else tf.distribute.get_strategy()
-    except ValueError as error:
-        raise ValueError(f"TF_CONFIG does not describe a cluster: {error}") from None
-    if not cluster.is_trainer(arguments.strategy):
-        role = arguments.strategy.cluster_resolver.task_type
-        raise ValueError(f"TF_CONFIG makes this task an {role!r}, but `train` runs only on the chief and the workers.")
-    tf.get_logger().setLevel("ERROR")
-    tf.function(lambda: tf.zeros(()) + 1, jit_compile=True, autograph=False)()
+    arguments.strategy = cluster.start(clustered=arguments.command == "train" and bool(os.environ.get("TF_CONFIG")))
 
 
 def read_data(arguments: Namespace, paths: list[str]) -> Files:
@@ -97,8 +85,8 @@ def _field(text: str) -> tuple[str, Field]:
         case "vector", "":
             return column, fields.Vector()
         case "timestamp", _:
-            spelling, _, zone = option.partition("@")
-            how: dict[str, Any] = {"format" if "%" in spelling else "unit": spelling or None}
+            pattern, _, zone = option.partition("@")
+            how: dict[str, Any] = {"format" if "%" in pattern else "unit": pattern or None}
             return column, fields.Timestamp(**how, timezone=zone or "UTC")
         case "hashed", buckets if buckets.isdecimal() or not buckets:
             return column, fields.Hashed(buckets=int(buckets)) if buckets else fields.Hashed()

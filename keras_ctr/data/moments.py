@@ -20,7 +20,7 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, targets: np.ndarray, weights: np.ndarray) -> Moments:
         """Each row counts as a group of one, with no variance."""
-        weights = (weights * ~np.isnan(targets).T).T
+        weights = np.where(np.isnan(targets).T, 0, weights).T
         values = np.nan_to_num(targets).astype(float)
         return cls(weights, values, 0.0, values, values).pooled()
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from keras_ctr._system import scratch
+from keras_ctr.backend import batches
 from keras_ctr.data.moments import Moments
-from keras_ctr.fields.arrays import Arrays, concatenate, length, shapes_of, take, widen, widest
+from keras_ctr.fields.arrays import Arrays, Spec, concatenate, length, shapes_of, take, widen, widest
 from keras_ctr.statistics.fitting import CELLS, OUTCOME
 
 Redraw = Callable[[Iterator[Arrays]], Iterator[Arrays]]
@@ -183,25 +183,18 @@ class Rows:
             for start in range(0, len(order), _BLOCK_ROWS):
                 yield take(pool, order[start : start + _BLOCK_ROWS])
 
-    def dataset(self, size: int, seed: int | None = None, endless: bool = False) -> tf.data.Dataset:
+    def dataset(self, size: int, seed: int | None = None, endless: bool = False) -> batches.Dataset:
         """Batches for Keras, shuffled anew at each pass if there is a `seed`. `endless` ones are all full."""
         passes, keys = itertools.count(), [key for key in self._empty if key not in (CELLS, OUTCOME)]
 
-        def generate() -> Iterator[tuple[np.ndarray, ...]]:
-            for block in self.blocks(None if seed is None else np.random.default_rng([seed, next(passes)])):
-                yield tuple(block[key] for key in keys)
+        def next_pass() -> Iterator[Arrays]:
+            return self.blocks(None if seed is None else np.random.default_rng([seed, next(passes)]))
 
-        def arrange(*tensors: tf.Tensor) -> tuple[Any, ...]:
-            inputs = dict(zip(keys, tensors, strict=True))
-            targets = [inputs.pop(key) for key in (LABEL, WEIGHT) if key in inputs]
-            return (inputs, *targets)
+        specs = {key: Spec((None, *self._shapes[key]), self._empty[key].dtype.name) for key in keys}
+        return batches.dataset(next_pass, specs, _for_keras, size, None if endless else math.ceil(len(self) / size))
 
-        specs = tuple(tf.TensorSpec((None, *self._shapes[key]), self._empty[key].dtype) for key in keys)
-        # Python hands over large blocks and TensorFlow cuts them, which keeps the interpreter out of most steps.
-        dataset = tf.data.Dataset.from_generator(generate, output_signature=specs)
-        count = tf.data.INFINITE_CARDINALITY if endless else math.ceil(len(self) / size)
-        dataset = (dataset.repeat() if endless else dataset).rebatch(size)
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
-        options = tf.data.Options()
-        options.autotune.enabled = False  # the end of `fit` would wait for its thread, for up to a minute
-        return dataset.map(tf.autograph.experimental.do_not_convert(arrange)).with_options(options)
+
+def _for_keras(batch: dict[str, Any]) -> tuple[Any, ...]:
+    """The inputs, and then the labels and the weights, if there are any."""
+    targets = [batch.pop(key) for key in (LABEL, WEIGHT) if key in batch]
+    return (batch, *targets)

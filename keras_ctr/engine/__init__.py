@@ -1,1 +1,1 @@
-"""What trains and scores a model: the trainer, its step, its batches, and their distribution."""
+"""What trains and scores a model: the trainer, the model's parts, its batches and its scorer."""

@@ -6,7 +6,6 @@ import dataclasses
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from keras_ctr.fields.forms import Inputs
 from keras_ctr.layers.lookup.field_embedding import FieldEmbedding
@@ -18,7 +17,7 @@ class Parts:
 
     Attributes:
         lookup: From encoded inputs to each field's weight and vector.
-        network: From the lookup's outputs, as a flat list, to one logit a row.
+        network: From the lookup's outputs, as a flat list, to one logit an example.
         head: The task's last layer, with the bias and the calibration.
     """
 
@@ -26,9 +25,9 @@ class Parts:
     network: keras.Model
     head: keras.Layer
 
-    def logit(self, looked_up: Any, training: bool = False) -> tf.Tensor:
+    def logit(self, looked_up: tuple[Any, ...], training: bool = False) -> keras.KerasTensor:
         return self.network(keras.tree.flatten(looked_up), training=training)
 
-    def predict(self, inputs: Inputs) -> tf.Tensor:
+    def predict(self, inputs: Inputs) -> keras.KerasTensor:
         """The whole model, for inputs whose ids need no check."""
         return self.head(self.logit(self.lookup.look_up(inputs)), training=False)

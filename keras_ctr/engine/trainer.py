@@ -9,19 +9,19 @@ from typing import Any, TypeVar, cast
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from keras_ctr._system import compat, memory, process
 from keras_ctr._system.quiet import quietly
-from keras_ctr.backend.tensorflow import batches, cluster, step
-from keras_ctr.backend.tensorflow.scorer import SCORING_BATCH, Logits, Predictions
+from keras_ctr.backend import batches, cluster, step
 from keras_ctr.data.encoding import encode, is_raw_in_memory
 from keras_ctr.data.moments import Moments
-from keras_ctr.data.rows import Rows
+from keras_ctr.data.rows import LABEL, Rows
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.engine.batches import Batches, for_evaluation, for_training
 from keras_ctr.engine.parts import Parts
 from keras_ctr.engine.quick_encoder import QuickEncoder
-from keras_ctr.fields.arrays import Arrays, length, take
+from keras_ctr.engine.scorer import SCORING_BATCH, Scorer
+from keras_ctr.fields.arrays import Arrays
 from keras_ctr.optimizers import RowAdam
 from keras_ctr.statistics import orders
 from keras_ctr.tasks import Task
@@ -32,8 +32,8 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def settled(method: Method) -> Method:
     """Marks a method of a model that reads or writes its table.
 
-    `RowAdam` puts off the decay of the rows that a batch skips, and this is the one place that applies it. All other
-    code reaches the table through a method that is marked so.
+    `RowAdam` puts off the decay of the table rows that a batch skips, and this is the one place that applies it. All
+    other code reaches the table through a method that is marked so.
     """
 
     @functools.wraps(method)
@@ -59,8 +59,8 @@ class Trainer(compat.Model):
     train_function: Any
     test_function: Any
     _brief = False  # whether training is over so soon that XLA would not pay for its compilation
-    _logits: Logits | None = None
-    _predictions: Predictions | None = None
+    _sparse_step: step.SparseStep | None = None
+    _kept_scorer: Scorer | None = None
     _quick_encoder: QuickEncoder | None = None
 
     def _start_at(self, rows: Rows) -> None:
@@ -86,7 +86,7 @@ class Trainer(compat.Model):
         if isinstance(options["optimizer"], RowAdam):
             options["optimizer"].use_xla = self._allows_xla
         self.parts.lookup.table.row_l2.applied_by = None
-        self._predictions = None  # as Keras drops its own graphs
+        self._kept_scorer = None  # as Keras drops its own graphs
         super().compile(**options)
 
     def get_compile_config(self) -> dict[str, Any]:
@@ -108,7 +108,7 @@ class Trainer(compat.Model):
         # The model's own `RowAdam` trains by `SparseStep`, so this call belongs to another optimizer.
         if training and table.trainable and (applied_by is None or applied_by is self.optimizer):
             penalty = table.row_l2.penalty(table)
-            self.parts.head.add_loss(penalty - tf.stop_gradient(penalty))  # the reported loss stays the plain one
+            self.parts.head.add_loss(penalty - keras.ops.stop_gradient(penalty))  # the reported loss stays plain
         return outputs
 
     def compute_loss(
@@ -139,11 +139,13 @@ class Trainer(compat.Model):
         **kwargs: Any,
     ) -> keras.callbacks.History:
         """As in Keras, but `x` may be a raw table or what `kc.read` returns, and the batch size follows the data."""
+        self.require_buildable()
         if batches.is_batched(x):
             if self.task.has_unit:
-                x, first_rows = batches.first_labels(x, self.task)
-                self._start_head(first_rows.moments)
-            x = batches.with_checked_labels(x, self.task)
+                x, labels = batches.first_labels(x)
+                targets = (np.reshape(self.task.checked_targets(part), (-1, *self.task.shape)) for part in labels)
+                self._start_head(Rows({LABEL: part} for part in targets).moments)
+            x = batches.with_checked_labels(x, self.task.checked_targets)
             kwargs |= {"y": y, "sample_weight": sample_weight, "validation_split": validation_split}
             kwargs["class_weight"] = self.task.class_weights(class_weight, None) if class_weight else None
         else:
@@ -159,7 +161,7 @@ class Trainer(compat.Model):
             self._start_at(rows)
             rows = self._by_trial(rows)
             steps = kwargs.get("steps_per_epoch")
-            x, kwargs["steps_per_epoch"] = batches.for_training(self, rows, batch_size, shuffle, steps)
+            x, kwargs["steps_per_epoch"] = for_training(self, rows, batch_size, shuffle, steps)
         self._plan(epochs * (kwargs.get("steps_per_epoch") or batches.count(x)))
         if validation_data is not None:
             parts = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
@@ -180,6 +182,7 @@ class Trainer(compat.Model):
         **kwargs: Any,
     ) -> Any:
         """As in Keras, but `x` may be a raw table or what `kc.read` returns."""
+        self.require_buildable()
         x, count = self._scoring_batches(batch_size, x, y, sample_weight)
         kwargs["steps"] = kwargs.get("steps") or count
         with quietly():
@@ -193,15 +196,17 @@ class Trainer(compat.Model):
             rows, size = self._rows_to_score(x), batch_size or SCORING_BATCH
             shows_progress = verbose and len(rows) > size
             if not len(rows) or not (shows_progress or kwargs or self._needs_keras_to_predict):
-                self._predictions = self._predictions or Predictions(self.parts)
-                return self._predictions(rows, size)
+                return self._scorer().predictions(rows, size)
             x = rows.dataset(size)
         with quietly():
-            if self.distributed and isinstance(x, tf.data.Dataset):  # each worker on its own
-                predict = tf.function(self.predict_step, reduce_retracing=True, autograph=False)
-                outputs = [predict(batch) for batch in x.take(kwargs.get("steps") or -1)]
-                return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *outputs)
+            if self.distributed and isinstance(x, batches.Dataset):
+                return cluster.predict_alone(self, x, kwargs.get("steps"))
             return super().predict(x, verbose=verbose, **kwargs)
+
+    def _scorer(self) -> Scorer:
+        if self._kept_scorer is None:
+            self._kept_scorer = Scorer(self.parts, self.run_eagerly)
+        return self._kept_scorer
 
     def _rows_to_score(self, x: Any) -> Rows:
         if not is_raw_in_memory(x):
@@ -221,14 +226,13 @@ class Trainer(compat.Model):
     @settled
     def predict_logits(self, arrays: Arrays, calibrated: bool = False) -> np.ndarray:
         """The logits of encoded rows, `(rows,)` or `(rows, tasks)`: as trained, or `calibrated` as in `predict`."""
-        self._logits = self._logits or Logits(self.parts)
-        return self._logits(arrays, calibrated).reshape(-1, *self.task.shape)
+        logits = self.parts.head.logit(self._scorer().network_outputs(arrays), calibrated)
+        return np.asarray(logits, float).reshape(-1, *self.task.shape)
 
+    @settled
     def network_outputs(self, arrays: Arrays) -> np.ndarray:
-        """The logits before the head, `(rows, tasks)`. It runs eagerly, which for one use is quicker than tracing."""
-        inputs = {key: arrays[key] for key in self.parts.lookup.layout.specs()}
-        parts = (take(inputs, slice(at, at + SCORING_BATCH)) for at in range(0, length(inputs), SCORING_BATCH))
-        return np.concatenate([np.asarray(self.parts.logit(self.look_up(part)), float) for part in parts])
+        """The logits before the head, `(rows, tasks)`."""
+        return self._scorer().network_outputs(arrays).astype(float)
 
     def _without_own_labels(self, rows: Rows, held_out: Rows | None, validation_data: Any) -> tuple[Rows, Any]:
         """The encoder's statistics may hold any of these rows, so all get their rates from the training rows."""
@@ -246,10 +250,10 @@ class Trainer(compat.Model):
         if self.train_function is None or (self._brief and not brief):
             self._brief, self.train_function = brief, None
 
-    def _scoring_batches(self, size: int | None, x: Any, y: Any = None, weights: Any = None) -> tuple[Any, int | None]:
+    def _scoring_batches(self, size: int | None, x: Any, y: Any = None, weights: Any = None) -> Batches:
         if batches.is_batched(x):
-            return batches.with_checked_labels(x, self.task), None
-        return batches.for_evaluation(self, self._by_trial(encode(self.encoder, x, y, weights, self.task)), size)
+            return batches.with_checked_labels(x, self.task.checked_targets), None
+        return for_evaluation(self, self._by_trial(encode(self.encoder, x, y, weights, self.task)), size)
 
     def _by_trial(self, rows: Rows) -> Rows:
         """Makes the loss of rates a mean over impressions, as it would be if each were a row."""
@@ -257,8 +261,8 @@ class Trainer(compat.Model):
 
     def example_batch(self) -> tuple[Any, ...]:
         specs = self.parts.lookup.layout.specs()
-        inputs = {key: tf.zeros([1, spec.shape[1] or 1], spec.dtype) for key, spec in specs.items()}
-        return inputs, tf.zeros([1, *self.task.shape])
+        inputs = {key: np.zeros([1, spec.shape[1] or 1], spec.dtype) for key, spec in specs.items()}
+        return inputs, np.zeros([1, *self.task.shape], np.float32)
 
     def make_train_function(self, force: bool = False) -> None:
         if self.train_function is None or force:
@@ -267,23 +271,15 @@ class Trainer(compat.Model):
                 self.build_optimizer()
                 self._sparse_step = step.SparseStep(self, self.use_xla and self._allows_xla and not self._brief)
             super().make_train_function(force)
-            self.train_function = memory.managed(self._adapted(self.train_function, self.train_step))
+            self.train_function = memory.managed(step.from_iterator(self, self.train_step, self.train_function))
 
     def make_test_function(self, force: bool = False) -> None:
         if self.test_function is None or force:
             super().make_test_function(force)
-            self.test_function = self._adapted(self.test_function, self.test_step)
+            self.test_function = step.from_iterator(self, self.test_step, self.test_function)
 
-    def _adapted(self, keras_function: Callable[[Any], Any], one_step: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """The function that takes a step from an iterator: Keras's, unless that would fail or be slow."""
-        if cluster.workers(self.distribute_strategy) > 1:
-            return cluster.step_function(self.distribute_strategy, one_step)
-        if self.steps_per_execution > 1 or self.run_eagerly or self.distributed:
-            return keras_function
-        return step.fetching(one_step, keras_function)
-
-    def train_step(self, data: Any) -> dict[str, tf.Tensor]:
-        return (getattr(self, "_sparse_step", None) or super().train_step)(data)
+    def train_step(self, data: Any) -> dict[str, keras.KerasTensor]:
+        return (self._sparse_step or super().train_step)(data)
 
     def settle(self) -> None:
         """Applies the decay that `RowAdam` has put off. Call it only if a callback reads the table directly."""

@@ -1,20 +1,23 @@
 """The forms in which a model takes encoded values.
 
 A form owns its input tensors, says which table rows they read, and pools those rows into one row for each field.
-B is the batch size, n the number of fields in the form, and W the width of the table.
+A row is always one of the table here. B is the number of examples, n the number of fields in the form, and W the
+width of the table.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
-import tensorflow as tf
+from keras import KerasTensor, ops
 
-from keras_ctr._system.compat import in_xla
+from keras_ctr.backend import tensors
+from keras_ctr.fields.arrays import Spec
 
 Inputs = dict[str, Any]
+PairWeights: TypeAlias = KerasTensor | float | None
 
 FORMS: dict[str, type[Form]] = {}
 
@@ -28,9 +31,9 @@ class Slot(NamedTuple):
     shares: int | None = None  # the position of the field whose rows it reads
     interact: bool = False
     training_only: bool = False
-    only_first_is_new: bool = False  # whether hiding a bag's value leaves all but its first row, which is an id
-    hidden_with: Sequence[Sequence[int]] = ()  # for each feature, the fields along with which it is hidden
-    blanks: Sequence[float] = ()  # for each feature, its value when it is hidden
+    only_first_is_new: bool = False  # whether id dropout leaves all but a bag's first row, which is an id
+    hidden_with: Sequence[Sequence[int]] = ()  # for each feature, the fields whose id dropout takes it too
+    blanks: Sequence[float] = ()  # for each feature, its value when it is dropped
 
 
 class Bag(NamedTuple):
@@ -63,38 +66,38 @@ class Form:
         self.offsets, self.sizes = offsets, sizes
         self.key = self.prefix
 
-    def specs(self) -> dict[str, tf.TensorSpec]:
-        """The input tensors, by name."""
+    def specs(self) -> dict[str, Spec]:
+        """The input tensors, by name. Anything with a `shape` and a `dtype` serves, such as a `TensorSpec`."""
         raise NotImplementedError
 
     def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
         """Makes the inputs from what each field encoded. `stack` is NumPy's or TensorFlow's."""
         return {self.key: stack(values, axis=1)}
 
-    def rows(self, inputs: Inputs) -> tf.Tensor:
+    def rows(self, inputs: Inputs) -> KerasTensor:
         """The table rows that the inputs read."""
         return inputs[self.key] + self.offsets
 
-    def most_rows(self, inputs: Inputs) -> tf.Tensor:
+    def most_rows(self, inputs: Inputs) -> KerasTensor:
         """How many different rows inputs of these shapes can read."""
-        reads = tf.size(self.rows(inputs)) // len(self.fields)
-        return tf.reduce_sum(tf.minimum(reads, self.sizes))
+        reads = ops.size(self.rows(inputs)) // len(self.fields)
+        return ops.sum(ops.minimum(reads, self.sizes))
 
     def by_read(self, flags: np.ndarray) -> np.ndarray:
         """Spreads one flag for each field over the last axis of `rows`."""
         return flags
 
-    def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
+    def pool(self, values: KerasTensor, inputs: Inputs, pair_weights: PairWeights) -> KerasTensor:
         """From the table's `values` at `rows` to `(B, n, W)`. `pair_weights` are for lists that `interact`."""
         return values
 
-    def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:
-        """This form's inputs, with the unknown row wherever `hidden`, `(B, F)`, says so."""
-        return {self.key: inputs[self.key] * tf.cast(~self._own(hidden), inputs[self.key].dtype)}
+    def hide(self, inputs: Inputs, dropped: KerasTensor) -> Inputs:
+        """Id dropout: this form's inputs, with the unknown row wherever `dropped`, `(B, F)`, says so."""
+        return {self.key: ops.where(self._own(dropped), 0, inputs[self.key])}
 
-    def _own(self, flags: tf.Tensor) -> tf.Tensor:
+    def _own(self, flags: KerasTensor) -> KerasTensor:
         """From `(B, F)` to `(B, n)`."""
-        return flags if flags.shape[1] == len(self.fields) else tf.gather(flags, self.fields, axis=1)
+        return flags if flags.shape[1] == len(self.fields) else tensors.take(flags, self.fields, axis=1)
 
     def place_of(self, field: int) -> dict[str, Any]:
         """Where a client must put a field's encoded value."""
@@ -107,8 +110,8 @@ class Ids(Form):
     name = "id"
     prefix = "ids"
 
-    def specs(self) -> dict[str, tf.TensorSpec]:
-        return {self.key: tf.TensorSpec((None, len(self.fields)), tf.int32)}
+    def specs(self) -> dict[str, Spec]:
+        return {self.key: Spec((None, len(self.fields)), "int32")}
 
 
 class Positions(Form):
@@ -117,19 +120,19 @@ class Positions(Form):
     name = "number"
     prefix = "numbers"
 
-    def specs(self) -> dict[str, tf.TensorSpec]:
-        return {self.key: tf.TensorSpec((None, len(self.fields)), tf.float32)}
+    def specs(self) -> dict[str, Spec]:
+        return {self.key: Spec((None, len(self.fields)), "float32")}
 
-    def rows(self, inputs: Inputs) -> tf.Tensor:
-        below, above = tf.floor(inputs[self.key]), tf.math.ceil(inputs[self.key])
-        return tf.cast(tf.concat([below, above], axis=1), tf.int32) + self.by_read(self.offsets)
+    def rows(self, inputs: Inputs) -> KerasTensor:
+        below, above = ops.floor(inputs[self.key]), ops.ceil(inputs[self.key])
+        return ops.cast(ops.concatenate([below, above], axis=1), "int32") + self.by_read(self.offsets)
 
     def by_read(self, flags: np.ndarray) -> np.ndarray:
         return np.tile(flags, 2)
 
-    def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
-        below, above = tf.split(values, 2, axis=1)
-        share = (inputs[self.key] - tf.floor(inputs[self.key]))[..., None]
+    def pool(self, values: KerasTensor, inputs: Inputs, pair_weights: PairWeights) -> KerasTensor:
+        below, above = ops.split(values, 2, axis=1)
+        share = (inputs[self.key] - ops.floor(inputs[self.key]))[..., None]
         return below + share * (above - below)
 
 
@@ -143,31 +146,29 @@ class Bags(Form):
         super().__init__(fields, slots, offsets, sizes)
         self.key, self.weights_key = f"bag_{fields[0]}_ids", f"bag_{fields[0]}_weights"
 
-    def specs(self) -> dict[str, tf.TensorSpec]:
-        return {
-            self.key: tf.TensorSpec((None, None), tf.int32),
-            self.weights_key: tf.TensorSpec((None, None), tf.float32),
-        }
+    def specs(self) -> dict[str, Spec]:
+        return {self.key: Spec((None, None), "int32"), self.weights_key: Spec((None, None), "float32")}
 
     def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
         return {self.key: values[0].ids, self.weights_key: values[0].weights}
 
-    def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
-        weighted = values * inputs[self.weights_key][..., None]
+    def pool(self, values: KerasTensor, inputs: Inputs, pair_weights: PairWeights) -> KerasTensor:
+        weights = inputs[self.weights_key]
+        weighted = values * weights[..., None]
         # XLA fuses the product and the sum. Without it, a matrix product takes a third of their time.
-        total = tf.reduce_sum(weighted, 1, keepdims=True) if in_xla() else inputs[self.weights_key][:, None] @ values
+        total = ops.sum(weighted, 1, keepdims=True) if tensors.in_xla() else weights[:, None] @ values
         if pair_weights is None:
             return total
         # The pairs within a list are lost by pooling, so their FM term joins the field's weight.
         w, v = total[..., :1], total[..., 1:]
-        squares = tf.square(v) - tf.reduce_sum(tf.square(weighted[..., 1:]), axis=1, keepdims=True)
-        return tf.concat([w + 0.5 * tf.reduce_sum(pair_weights * squares, axis=2, keepdims=True), v], axis=2)
+        squares = ops.square(v) - ops.sum(ops.square(weighted[..., 1:]), axis=1, keepdims=True)
+        return ops.concatenate([w + 0.5 * ops.sum(pair_weights * squares, axis=2, keepdims=True), v], axis=2)
 
-    def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:
+    def hide(self, inputs: Inputs, dropped: KerasTensor) -> Inputs:
         if not self.slots[0].only_first_is_new or self.slots[0].training_only:
-            return super().hide(inputs, hidden)
-        first = tf.range(tf.shape(inputs[self.key])[1]) < 1
-        return {self.key: tf.where(self._own(hidden) & first, 0, inputs[self.key])}
+            return super().hide(inputs, dropped)
+        first = ops.arange(ops.shape(inputs[self.key])[1]) < 1
+        return {self.key: ops.where(self._own(dropped) & first, 0, inputs[self.key])}
 
     def place_of(self, field: int) -> dict[str, Any]:
         return {"input": self.key, "weights_input": self.weights_key}
@@ -184,21 +185,21 @@ class Mixture(Form):
         super().__init__(fields, slots, offsets, sizes)
         self.key, self.size = f"mixture_{fields[0]}", int(sizes[0])
 
-    def specs(self) -> dict[str, tf.TensorSpec]:
-        return {self.key: tf.TensorSpec((None, self.size), tf.float32)}
+    def specs(self) -> dict[str, Spec]:
+        return {self.key: Spec((None, self.size), "float32")}
 
     def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
         return {self.key: values[0]}
 
-    def rows(self, inputs: Inputs) -> tf.Tensor:
-        return tf.range(self.size) + self.offsets
+    def rows(self, inputs: Inputs) -> KerasTensor:
+        return ops.convert_to_tensor(np.arange(self.size, dtype=np.int32) + self.offsets)
 
-    def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
-        return tf.matmul(inputs[self.key], values)[:, None]
+    def pool(self, values: KerasTensor, inputs: Inputs, pair_weights: PairWeights) -> KerasTensor:
+        return (inputs[self.key] @ values)[:, None]
 
-    def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:
+    def hide(self, inputs: Inputs, dropped: KerasTensor) -> Inputs:
         only_unknown = np.eye(1, self.size, dtype=np.float32)
-        return {self.key: tf.where(self._own(hidden), only_unknown, inputs[self.key])}
+        return {self.key: ops.where(self._own(dropped), only_unknown, inputs[self.key])}
 
     def place_of(self, field: int) -> dict[str, Any]:
         return {"input": self.key}
@@ -210,26 +211,26 @@ class Features(Form):
     name = prefix = "statistics"
     holds_ids = False
 
-    def specs(self) -> dict[str, tf.TensorSpec]:
-        return {self.key: tf.TensorSpec((None, int(self.sizes.sum())), tf.float32)}
+    def specs(self) -> dict[str, Spec]:
+        return {self.key: Spec((None, int(self.sizes.sum())), "float32")}
 
     def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
         return {self.key: values[0]}
 
-    def rows(self, inputs: Inputs) -> tf.Tensor:
-        return tf.constant(np.arange(self.sizes[0], dtype=np.int32)[:, None] + self.offsets)
+    def rows(self, inputs: Inputs) -> KerasTensor:
+        return ops.convert_to_tensor(np.arange(self.sizes[0], dtype=np.int32)[:, None] + self.offsets)
 
-    def pool(self, values: tf.Tensor, inputs: Inputs, pair_weights: Any) -> tf.Tensor:
-        features = tf.unstack(tf.reshape(inputs[self.key], [-1, len(self.fields), int(self.sizes[0])]), axis=1)
-        return tf.stack([x @ rows for x, rows in zip(features, tf.unstack(values, axis=1), strict=True)], axis=1)
+    def pool(self, values: KerasTensor, inputs: Inputs, pair_weights: PairWeights) -> KerasTensor:
+        features = ops.unstack(ops.reshape(inputs[self.key], [-1, len(self.fields), int(self.sizes[0])]), axis=1)
+        return ops.stack([x @ rows for x, rows in zip(features, ops.unstack(values, axis=1), strict=True)], axis=1)
 
-    def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:
-        """A new value has no statistics, so those of a hidden one go too."""
-        depends = np.zeros((hidden.shape[1], self.sizes.sum()), np.float32)
+    def hide(self, inputs: Inputs, dropped: KerasTensor) -> Inputs:
+        """A new value has no statistics, so those of a dropped one go too."""
+        depends = np.zeros((dropped.shape[1], self.sizes.sum()), np.float32)
         for feature, fields in enumerate(fields for slot in self.slots for fields in slot.hidden_with):
             depends[fields, feature] = 1
         blanks = np.concatenate([slot.blanks for slot in self.slots], dtype=np.float32)
-        return {self.key: tf.where(tf.cast(hidden, tf.float32) @ depends > 0, blanks, inputs[self.key])}
+        return {self.key: ops.where(ops.cast(dropped, "float32") @ depends > 0, blanks, inputs[self.key])}
 
     def place_of(self, field: int) -> dict[str, Any]:
         return {"input": self.key}

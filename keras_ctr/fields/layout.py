@@ -8,8 +8,10 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import KerasTensor, ops
 
+from keras_ctr.backend import tensors
+from keras_ctr.fields.arrays import Spec
 from keras_ctr.fields.forms import FORMS, Form, Inputs, Slot
 
 
@@ -55,12 +57,12 @@ class Layout:
         """A field's rows of the table."""
         return slice(int(self.offsets[field]), int(self.offsets[field] + self.sizes[field]))
 
-    def specs(self) -> dict[str, tf.TensorSpec]:
+    def specs(self) -> dict[str, Spec]:
         specs = {key: spec for form in self.forms for key, spec in form.specs().items()}
-        return {key: tf.TensorSpec(spec.shape, spec.dtype, key) for key, spec in specs.items()}
+        return {key: Spec(tuple(s.shape), keras.backend.standardize_dtype(s.dtype)) for key, s in specs.items()}
 
-    def inputs(self) -> dict[str, keras.KerasTensor]:
-        return {key: keras.Input(spec.shape[1:], dtype=spec.dtype.name, name=key) for key, spec in self.specs().items()}
+    def inputs(self) -> dict[str, KerasTensor]:
+        return {key: keras.Input(spec.shape[1:], dtype=spec.dtype, name=key) for key, spec in self.specs().items()}
 
     def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
         """Lays out what each field encoded as a model's inputs. `stack` is NumPy's or TensorFlow's.
@@ -72,26 +74,26 @@ class Layout:
             inputs |= form.pack([values[field] for field in form.fields if field < len(values)], stack)
         return inputs
 
-    def join(self, pooled: Sequence[tf.Tensor]) -> tf.Tensor:
+    def join(self, pooled: Sequence[KerasTensor]) -> KerasTensor:
         """From one tensor `(B, n, W)` for each form to `(B, F, W)`, with the fields in their order."""
         runs = [(form, len(list(run))) for form, run in itertools.groupby(range(len(self.slots)), self.form_of)]
         pieces = {}
         for form, block in zip(self.forms, pooled, strict=True):
             lengths = [length for owner, length in runs if owner is form]
             # The gradient of one split is one concatenation, where each slice's would be as large as the block.
-            pieces[form] = iter(tf.split(block, lengths, axis=1) if len(lengths) > 1 else [block])
-        return tf.concat([next(pieces[form]) for form, _ in runs], axis=1)
+            pieces[form] = iter(tensors.split(block, lengths, axis=1) if len(lengths) > 1 else [block])
+        return ops.concatenate([next(pieces[form]) for form, _ in runs], axis=1)
 
-    def hide(self, inputs: Inputs, hidden: tf.Tensor) -> Inputs:
-        """The inputs with the unknown row wherever `hidden`, `(B, F)`, says so."""
+    def drop_ids(self, inputs: Inputs, dropped: KerasTensor) -> Inputs:
+        """The inputs with the unknown row wherever `dropped`, `(B, F)`, says so."""
         inputs = dict(inputs)
         for form in self.forms:
-            inputs |= form.hide(inputs, hidden)
+            inputs |= form.hide(inputs, dropped)
         return inputs
 
     def check(self, arrays: Mapping[str, Any]) -> None:
         """Refuses arrays that this layout's encoder cannot have made."""
-        self._check_shapes(arrays)
+        self.check_shapes(arrays)
         for form in (form for form in self.forms if form.holds_ids):
             ids = np.asarray(arrays[form.key])
             for extreme in (ids.min(axis=0, initial=0), ids.max(axis=0, initial=0)):
@@ -103,26 +105,30 @@ class Layout:
                         f"but received the id {extreme[outside][0]}. Was it made by another encoder?"
                     )
 
-    def _check_shapes(self, inputs: Mapping[str, Any]) -> None:
+    def check_shapes(self, inputs: Mapping[str, Any]) -> None:
         expected = {key: spec.shape for key, spec in self.specs().items()}
-        if set(inputs) != set(expected) or not all(expected[k].is_compatible_with(inputs[k].shape) for k in expected):
-            received = {key: tuple(array.shape) for key, array in inputs.items()}
+        received = {key: tuple(array.shape) for key, array in inputs.items()}
+        if set(received) != set(expected) or not all(_are_compatible(expected[key], received[key]) for key in expected):
             raise ValueError(f"Expected inputs of shapes {expected}, as `transform` makes them. Received: {received}")
 
     def checked(self, inputs: Mapping[str, Any]) -> Inputs:
         """`check` for tensors, eager or in a graph. Returns them in the right dtypes."""
-        inputs, guards = dict(inputs), []
-        if tf.executing_eagerly():
+        inputs, specs, conditions = dict(inputs), self.specs(), {}
+        if tensors.is_eager():
             self.check(inputs)
         else:
-            self._check_shapes(inputs)
-            guards = [_guard(form, inputs[form.key]) for form in self.forms if form.holds_ids]
-        with tf.control_dependencies(guards):
-            return {key: tf.identity(tf.cast(inputs[key], spec.dtype)) for key, spec in self.specs().items()}
+            inputs |= {key: tensors.with_rank(inputs[key], len(specs[key].shape)) for key in specs if key in inputs}
+            self.check_shapes(inputs)
+            conditions = dict(_ids_inside(form, inputs[form.key]) for form in self.forms if form.holds_ids)
+        return tensors.guarded({key: ops.cast(inputs[key], spec.dtype) for key, spec in specs.items()}, conditions)
 
 
-def _guard(form: Form, ids: tf.Tensor) -> tf.Operation:
-    inside = (tf.reduce_min(ids) >= 0) & tf.reduce_all(ids <= tf.cast(form.sizes - 1, ids.dtype))
+def _are_compatible(shape: tuple[int | None, ...], other: tuple[int | None, ...]) -> bool:
+    return len(shape) == len(other) and all(a == b or None in (a, b) for a, b in zip(shape, other, strict=True))
+
+
+def _ids_inside(form: Form, ids: KerasTensor) -> tuple[str, KerasTensor]:
+    """The message for an id outside its field, and the condition that there is none."""
     names = [slot.name for slot in form.slots]
     message = f"An id is outside its field. Fields {names} have the sizes {form.sizes.tolist()}."
-    return tf.raw_ops.Assert(condition=inside, data=[message])
+    return message, ops.all((ids >= 0) & (ids <= ops.cast(form.sizes - 1, ids.dtype)))

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import keras
 from keras import KerasTensor, ops
 
-from keras_ctr.layers.lookup.field_embedding import side_by_side
+from keras_ctr.backend import tensors
 from keras_ctr.layers.shapes import Shape, register
 
 
@@ -26,5 +26,5 @@ class BiasedFieldConcat(keras.layers.Layer):
 
     def call(self, inputs: Sequence[KerasTensor]) -> KerasTensor:
         w, v = inputs
-        fields = ops.reshape(side_by_side(w, v), (-1, v.shape[1] * (v.shape[2] + 1)))
+        fields = ops.reshape(tensors.side_by_side(w, v), (-1, v.shape[1] * (v.shape[2] + 1)))
         return ops.concatenate([ops.broadcast_to(self.w0, (ops.shape(fields)[0], 1)), fields], axis=1)

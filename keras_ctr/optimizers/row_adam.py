@@ -8,11 +8,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import KerasTensor, ops
 
-from keras_ctr._system import compat
-from keras_ctr.backend.tensorflow import kernels
-from keras_ctr.backend.tensorflow.kernels import DistinctRows, TableState
+from keras_ctr.backend import kernels, optimizer
 
 _SETTLING = threading.Lock()
 
@@ -25,20 +23,8 @@ class _Trained:
     slots: list[keras.Variable]
 
 
-def _dense(gradient: Any, variable: keras.Variable) -> Any:
-    if not isinstance(gradient, tf.IndexedSlices):
-        return gradient
-    return tf.math.unsorted_segment_sum(gradient.values, gradient.indices, variable.shape[0])
-
-
-def _number_in(variable: keras.Variable) -> float:
-    """`variable.numpy()` takes three times as long."""
-    value = compat.local(variable.value)
-    return float(tf.raw_ops.ReadVariableOp(resource=value.handle, dtype=value.dtype).numpy())
-
-
 @keras.saving.register_keras_serializable("keras_ctr")
-class RowAdam(compat.Optimizer):
+class RowAdam(optimizer.Optimizer):
     """Adam that updates only the rows of a `FieldEmbedding` that a batch touches, yet keeps L2 on all of them.
 
     Ordinary weights get ordinary Adam. A row has two parts, its weight and its vector. Each part `x` has an L2
@@ -71,7 +57,7 @@ class RowAdam(compat.Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 1e-3,
+        learning_rate: float | keras.optimizers.schedules.LearningRateSchedule = 1e-3,
         beta_1: float = 0.9,
         beta_2: float = 0.999,
         epsilon: float = 1e-7,
@@ -84,7 +70,6 @@ class RowAdam(compat.Optimizer):
         self.kernel_decay = kernel_decay
         self.use_xla = True  # for a large table, which is otherwise copied at every step
         self._last_settled = 0.0  # a copy of `_settled_at`, which saves each request a read
-        self._strategy = tf.distribute.get_strategy()
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         if self.built:
@@ -102,80 +87,62 @@ class RowAdam(compat.Optimizer):
             return [self.add_variable_from_reference(variable, name) for name in ("mean", "square")]
         variable.row_l2.applied_by = weakref.ref(self)
         row = [kernels.INITIAL_SQUARE] * 2 + [0.0, 0.0]
-        return [self.add_variable((variable.shape[0], len(row)), lambda shape, dtype: tf.broadcast_to(row, shape))]
+        return [self.add_variable((variable.shape[0], len(row)), lambda shape, dtype: ops.broadcast_to(row, shape))]
 
-    def _state_of(self, table: keras.Variable) -> TableState:
+    def _state_of(self, table: keras.Variable) -> kernels.TableState:
         (state,) = self._trained[self.index_of(table)].slots
-        values, state, strengths = (compat.local(each.value) for each in (table, state, table.row_l2.strengths))
+        values, state, strengths = map(optimizer.local, (table, state, table.row_l2.strengths))
         scalars = (self._clock.value, self._settled_at.value, self.epsilon)
-        clock, settled_at, epsilon = (tf.cast(scalar, tf.float32) for scalar in scalars)
-        return TableState(values, state, strengths, table.row_l2.split, clock, settled_at, epsilon, self.use_xla)
+        clock, settled_at, epsilon = (ops.cast(scalar, "float32") for scalar in scalars)
+        split = table.row_l2.split
+        return kernels.TableState(values, state, strengths, split, clock, settled_at, epsilon, self.use_xla)
 
-    def current(self, table: keras.Variable, rows: tf.Tensor) -> tf.Tensor:
+    def current(self, table: keras.Variable, rows: KerasTensor) -> KerasTensor:
         """The values that `rows` have once they have caught up. Nothing is written."""
         return kernels.read(self._state_of(table), rows)
 
-    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+    def update_step(self, gradient: optimizer.Gradient, variable: keras.Variable, learning_rate: KerasTensor) -> None:
         trained = self._trained[self.index_of(variable)]
         variable = trained.variable
-        step = tf.cast(self.iterations + 1, tf.float32)
-        rate = tf.cast(learning_rate, tf.float32)
+        step = ops.cast(self.iterations + 1, "float32")
+        rate = ops.cast(learning_rate, "float32")
         if hasattr(variable, "row_l2"):
-            rows, log_beta = DistinctRows.of(gradient), float(np.log(self.beta_2))
-            current = None if self.weight_decay else rows.current  # Keras has applied that decay since
-            table = self._state_of(variable)
-            values = tf.ensure_shape(rows.values, [None, variable.shape[1]])  # gathering from workers loses it
-            kernels.update(table, rows.indices, rows.count, values, current, rate, step, log_beta)
+            log_beta = float(np.log(self.beta_2))
+            decayed = bool(self.weight_decay)  # by Keras, after the step read its rows
+            kernels.update(self._state_of(variable), gradient, rate, step, log_beta, reread=decayed)
         elif 0 not in variable.shape:
             if self.kernel_decay and variable.name == "kernel":
-                weights = compat.local(variable.value)
-                weights.assign(weights * tf.cast(1 - self.kernel_decay * rate, variable.dtype))
-            mean, square = trained.slots
+                weights = optimizer.local(variable)
+                weights.assign(weights * ops.cast(1 - self.kernel_decay * rate, variable.dtype))
             scalars = {"beta1_power": self.beta_1**step, "beta2_power": self.beta_2**step, "lr": rate}
             scalars |= {"beta1": self.beta_1, "beta2": self.beta_2, "epsilon": self.epsilon}
-            tf.raw_ops.ResourceApplyAdam(
-                var=variable.value.handle,
-                m=mean.value.handle,
-                v=square.value.handle,
-                grad=tf.convert_to_tensor(gradient),
-                **{name: tf.cast(value, variable.dtype) for name, value in scalars.items()},
-            )
+            optimizer.adam(variable, trained.slots, gradient, **scalars)
 
-    def apply(self, grads: Any, trainable_variables: Any = None) -> None:
-        rate = tf.cast(self.learning_rate, tf.float64)
-        steps_before = tf.identity(self.iterations)
+    def apply(self, grads: Sequence[optimizer.Gradient], trainable_variables: Any = None) -> None:
+        rate = ops.cast(self.learning_rate, "float64")
+        steps_before = self.iterations + 0  # its value now
         if self.loss_scale_factor or self.gradient_accumulation_steps:  # Keras does arithmetic on the gradients
             variables = trainable_variables or [trained.variable for trained in self._trained]
-            grads = [_dense(gradient, variable) for gradient, variable in zip(grads, variables, strict=True)]
+            grads = [optimizer.dense(gradient, variable) for gradient, variable in zip(grads, variables, strict=True)]
+        else:
+            self.require_clipping()
         super().apply(grads, trainable_variables)
         if self.built:
-            self._clock.assign_add(rate * tf.cast(self.iterations - steps_before, tf.float64))
-
-    def clip(self, grads: Sequence[Any]) -> Sequence[Any]:
-        if not (self.clipnorm or self.global_clipnorm or self.clipvalue):
-            return grads
-        grads = [DistinctRows.of(g) if isinstance(g, tf.IndexedSlices) else g for g in grads]
-        clipped = super().clip([g.values if isinstance(g, DistinctRows) else g for g in grads])
-        return [
-            DistinctRows(values, g.indices, g.count) if isinstance(g, DistinctRows) else values
-            for g, values in zip(grads, clipped, strict=True)
-        ]
+            self._clock.assign_add(rate * ops.cast(self.iterations - steps_before, "float64"))
 
     def settle(self) -> None:
         """Makes every row catch up with its decay. It changes nothing in the course of training."""
-        if not self.built or (clock := _number_in(self._clock)) == self._last_settled:
+        if not self.built or (clock := optimizer.number_in(self._clock)) == self._last_settled:
             return
         with _SETTLING:  # threads that score at once must not each apply the decay
-            if clock != _number_in(self._settled_at):
+            if clock != optimizer.number_in(self._settled_at):
                 self._catch_up()
             self._last_settled = clock
 
     def _catch_up(self) -> None:
         for table in (trained.variable for trained in self._trained):
             if hasattr(table, "row_l2") and table.trainable:
-                self._strategy.extended.update(
-                    table.value, lambda _, table=table: kernels.settle(self._state_of(table)), group=False
-                )
+                self.on_each_copy(table, lambda table: kernels.settle(self._state_of(table)))
         self._settled_at.assign(self._clock)
 
     def take_over(self, other: RowAdam, sources: np.ndarray) -> None:

@@ -78,6 +78,18 @@ def test_a_dataset_trains_and_its_labels_are_checked(clicks):
         model.fit(dataset.map(lambda x, y: (x, 5 * y)), verbose=0)
 
 
+def test_inputs_of_unknown_rank_train_as_others_do(clicks):
+    X, y = (part[:64] for part in clicks)
+    tables = []
+    for shape in (None, (None, X.shape[1])):
+        model = fm_for(X)
+        batch = model.encoder.transform(X), y
+        signature = {"ids": tf.TensorSpec(shape, tf.int32)}, tf.TensorSpec([None])
+        model.fit(tf.data.Dataset.from_generator([batch].__iter__, output_signature=signature), verbose=0)
+        tables.append(table_of(model))
+    assert_array_equal(*tables)
+
+
 def test_the_unknown_row_is_trained_though_no_value_is_rare():
     X = pd.DataFrame({"a": list("ab") * 512})
     model = fm_for(X)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from support import predict, table_of
 
 import keras_ctr as kc
-from keras_ctr.backend.tensorflow import cluster
+from keras_ctr.backend import cluster
 from keras_ctr.optimizers import RowAdam
 
 
@@ -127,11 +127,11 @@ def test_a_shrunken_copy_keeps_the_base_rate(name):
     assert predict(model, X).mean() == pytest.approx(y.mean(), rel=0.2)
 
 
-def test_values_are_hidden_at_their_rates_and_often_together():
+def test_ids_are_dropped_at_their_rates_and_often_together():
     layer = kc.layers.FieldEmbedding([2] * 4, 1, unknown_rate=[0.01, 0.01, 0.02, 0])
-    hidden = layer.prepare({"ids": tf.ones((400_000, 4), tf.int32)}, training=True)["ids"].numpy() == 0
-    assert_allclose(hidden.mean(axis=0), [0.01, 0.01, 0.02, 0], rtol=0.05)
-    assert (hidden[:, 0] & hidden[:, 1]).sum() > 0.1 * hidden[:, 0].sum()
+    dropped = layer.prepare({"ids": tf.ones((400_000, 4), tf.int32)}, training=True)["ids"].numpy() == 0
+    assert_allclose(dropped.mean(axis=0), [0.01, 0.01, 0.02, 0], rtol=0.05)
+    assert (dropped[:, 0] & dropped[:, 1]).sum() > 0.1 * dropped[:, 0].sum()
 
 
 def test_a_dict_as_embedding_dim_is_explained(mixed_fm):

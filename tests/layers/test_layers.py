@@ -245,6 +245,12 @@ def test_the_layers_make_a_users_own_model(tmp_path):
     assert_allclose(keras.saving.load_model(tmp_path / "own.keras")(x), model(x))
 
 
+def test_a_saved_lookup_may_name_its_earlier_module():
+    saved = keras.saving.serialize_keras_object(layers.FieldEmbedding([3, 5], K))
+    layer = keras.saving.deserialize_keras_object(saved | {"module": "keras_ctr.layers.field_embedding"})
+    assert isinstance(layer, layers.FieldEmbedding) and layer.table.shape == (8, 1 + K)
+
+
 def test_dropout_drops_its_share_anew_at_each_call():
     layer, ones = Dropout(0.3), np.ones((400, 250), "float32")
     first, second = (layer(ones, training=True).numpy() for _ in range(2))

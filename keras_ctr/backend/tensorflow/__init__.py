@@ -1,1 +1,1 @@
-"""The sparse step, the scorer, batches and the cluster, on TensorFlow."""
+"""The backend on TensorFlow."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,44 +9,27 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from keras_ctr._system.compat import in_xla, materialized
+from keras_ctr.backend.tensorflow.tensors import compiled, in_xla, materialized
 
 INITIAL_SQUARE = 1e-8
 _CHUNK = 2048
 _FEW_COLUMNS = 32
 
 
-def is_small(table: Any) -> bool:
+def is_small(table: keras.Variable | tf.Variable) -> bool:
     """Whether a copy of the whole table at each step, which only XLA avoids, costs next to nothing."""
     return table.shape[0] * table.shape[1] <= 1 << 16
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Runs `function` under XLA: as part of the caller's program if that is compiled too. A small table needs none."""
-    alone = tf.function(function, jit_compile=True, autograph=False)
+    alone = compiled(function)
 
     @functools.wraps(function)
     def call(table: TableState, *arguments: Any) -> Any:
         return (function if in_xla() or is_small(table.values) or not table.use_xla else alone)(table, *arguments)
 
     return call
-
-
-@dataclasses.dataclass
-class RowL2:
-    """Marks a variable as a table. `strengths` is `(rows, 2)`: for the first `split` columns, and for the rest."""
-
-    strengths: keras.Variable
-    split: int
-    applied_by: Any = None  # a weak reference to the `RowAdam` that was last built on the table
-
-    def penalty(self, table: keras.Variable) -> tf.Tensor:
-        """The term that other optimizers need in the loss, to the same effect."""
-        return tf.reduce_sum(_spread(self.strengths, self.split, table.shape[1]) * tf.square(table))
-
-
-def _spread(strengths: Any, split: int, width: int) -> tf.Tensor:
-    return tf.where(tf.range(width) < split, strengths[:, :1], strengths[:, 1:])
 
 
 def _sum_of_squares(rows: tf.Tensor) -> tf.Tensor:
@@ -71,13 +53,15 @@ class DistinctRows(tf.IndexedSlices):
     `current` is what `read` gave for those rows in this step, if it did. The update then need not read them again.
     """
 
-    def __init__(self, values: tf.Tensor, indices: tf.Tensor, count: Any = None, current: Any = None) -> None:
+    def __init__(
+        self, values: tf.Tensor, indices: tf.Tensor, count: tf.Tensor, current: tf.Tensor | None = None
+    ) -> None:
         super().__init__(values, indices)
         self.count, self.current = count, current
 
     @classmethod
-    def of(cls, gradient: Any) -> DistinctRows:
-        if isinstance(gradient, cls) and gradient.count is not None:
+    def of(cls, gradient: tf.Tensor | tf.IndexedSlices) -> DistinctRows:
+        if isinstance(gradient, cls):
             return gradient
         if not isinstance(gradient, tf.IndexedSlices):
             return cls(gradient, tf.range(gradient.shape[0]), tf.shape(gradient)[0])
@@ -110,16 +94,16 @@ def unique(rows: tf.Tensor, most: tf.Tensor, scratch: tf.Variable) -> tuple[tf.T
 def summed(gradient: tf.Tensor, places: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     """Adds up the rows of `gradient` by their places. XLA is three times as fast if their width is a multiple of 4."""
     width = gradient.shape[-1]
-    wide = tf.pad(tf.reshape(gradient, [-1, width]), [[0, 0], [0, -width % 4 * in_xla()]])
+    wide = tf.pad(tf.reshape(gradient, [-1, width]), [[0, 0], [0, -width % 4 if in_xla() else 0]])
     return tf.math.unsorted_segment_sum(wide, tf.reshape(places, [-1]), count)[:, :width]
 
 
 class TableState(NamedTuple):
     """A table, or some of its rows, and what their decay depends on. `RowAdam` documents the rule."""
 
-    values: Any
-    state: Any  # for each row: the mean squares of `w` and of `v`, then the step and the clock of its last touch
-    strengths: Any
+    values: tf.Tensor
+    state: tf.Tensor  # for each row: the mean squares of `w` and of `v`, then the step and the clock of its last touch
+    strengths: tf.Tensor
     split: int
     clock: tf.Tensor
     settled_at: tf.Tensor
@@ -130,7 +114,9 @@ class TableState(NamedTuple):
         return self._replace(**{name: tf.gather(getattr(self, name), rows) for name in self._fields[:3]})
 
     def spread(self, pairs: tf.Tensor) -> tf.Tensor:
-        return _spread(materialized(pairs), self.split, self.values.shape[1])
+        """From a number for `w` and one for `v` to a number for each column."""
+        pairs = materialized(pairs)
+        return tf.where(tf.range(self.values.shape[1]) < self.split, pairs[:, :1], pairs[:, 1:])
 
     def mean_squares(self, rows: tf.Tensor) -> tf.Tensor:
         parts = [rows[:, : self.split], rows[:, self.split :]]
@@ -157,8 +143,15 @@ def read(table: TableState, rows: tf.Tensor) -> tf.Tensor:
     return materialized(table.take(rows).caught_up())
 
 
+def update(table: TableState, gradient: tf.Tensor | tf.IndexedSlices, *scalars: Any, reread: bool) -> None:
+    """Steps the rows that `gradient` touches. `reread` says that they have changed since this step read them."""
+    rows = DistinctRows.of(gradient)
+    values = tf.ensure_shape(rows.values, [None, table.values.shape[1]])  # gathering from workers loses it
+    _update(table, rows.indices, rows.count, values, None if reread else rows.current, *scalars)
+
+
 @_compiled
-def update(
+def _update(
     table: TableState, rows: tf.Tensor, count: tf.Tensor, gradient: tf.Tensor, current: tf.Tensor | None, *scalars: Any
 ) -> None:
     taken = table.take(rows)

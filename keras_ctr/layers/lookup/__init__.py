@@ -1,1 +1,1 @@
-"""The table of all fields' rows, and how each type of input is pooled."""
+"""The table of all fields' rows. Each form of `fields/forms.py` pools the rows that its input reads."""

@@ -5,16 +5,16 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import KerasTensor, ops
 
+from keras_ctr._legacy import later_weights
 from keras_ctr._system import compat
-from keras_ctr._system.quiet import quietly
-from keras_ctr.backend.tensorflow.kernels import RowL2
+from keras_ctr.backend import tensors
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.fields.forms import Bags, Form, Inputs, Slot
+from keras_ctr.fields.forms import Bags, Form, Inputs, PairWeights, Slot
 from keras_ctr.fields.layout import Layout
 from keras_ctr.layers.dropout import uniform
-from keras_ctr.layers.later_weights import with_later_weights
+from keras_ctr.optimizers.row_l2 import RowL2
 
 
 @keras.saving.register_keras_serializable("keras_ctr")
@@ -29,9 +29,9 @@ class FieldEmbedding(keras.layers.Layer):
         fields: A fitted `FieldEncoder`, or the size of each field.
         embedding_dim: K.
         field_bias: Whether the table holds `w`. Without it, `w` is zero.
-        unknown_rate: The share of each field's values that training replaces with id 0, so that the row for
-            unseen values gets trained. One number, or one for each field. Hidden values tend to come together, as
-            a new user and a new item do.
+        unknown_rate: The rate of id dropout: the share of each field's values that training replaces with id 0, so
+            that the row for unseen values gets trained. One number, or one for each field. Values tend to be dropped
+            together, as a new user and a new item come together.
         stddev: Of the normal distribution that vectors start from. Weights start at zero.
         return_histories: Whether to add a third result: `(vectors, weights)` for each `Sequence` field, of shapes
             `(B, L, K)` and `(B, L)`, where a weight of 0 marks padding.
@@ -50,7 +50,7 @@ class FieldEmbedding(keras.layers.Layer):
 
     def __init__(
         self,
-        fields: Any,
+        fields: FieldEncoder | Sequence[int] | Sequence[Mapping[str, Any]],
         embedding_dim: int,
         field_bias: bool = True,
         unknown_rate: float | Sequence[float] = 0.0,
@@ -60,7 +60,7 @@ class FieldEmbedding(keras.layers.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
-        if not isinstance(embedding_dim, int | np.integer) or embedding_dim + field_bias < 1 or embedding_dim < 0:
+        if not isinstance(embedding_dim, int | np.integer) or embedding_dim < (0 if field_bias else 1):
             raise ValueError(f"`embedding_dim` must be a positive integer. Received: embedding_dim={embedding_dim!r}")
         self.layout = _layout_of(fields)
         self.embedding_dim, self.field_bias = int(embedding_dim), int(field_bias)
@@ -69,7 +69,7 @@ class FieldEmbedding(keras.layers.Layer):
         self.supports_jit = False  # XLA would drop the check of ids, and make the gradient dense
         self.seed_generator = keras.random.SeedGenerator()
 
-        shape = (self.layout.rows, field_bias + self.embedding_dim)
+        shape = (self.layout.rows, self.field_bias + self.embedding_dim)
         self.table = self.add_weight(shape, self._initial_table, name="table", autocast=False)
         self.l2 = self.add_weight((self.layout.rows, 2), "zeros", trainable=False, name="l2")
         self.frozen = self.add_weight((len(self.layout.slots),), "zeros", trainable=False, name="frozen")
@@ -99,15 +99,12 @@ class FieldEmbedding(keras.layers.Layer):
                 f"The weights were trained with another vocabulary in the fields {odd}. Build the model on the "
                 "encoder that they were saved with, or save and load the whole model."
             )
-        # Release 1 counted the pairs of a list by every field's vector.
-        super().load_own_variables(with_later_weights(store, {} if self.own_pairs is None else {"5": 0.0}))
+        earlier = {} if self.own_pairs is None else later_weights.LOOKUP
+        super().load_own_variables(later_weights.with_later_weights(store, earlier))
 
-    def _initial_table(self, shape: tuple[int, int], dtype: str) -> tf.Tensor:
-        scales = self.stddev * (np.arange(shape[1]) >= self.field_bias).astype(np.float32)
-        seed = tf.cast(self.seed_generator.next(), tf.int64)
-        # Within a graph the product overwrites its factor, so a large table never exists twice.
-        with quietly():
-            return tf.function(lambda seed: tf.random.stateless_normal(shape, seed) * scales, autograph=False)(seed)
+    def _initial_table(self, shape: tuple[int, int], dtype: str) -> KerasTensor:
+        scales = np.where(np.arange(shape[1]) < self.field_bias, 0, self.stddev).astype(np.float32)
+        return tensors.scaled_normal(shape, scales, self.seed_generator.next())
 
     def call(self, inputs: Any, training: bool = False) -> tuple[Any, ...]:
         checked = self.layout.checked(inputs if isinstance(inputs, Mapping) else {"ids": inputs})
@@ -116,7 +113,7 @@ class FieldEmbedding(keras.layers.Layer):
     def look_up(self, inputs: Inputs, training: bool = False) -> tuple[Any, ...]:
         """`call` without the check of ids, in its three steps. The training step puts its own read between them."""
         inputs = self.prepare(inputs, training)
-        values = [tf.gather(self.table.value, rows) for rows in self.rows(inputs)]
+        values = [tensors.take(self.table.value, rows) for rows in self.table_rows(inputs)]
         return self.pool(values, inputs, training)
 
     def prepare(self, inputs: Inputs, training: bool) -> Inputs:
@@ -125,38 +122,38 @@ class FieldEmbedding(keras.layers.Layer):
         if training:
             self.trained.assign(1.0)
         if training and self.unknown_rate.any():
-            return self.layout.hide(inputs, self._draw_hidden(tf.shape(next(iter(inputs.values())))[0]))
+            return self.layout.drop_ids(inputs, self._draw_dropped(ops.shape(next(iter(inputs.values())))[0]))
         if not training and any(slot.training_only for slot in slots):
-            return self.layout.hide(inputs, tf.constant([[slot.training_only for slot in slots]]))
+            return self.layout.drop_ids(inputs, ops.convert_to_tensor([[slot.training_only for slot in slots]]))
         return inputs
 
-    def _draw_hidden(self, examples: tf.Tensor) -> tf.Tensor:
+    def _draw_dropped(self, examples: KerasTensor) -> KerasTensor:
         """`(B, F)`. Only some examples are "new", and each of those loses up to a third of its values."""
         new_share = min(3 * float(self.unknown_rate.max()), 1.0)
-        draws = compat.materialized(uniform([examples, 1 + len(self.layout.slots)], self.seed_generator))
+        draws = tensors.materialized(uniform([examples, 1 + len(self.layout.slots)], self.seed_generator))
         return (draws[:, :1] < new_share) & (draws[:, 1:] < self.unknown_rate / new_share)
 
-    def rows(self, inputs: Inputs) -> list[tf.Tensor]:
+    def table_rows(self, inputs: Inputs) -> list[KerasTensor]:
         """The table rows that prepared inputs read, form by form."""
         return [form.rows(inputs) for form in self.layout.forms]
 
-    def pool(self, values: Sequence[tf.Tensor], inputs: Inputs, training: bool) -> tuple[Any, ...]:
-        """From the table's `values` at `rows` to the layer's outputs."""
+    def pool(self, values: Sequence[KerasTensor], inputs: Inputs, training: bool) -> tuple[Any, ...]:
+        """From the table's `values` at `table_rows` to the layer's outputs."""
         blocks = dict(zip(self.layout.forms, values, strict=True))
         if training:
             blocks = {form: self._hold_frozen(form, block) for form, block in blocks.items()}
         pooled = [form.pool(block, inputs, self._pair_weights(form)) for form, block in blocks.items()]
-        joined = tf.ensure_shape(self.layout.join(pooled), [None, len(self.layout.slots), self.table.shape[1]])
-        joined = tf.cast(joined, self.compute_dtype)
+        joined = ops.reshape(self.layout.join(pooled), (-1, len(self.layout.slots), self.table.shape[1]))
+        joined = ops.cast(joined, self.compute_dtype)
         if self.field_bias:
-            w, v = tf.split(joined, [1, self.embedding_dim], axis=2)
+            w, v = tensors.split(joined, [1, self.embedding_dim], axis=2)
         else:
-            w, v = tf.zeros_like(joined[..., :1]), joined
+            w, v = ops.zeros_like(joined[..., :1]), joined
         if not self.return_histories:
             return w, v
         return w, v, [(blocks[form][..., self.field_bias :], inputs[form.weights_key]) for form in self._histories()]
 
-    def _pair_weights(self, form: Form) -> Any:
+    def _pair_weights(self, form: Form) -> PairWeights:
         """How much each number of a vector counts in the pairs within a list; `None` if they have no place to go."""
         if not (form.slots[0].interact and self.field_bias and self.embedding_dim):
             return None
@@ -164,24 +161,24 @@ class FieldEmbedding(keras.layers.Layer):
             return 1.0
         fields = len(self.layout.slots)
         own = np.repeat(np.arange(fields) == form.fields[0], self.embedding_dim // fields)
-        return tf.where(own, 1.0, 1 - self.own_pairs.value)
+        return ops.where(own, 1.0, 1 - self.own_pairs.value)
 
     def _histories(self) -> list[Bags]:
         return [form for form in self.layout.forms if isinstance(form, Bags) and form.slots[0].shares is not None]
 
-    def _hold_frozen(self, form: Form, block: tf.Tensor) -> tf.Tensor:
-        with tf.init_scope():  # read when tracing, so that a model with no frozen field pays nothing
-            frozen = self.frozen.numpy()[[self.layout.owner(field) for field in form.fields]] > 0
+    def _hold_frozen(self, form: Form, block: KerasTensor) -> KerasTensor:
+        # It is read when tracing, so that a model with no frozen field pays nothing.
+        frozen = tensors.present_value(self.frozen)[[self.layout.owner(field) for field in form.fields]] > 0
         if not frozen.any():
             return block
         vectors = np.arange(block.shape[-1]) >= self.field_bias
-        return tf.where(form.by_read(frozen)[:, None] & vectors, tf.stop_gradient(block), block)
+        return ops.where(form.by_read(frozen)[:, None] & vectors, ops.stop_gradient(block), block)
 
     def compute_output_spec(self, inputs: Any, training: bool = False) -> tuple[Any, ...]:
         batch, fields = keras.tree.flatten(inputs)[0].shape[0], len(self.layout.slots)
 
-        def tensor(*shape: int | None) -> keras.KerasTensor:
-            return keras.KerasTensor((batch, *shape), self.compute_dtype)
+        def tensor(*shape: int | None) -> KerasTensor:
+            return KerasTensor((batch, *shape), self.compute_dtype)
 
         w, v = tensor(fields, 1), tensor(fields, self.embedding_dim)
         histories = [(tensor(None, self.embedding_dim), tensor(None)) for _ in self._histories()]
@@ -208,14 +205,6 @@ def _layout_of(fields: Any) -> Layout:
     if not len(fields) or not all(isinstance(size, int | np.integer) and size > 0 for size in fields):
         raise ValueError(f"`fields` must be a fitted FieldEncoder or a list of field sizes. Received: {fields!r}")
     return Layout([Slot(str(index), int(size)) for index, size in enumerate(fields)])
-
-
-def side_by_side(w: Any, v: Any) -> Any:
-    """`(B, F, 1 + K)`. In a graph, a `w` and a `v` that come straight from the lookup need no copy for that."""
-    if tf.is_symbolic_tensor(w) and tf.is_symbolic_tensor(v) and w.op.type == "SplitV":
-        if [part.ref() for part in w.op.outputs] == [w.ref(), v.ref()] and w.op.inputs[0].shape[2] == 1 + v.shape[2]:
-            return w.op.inputs[0]
-    return keras.ops.concatenate([w, v], axis=2)
 
 
 def embedding_of(model: keras.Layer) -> FieldEmbedding:

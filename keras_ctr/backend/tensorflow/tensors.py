@@ -1,0 +1,75 @@
+"""The operations that `keras.ops` lacks, or makes slower."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_ctr._system.quiet import quietly
+from keras_ctr.backend.tensorflow import private
+
+take = tf.gather  # `(x, indices, axis=0)`, for indices that are never negative. Its gradient is sparse.
+split = tf.split  # `(x, lengths, axis)`
+is_eager = tf.executing_eagerly
+
+_compiling = contextvars.ContextVar("compiling", default=False)
+
+
+def _noting_xla(function: Callable[..., Any], *arguments: Any) -> Any:
+    context = contextvars.copy_context()
+    context.run(_compiling.set, not is_eager())
+    return context.run(function, *arguments)
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` as an XLA program."""
+    return tf.function(functools.partial(_noting_xla, function), jit_compile=True, autograph=False)
+
+
+def in_xla() -> bool:
+    """Whether the caller is part of a `compiled` function."""
+    return _compiling.get()
+
+
+def materialized(tensor: tf.Tensor) -> tf.Tensor:
+    """Makes XLA compute `tensor` in a pass of its own, where fusing it with its consumer is slower."""
+    return private.barrier(tensor) if in_xla() else tensor
+
+
+def with_rank(tensor: tf.Tensor, rank: int) -> tf.Tensor:
+    """Gives a `rank` to a tensor whose rank is not known, such as one from `tf.py_function`."""
+    return tf.ensure_shape(tensor, [None] * rank) if tf.TensorShape(tensor.shape).rank is None else tensor
+
+
+def guarded(tensors: Mapping[str, tf.Tensor], conditions: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    """The same tensors, once all `conditions` have held. Each stands under the message for its failure."""
+    guards = [tf.raw_ops.Assert(condition=condition, data=[message]) for message, condition in conditions.items()]
+    with tf.control_dependencies(guards):
+        return {key: tf.identity(tensor) for key, tensor in tensors.items()}
+
+
+def present_value(variable: keras.Variable) -> np.ndarray:
+    """What `variable` holds now, even while a graph is being traced."""
+    with tf.init_scope():
+        return variable.numpy()
+
+
+def scaled_normal(shape: tuple[int, int], scales: np.ndarray, seed: tf.Tensor) -> tf.Tensor:
+    """Within a graph the product overwrites its factor, so a large table never exists twice."""
+    draw = tf.function(lambda seed: tf.random.stateless_normal(shape, seed) * scales, autograph=False)
+    with quietly():
+        return draw(tf.cast(seed, tf.int64))
+
+
+def side_by_side(w: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
+    """`(B, F, 1 + K)`. In a graph, a `w` and a `v` that come straight from one `split` need no copy for that."""
+    if tf.is_symbolic_tensor(w) and tf.is_symbolic_tensor(v) and w.op.type == "SplitV":
+        if [part.ref() for part in w.op.outputs] == [w.ref(), v.ref()] and w.op.inputs[0].shape[2] == 1 + v.shape[2]:
+            return w.op.inputs[0]
+    return keras.ops.concatenate([w, v], axis=2)
