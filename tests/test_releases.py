@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from saved.write import FLAT_COLUMNS, later_kinds, small
+from sklearn.metrics import roc_auc_score
 from support import ROOT, mixed_table, new_rows, predict, served
 
 import keras_ctr as kc
@@ -27,6 +28,12 @@ def folder(request):
 
 def expected(folder, name):
     return json.loads((folder / "predictions.json").read_text())[name]
+
+
+def with_newcomers(X, column):
+    """The rows with two ids that no saved model knows, of which one always clicks and the other never."""
+    y = np.random.default_rng(0).integers(2, size=len(X))
+    return X.assign(**{column: np.where(y, "keen", "bored")}), y
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/zoo/*.keras")), ids=lambda p: f"{p.parts[-3]} {p.stem}")
@@ -63,7 +70,7 @@ def test_a_pickled_encoder_and_a_weights_file(folder):
     assert_allclose(predict(model, new_rows()), expected(folder, "FNN"), atol=1e-5)
 
 
-def test_a_default_din_takes_the_weights_of_release_1(tmp_path):
+def test_a_default_din_takes_the_weights_of_format_version_1(tmp_path):
     folder = SAVED / "format_1"
     model = small("DIN", pickle.loads((folder / "encoder.pickle").read_bytes()))
     model.load_weights(zipfile.ZipFile(folder / "zoo" / "DIN.keras").extract("model.weights.h5", tmp_path))
@@ -73,16 +80,15 @@ def test_a_default_din_takes_the_weights_of_release_1(tmp_path):
     assert_allclose(predict(kc.load_model(tmp_path / "model.keras"), new_rows()), predict(model, new_rows()), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_pickled_classifier(folder):
     classifier = pickle.loads((folder / "classifier.pickle").read_bytes())
     X = new_rows().assign(count=range(0, 2400, 100))
     assert_allclose(classifier.predict_proba(X)[:, 1:], expected(folder, "classifier"), atol=1e-5)
     assert list(classifier.classes_) == ["no", "yes"] and classifier.get_params()["max_epochs"] == 2
-    X, y = mixed_table(seed=3)
-    assert set(classifier.partial_fit(X.assign(count=7), np.where(y, "yes", "no")).predict(X.assign(count=7))) <= {
-        "no",
-        "yes",
-    }
+    X, y = with_newcomers(mixed_table(2000, seed=3)[0].assign(count=7), "user id")
+    classifier.partial_fit(X[:1500], np.where(y[:1500], "yes", "no"))
+    assert classifier.kept_ == "updated" and roc_auc_score(y[1500:], classifier.predict_proba(X[1500:])[:, 1]) > 0.9
 
 
 def test_the_folder_of_the_command(folder, tmp_path, capsys):
