@@ -3,24 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_ctr.estimator import CTRClassifier, CTRRegressor, MultiTaskEstimator, folder
-from keras_ctr.estimator.base import Estimator
+from keras_ctr.estimator import folder
+from keras_ctr.estimator.by_task import estimator_class
 from keras_ctr.models.file import load_model
 from keras_ctr.recommender import Recommender
 from keras_ctr.recommender.folder import FACTS as RECOMMENDER_FACTS
 
 __all__ = ["load", "load_model"]
-
-ESTIMATORS: Mapping[str, type[Estimator]] = {
-    "binary": CTRClassifier,
-    "rate": CTRRegressor,
-    "regression": CTRRegressor,
-    "multi": MultiTaskEstimator,
-}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -36,4 +28,4 @@ def load(path: str | os.PathLike[str]) -> Any:
             f"{path} is no folder that `save` or `keras-ctr train` wrote: it has no {folder.MODEL}."
         )
     model, facts = folder.read(path)
-    return ESTIMATORS[model.task.kind].restored(model, facts)
+    return estimator_class(model.task.kind).restored(model, facts)

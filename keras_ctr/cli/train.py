@@ -12,8 +12,9 @@ from keras_ctr._system import atomic
 from keras_ctr.backend.tensorflow import cluster
 from keras_ctr.cli.options import read_data, require_clicks, take_labels, task_options, training_options
 from keras_ctr.estimator import facts, folder
+from keras_ctr.estimator.by_task import estimator_class
+from keras_ctr.exceptions import DataWarning
 from keras_ctr.io.files import Files
-from keras_ctr.loading import ESTIMATORS
 
 _NOT_KEPT = "Further training was no better, so the earlier weights are kept, with the new values and statistics."
 
@@ -41,7 +42,7 @@ def _new(arguments: Namespace) -> tuple[Any, Files]:
     data = read_data(arguments, arguments.data)
     kind, options = task_options(arguments, data)
     options |= {"model": arguments.model} if arguments.model else {}
-    return ESTIMATORS[kind](**options, **training_options(arguments)), data
+    return estimator_class(kind)(**options, **training_options(arguments)), data
 
 
 def _earlier(arguments: Namespace) -> tuple[Any, Files]:
@@ -58,7 +59,8 @@ def _earlier(arguments: Namespace) -> tuple[Any, Files]:
         warnings.warn(
             f"{arguments.update_from} does not say whether its negatives were sampled. If they were, pass "
             "--negative-sample-rate.",
+            DataWarning,
             stacklevel=1,
         )
-    estimator = ESTIMATORS[model.task.kind].restored(model, known | {"parameters": {}})
+    estimator = estimator_class(model.task.kind).restored(model, known | {"parameters": {}})
     return estimator.set_params(**training_options(arguments) | {"encoder": estimator.encoder}), data

@@ -17,14 +17,15 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
+from keras_ctr.exceptions import ModelWarning
 from keras_ctr.io.tables import Table
 from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.reporting import inputs
-from keras_ctr.tasks import MultiTask, Task
+from keras_ctr.tasks import Task
 
 
 @dataclasses.dataclass(frozen=True)
-class Examples:
+class PlainRows:
     """Rows in memory, as scikit-learn takes them."""
 
     X: Any
@@ -32,15 +33,16 @@ class Examples:
     weights: np.ndarray | None
 
     @classmethod
-    def of(cls, X: Any, table: Table, task: Task, left_out: Collection[str]) -> Examples:
+    def of(cls, X: Any, table: Table, task: Task, left_out: Collection[str]) -> PlainRows:
         """`table` is `X` with its labels. Several labels become numbers, with NaN for a missing one."""
-        labels = inputs.labels_for(task, table)
-        y = task.targets(labels) if isinstance(task, MultiTask) else pd.Series(labels[None]).infer_objects().to_numpy()
+        labels = task.read(table.all_labels(), table)
+        y = task.targets(labels) if task.shape else pd.Series(labels).infer_objects().to_numpy()
+        y = y.astype(int) if y.dtype == bool else y  # which every library takes
         weights = inputs.weights_of(None, table, len(table), is_labelled=True)
         return cls(_features(X, table, [name for name in table.columns if name not in left_out]), y, weights)
 
-    def select(self, marks: np.ndarray) -> Examples:
-        return Examples(self.X[marks], self.y[marks], None if self.weights is None else self.weights[marks])
+    def select(self, marks: np.ndarray) -> PlainRows:
+        return PlainRows(self.X[marks], self.y[marks], None if self.weights is None else self.weights[marks])
 
 
 def _features(X: Any, table: Table, names: list[str]) -> Any:
@@ -62,7 +64,7 @@ def _typed(text: pd.Series) -> pd.Series:
     return pd.Series(numbers.astype(int) if is_whole else numbers)
 
 
-def fitted(name: Any, estimator: Any, train: Examples, seed: int) -> Any:
+def fitted(name: Any, estimator: Any, train: PlainRows, seed: int) -> Any:
     """A fitted copy. If it refuses the raw table, it is tried once more, behind an encoder of the text columns."""
     train = train.select(~pd.isna(train.y).reshape(len(train.y), -1).any(axis=1))
     try:
@@ -79,6 +81,7 @@ def fitted(name: Any, estimator: Any, train: Examples, seed: int) -> Any:
             f"{name!r} refused the raw table ({str(error).strip().splitlines()[0][:200]}), so its text columns went "
             "through scikit-learn's TargetEncoder. For its best result, pass it in a pipeline of your own, or with "
             "its own option for categories.",
+            ModelWarning,
             stacklevel=4,
         )
         return model
@@ -91,14 +94,14 @@ def _copy(estimator: Any) -> Any:
         return copy.deepcopy(estimator)
 
 
-def _can_encode(train: Examples) -> bool:
+def _can_encode(train: PlainRows) -> bool:
     return isinstance(train.X, pd.DataFrame) and train.y.ndim == 1 and bool(_text_columns(train.X))
 
 
 _text_columns = make_column_selector(dtype_exclude=["number", "bool"])
 
 
-def _behind_encoder(estimator: Any, train: Examples) -> Pipeline:
+def _behind_encoder(estimator: Any, train: PlainRows) -> Pipeline:
     encoder = TargetEncoder(target_type="binary" if len(pd.unique(train.y)) == 2 else "continuous")
     return make_pipeline(make_column_transformer((encoder, _text_columns), remainder="passthrough"), estimator)
 
@@ -110,12 +113,13 @@ def _seeded(estimator: Any, seed: int) -> Any:
     return estimator.set_params(**dict.fromkeys(open_seeds, seed)) if open_seeds else estimator
 
 
-def _fit(name: Any, estimator: Any, train: Examples) -> Any:
+def _fit(name: Any, estimator: Any, train: PlainRows) -> Any:
     last, argument = estimator, "sample_weight"
     if isinstance(estimator, Pipeline):
         last, argument = estimator[-1], f"{estimator.steps[-1][0]}__sample_weight"
     is_weighted = train.weights is not None and has_fit_parameter(last, "sample_weight")
     estimator.fit(train.X, train.y, **({argument: train.weights} if is_weighted else {}))
     if train.weights is not None and not is_weighted:
-        warnings.warn(f"{name!r} takes no `sample_weight`, so it is trained without the weights.", stacklevel=5)
+        message = f"{name!r} takes no `sample_weight`, so it is trained without the weights."
+        warnings.warn(message, ModelWarning, stacklevel=5)
     return estimator

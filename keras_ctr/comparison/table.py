@@ -15,13 +15,15 @@ from keras_ctr import models as zoo
 from keras_ctr.comparison import outsiders
 from keras_ctr.data.moments import Moments
 from keras_ctr.encoder import column_list
-from keras_ctr.estimator import CTRClassifier, CTRRegressor, MultiTaskEstimator
+from keras_ctr.estimator import CTRRegressor
 from keras_ctr.estimator.base import Estimator
+from keras_ctr.estimator.by_task import estimator_class, task_arguments
+from keras_ctr.exceptions import BetterModelWarning
 from keras_ctr.io.tables import Table
 from keras_ctr.recipe import holdout
 from keras_ctr.recipe.examples import training_table
-from keras_ctr.reporting import MultiTaskReport, inputs, kinds, predictors, report
-from keras_ctr.tasks import MultiTask, Task
+from keras_ctr.reporting import inputs, predictors, report
+from keras_ctr.tasks import Task, by_kind
 
 _USUAL_MODELS = ("lr", "fm", "fnn", "deepfm")
 _USUAL_MULTI_TASK_MODELS = ("sharedbottom", "mmoe", "ple")
@@ -89,7 +91,7 @@ def compare(
     train, test = data.select(~marks), data.select(marks)
     targets, weights = _targets(test, goal)
     if theirs := [name for name, estimator in estimators.items() if not isinstance(estimator, Estimator)]:
-        examples = outsiders.Examples.of(X, data, goal, _left_out(template))
+        examples = outsiders.PlainRows.of(X, data, goal, _left_out(template))
 
     predictions, costs = {}, {}
     for name in dict.fromkeys([*theirs, *estimators]):  # another library's complaint comes before our long training
@@ -98,15 +100,17 @@ def compare(
             estimators[name] = outsiders.fitted(name, estimators[name], examples.select(~marks), random_state)
         else:
             with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "The FM validated better")  # the table says so
+                warnings.simplefilter("ignore", BetterModelWarning)  # the table says so
                 estimators[name].fit(train)
         costs[name] = {"parameters": _parameters(estimators[name]), "seconds": time.perf_counter() - start}
         predictions[name] = _predict(estimators[name], examples.X[marks] if name in theirs else test, goal)
 
     groups = None if split_by_group is None else test.column(split_by_group)
-    tasks = predictors.kinds_of(goal)
-    arguments: dict[str, Any] = {"task": tasks.get(None, tasks), "resamples": _RESAMPLES, "random_state": random_state}
-    table = _summary(report(targets, predictions, None, groups, weights, **arguments), tasks)
+    kinds = goal.kinds.get(None, goal.kinds)
+    scores = report(
+        targets, predictions, None, groups, weights, task=kinds, resamples=_RESAMPLES, random_state=random_state
+    )
+    table = _summary(scores, goal)
     table = table.join(pd.DataFrame.from_dict(costs, orient="index"))
     return (table, estimators) if return_models else table
 
@@ -123,13 +127,11 @@ def _named(models: Any) -> dict[Any, Any]:
 
 def _template(task: Any, is_multi: bool, models: list[Any], options: dict[str, Any]) -> Estimator:
     """Our estimator for these labels, with the options that all models share."""
-    if is_multi:
-        return MultiTaskEstimator(**({"tasks": task} if task not in (None, "multi") else {}) | options)
-    if task is None:
+    if task is None and not is_multi:
         ours = [model.task for model in models if isinstance(model, CTRRegressor)]
-        has_regressor = any(map(_is_regressor, models))
-        task = ours[0] if ours else "regression" if has_regressor else "binary"
-    return CTRClassifier(**options) if kinds.named(task).name == "binary" else CTRRegressor(task=task, **options)
+        task = ours[0] if ours else "regression" if any(map(_is_regressor, models)) else "binary"
+    kind = "multi" if is_multi else by_kind(task).kind
+    return estimator_class(kind)(**task_arguments(kind, None if task == "multi" else task) | options)
 
 
 def _is_regressor(model: Any) -> bool:
@@ -158,12 +160,11 @@ def _left_out(template: Estimator) -> list[str]:
 
 def _targets(test: Table, goal: Task) -> tuple[Any, np.ndarray | None]:
     """The test rows' labels as numbers, and their weights."""
-    labels, weights = inputs.labels_for(goal, test), inputs.weights_of(None, test, len(test), is_labelled=True)
-    targets = goal.targets(labels.get(None, labels))
+    targets, weights = goal.targets(test.all_labels()), inputs.weights_of(None, test, len(test), is_labelled=True)
     goal.require_variety(
         Moments.of(targets, np.ones(len(test)) if weights is None else weights), "Scoring the test rows"
     )
-    return dict(zip(goal.tasks, targets.T, strict=True)) if isinstance(goal, MultiTask) else targets, weights
+    return goal.columns(targets) if goal.shape else targets, weights
 
 
 def _parameters(estimator: Any) -> float:
@@ -173,24 +174,23 @@ def _parameters(estimator: Any) -> float:
 
 
 def _predict(estimator: Any, X: Any, goal: Task) -> Any:
-    tasks = predictors.kinds_of(goal)
-    classes = tuple(goal.recorded_classes or ()) if None in tasks else None
+    classes = None if goal.shape else tuple(goal.recorded_classes or ())
     found, predictions = predictors.predict(estimator, X, classes), {}
-    for name, kind in tasks.items():
-        p = np.asarray(inputs.of_task(found, name, list(tasks)), float)
-        p = p if kind == "regression" else p.clip(0, 1)  # a regressor of rates knows no bounds
+    for name, single in goal.by_name.items():
+        p = np.asarray(inputs.of_task(found, name, list(goal.by_name)), float)
+        p = p.clip(*single.bounds)  # a regressor of rates knows none
         # The test rows are sampled as the others are, so they are scored without the correction for that.
         kept = getattr(estimator, "negative_sample_rate", 1)
         predictions[name] = p if kept == 1 else p / (p + (1 - p) * kept)
     return predictions.get(None, predictions)
 
 
-def _summary(scores: Any, tasks: Mapping[Any, str]) -> pd.DataFrame:
-    if isinstance(scores, MultiTaskReport):
-        tables = [_summary(scores[name], {None: kind}).add_prefix(f"{name}_") for name, kind in tasks.items()]
+def _summary(scores: Any, task: Task) -> pd.DataFrame:
+    if task.shape:
+        tables = [_summary(scores[name], single).add_prefix(f"{name}_") for name, single in task.by_name.items()]
         return pd.concat(tables, axis=1, sort=False)
-    kind = kinds.named(tasks[None])
-    main = scores.intervals.xs(kind.main, level="metric")
-    main = main.set_axis([kind.main, f"{kind.main}_low", f"{kind.main}_high"], axis=1)
-    details = pd.DataFrame({name: scores.metrics[name] for name in kind.details})
+    card = task.by_name[None].scorecard
+    main = scores.intervals.xs(card.main, level="metric")
+    main = main.set_axis([card.main, f"{card.main}_low", f"{card.main}_high"], axis=1)
+    details = pd.DataFrame({name: scores.metrics[name] for name in card.details})
     return main.join(scores.behind_best()).join(details).sort_values("behind", kind="stable")

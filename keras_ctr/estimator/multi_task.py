@@ -16,8 +16,7 @@ from keras_ctr.fields.arrays import Arrays, concatenate, take
 from keras_ctr.io.tables import Table
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe.examples import training_table
-from keras_ctr.tasks import MultiTask, Task
-from keras_ctr.tasks.binary import two_classes, with_positive
+from keras_ctr.tasks import MultiTask, Task, inference
 from keras_ctr.tasks.multi import Tasks
 
 
@@ -65,19 +64,14 @@ class MultiTaskEstimator(Estimator):
     def _task_of(self, table: Table, classes: Any) -> Task:
         if len(table.label_names) < 2:
             raise ValueError("MultiTaskEstimator needs two or more labels. For one, use CTRClassifier or CTRRegressor.")
-        given = self.tasks if isinstance(self.tasks, Mapping) else dict.fromkeys(self.tasks or (), "binary")
-        kinds, found = {str(name): kind for name, kind in given.items()}, _distinct_labels(table)
-        if list(found) == [str(place) for place in range(len(kinds))] and set(found) != set(kinds):
-            found = dict(zip(kinds, found.values(), strict=True))  # an array's columns have no names
-        kinds |= {name: _kind_of(labels) for name, labels in found.items() if name not in kinds}
-        task = getattr(self._make, "task_class", MultiTask).of(kinds, self.task_weights)
-        task = task.with_classes([_classes(name, found.get(name)) for name in kinds])
+        task_class = getattr(self._make, "task_class", MultiTask)
+        task = inference.of_labels(table, task_class, self.tasks or (), self.task_weights)
         task.check(table)
         return task
 
     def _task_arguments(self, task: Any) -> Mapping[str, Any]:
         weights = dict(zip(task.tasks, task.weights, strict=True))
-        return {"tasks": {name: single.kind for name, single in task.tasks.items()}, "task_weights": weights}
+        return {"tasks": task.kinds, "task_weights": weights}
 
     def _check_parameters(self) -> None:
         if self.distillation:
@@ -98,26 +92,3 @@ class MultiTaskEstimator(Estimator):
         tags.target_tags.required = tags.target_tags.multi_output = True
         tags.target_tags.single_output = False
         return tags
-
-
-def _distinct_labels(table: Table) -> dict[str, np.ndarray]:
-    """Some of the different values of each label: all of them, if there are few."""
-    found: dict[str, set[Any]] = {name: set() for name in table.label_names}
-    for labels in table.map(table.labels_in, table.targets):
-        for name, values in labels.items():
-            found[name].update(pd.unique(values[~pd.isna(values)])[:10].tolist())
-    return {name: np.array(list(values), object) for name, values in found.items()}
-
-
-def _kind_of(labels: np.ndarray) -> str:
-    is_text = any(isinstance(label, str) for label in labels)
-    return (
-        "binary" if set(labels) <= {0, 1} or set(labels) == {-1, 1} or (is_text and len(labels) <= 2) else "regression"
-    )
-
-
-def _classes(name: str, labels: np.ndarray | None) -> list[Any] | None:
-    """Of a label that holds two words."""
-    if labels is None or len(labels) != 2 or not all(isinstance(label, str) for label in labels):
-        return None
-    return with_positive(two_classes(labels, None, f"Label {name!r}: "), None).recorded_classes

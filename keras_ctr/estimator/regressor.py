@@ -10,7 +10,8 @@ from sklearn.base import RegressorMixin
 
 from keras_ctr.estimator.base import Estimator
 from keras_ctr.io.tables import Table
-from keras_ctr.tasks import Task, by_kind
+from keras_ctr.tasks import Binary, Task
+from keras_ctr.tasks.kinds import KINDS
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -37,8 +38,9 @@ class CTRRegressor(RegressorMixin, Estimator):
         return self._predictions(X)[:, 0].astype(float)
 
     def _task_of(self, table: Table, classes: Any) -> Task:
-        if self.task not in ("regression", "rate"):
-            raise ValueError(f"`task` must be 'regression' or 'rate'. Received: task={self.task!r}")
-        task = by_kind(self.task)
+        kinds = [kind for kind in KINDS if kind != Binary.kind]
+        if self.task not in kinds:
+            raise ValueError(f"`task` must be {' or '.join(map(repr, kinds))}. Received: task={self.task!r}")
+        task = KINDS[self.task]
         task.check(table)
         return task

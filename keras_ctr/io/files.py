@@ -18,8 +18,8 @@ from keras_ctr._system import scratch
 from keras_ctr.fields.base import BadValueError, Field, refuse
 from keras_ctr.io.frames import from_arrow
 from keras_ctr.io.tables import Table
-from keras_ctr.parsing import tokens as spelling
 from keras_ctr.parsing.numbers import NO_NUMBER, read_numbers
+from keras_ctr.parsing.tokens import TEXT, factorize, matches, to_numbers
 
 CHUNK_BYTES = 24 << 20
 
@@ -143,13 +143,8 @@ class Files(Table):
         """The different labels, sorted: as booleans or numbers if they all are, and otherwise as text."""
         self.require_one_label()
         found: set[str] = set()
-
-        def add(chunk: pd.DataFrame) -> None:
-            codes, tokens = spelling.factorize(chunk[str(self.label)])
-            refuse(chunk[str(self.label)], spelling.matches(tokens, "^$")[codes], "but every row needs a label")
+        for codes, tokens in self.map(self._label_tokens, self.label_names):
             found.update(tokens.take(np.unique(codes)[:100]).to_pylist())
-
-        for _ in self.map(add, self.label_names):
             if len(found) > 100:
                 break
         return np.unique(_typed(sorted(found)))
@@ -157,9 +152,13 @@ class Files(Table):
     def labels_in(self, chunk: pd.DataFrame) -> Any:
         if isinstance(self.label, list):
             return {name: _with_gaps(chunk[name]) for name in self.label}
-        codes, tokens = spelling.factorize(chunk[self.label])
-        refuse(chunk[self.label], spelling.matches(tokens, "^$")[codes], "but every row needs a label")
+        codes, tokens = self._label_tokens(chunk)
         return _typed(tokens[:-1].to_pylist())[codes]
+
+    def _label_tokens(self, chunk: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
+        codes, tokens = factorize(chunk[self.label])
+        refuse(chunk[self.label], matches(tokens, "^$")[codes], "but every row needs a label")
+        return codes, tokens
 
     def weights_in(self, chunk: pd.DataFrame) -> np.ndarray | None:
         if self.weight is None:
@@ -194,6 +193,9 @@ class Selection(Files):
     def distinct_labels(self) -> np.ndarray:
         return self.files.distinct_labels()
 
+    def as_classes(self, labels: np.ndarray) -> np.ndarray:
+        return self.files.as_classes(labels)
+
     def known_fields(self) -> dict[str, Field]:
         return self.files.known_fields()
 
@@ -213,8 +215,8 @@ def _named(label: Any) -> Any:
 
 def _with_gaps(column: pd.Series) -> np.ndarray:
     """One of several labels, with NaN where it is missing."""
-    codes, tokens = spelling.factorize(column)
-    present = ~spelling.matches(tokens, rf"{NO_NUMBER}|^\\N$")
+    codes, tokens = factorize(column)
+    present = ~matches(tokens, rf"{NO_NUMBER}|^\\N$")
     typed = _typed(tokens.filter(present).to_pylist())
     labels = np.full(len(tokens), np.nan, object if typed.dtype == object else float)
     labels[present] = typed
@@ -224,7 +226,7 @@ def _with_gaps(column: pd.Series) -> np.ndarray:
 def _typed(tokens: list[str]) -> np.ndarray:
     if set(tokens) <= {"False", "True"}:
         return np.array(tokens, str) == "True"
-    numbers = spelling.to_numbers(pa.array(tokens, spelling.TEXT))
+    numbers = to_numbers(pa.array(tokens, TEXT))
     if np.isnan(numbers).any():
         return np.array(tokens, object)
     return numbers.astype(int) if (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all() else numbers

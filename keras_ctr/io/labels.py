@@ -13,7 +13,8 @@ from keras_ctr.io.frames import as_frame, is_frame
 from keras_ctr.io.tables import FrameTable, Table, as_table
 from keras_ctr.parsing.numbers import read_numbers
 
-_LARGEST = 1e30  # models work in float32, which needs some room beyond the largest target
+LARGEST = 1e30  # models work in float32, which needs some room beyond the largest target
+FINITE = "A target must be a finite number"
 
 
 def labelled(X: Any, y: Any = None, sample_weight: Any = None) -> Table:
@@ -77,15 +78,26 @@ def as_numbers(labels: np.ndarray, source: str = "", gaps: bool = False) -> np.n
     if labels.dtype.kind == "c":  # in scikit-learn's words
         raise ValueError(f"{source}Complex data not supported: a target must be a real number.")
     numbers = read_numbers(pd.Series(labels).infer_objects())[0]
-    refuse_labels(labels, ~(np.abs(numbers) < _LARGEST) & ~(gaps & pd.isna(labels)), source, "a finite number")
+    refuse_labels(labels, ~(np.abs(numbers) < LARGEST) & ~(gaps & pd.isna(labels)), source + FINITE)
     return numbers
 
 
-def refuse_labels(labels: np.ndarray, bad: np.ndarray, source: str, expected: str) -> None:
-    """Raises for the first label that `bad` marks."""
+def is_click(labels: Any) -> Any:
+    """A label above 0 is a click. That is how 0/1, -1/1, False/True and the labels of libFM all say it."""
+    return labels > 0
+
+
+def refuse_labels(labels: np.ndarray, bad: np.ndarray, rule: str) -> None:
+    """Raises for the first label of a chunk that `bad` marks. Files add its line."""
     if bad.any():
         row = int(bad.argmax())
-        raise BadValueError(f"{source}A target must be {expected}, but found {str(labels[row])[:80]!r}.", row)
+        raise BadValueError(f"{rule}, but found {str(labels[row])[:80]!r}.", row)
+
+
+def refuse_rows(values: np.ndarray, bad: np.ndarray, rule: str) -> None:
+    """Raises for the first value of a whole column that `bad` marks."""
+    if bad.any():
+        raise ValueError(f"{rule}, but row {bad.argmax()} has {values[bad][0]}.")
 
 
 def as_column(values: Any, rows: int | None, what: str) -> np.ndarray:
@@ -114,8 +126,5 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     weights = as_column(sample_weight, rows, "sample weights").astype(np.float32)
-    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
-        raise ValueError(
-            f"Sample weights must be finite and not negative, but row {bad.argmax()} has {weights[bad][0]}."
-        )
+    refuse_rows(weights, ~(np.isfinite(weights) & (weights >= 0)), "Sample weights must be finite and not negative")
     return weights

@@ -17,6 +17,7 @@ from keras_ctr.fields import Categorical, MultiValued
 from keras_ctr.fields.base import Field
 from keras_ctr.fields.lists import ListField
 from keras_ctr.io.files import Files, Parsed
+from keras_ctr.io.labels import is_click
 from keras_ctr.io.paths import numbered_lines
 from keras_ctr.io.tables import MAX_COLUMNS, Table, check_columns
 from keras_ctr.parsing.items import MAX_LIST_LENGTH
@@ -89,15 +90,17 @@ class SparseFiles(Files):
         twin._arrange({field.name: isinstance(field, ListField) for field in fields if field.name in known})
         return twin
 
+    def as_classes(self, labels: np.ndarray) -> np.ndarray:
+        return is_click(labels).astype(int)
+
     def head(self, rows: int = 5) -> pd.DataFrame:
-        """With the labels as clicks."""
+        """With the labels as classes."""
         head = super().head(rows)
-        return head.assign(label=(head["label"] > 0).astype(head["label"].dtype))
+        return head.assign(label=self.as_classes(head["label"]).astype(head["label"].dtype))
 
     def distinct_labels(self) -> np.ndarray:
-        """As classes, where any label above 0 is a click. A regression reads the labels as they are written."""
-        chunks = self.map(lambda chunk: np.unique(self.labels_in(chunk) > 0), self.label_names)
-        return np.unique(np.concatenate(list(chunks))).astype(int)
+        chunks = self.map(lambda chunk: np.unique(self.as_classes(self.labels_in(chunk))), self.label_names)
+        return np.unique(np.concatenate(list(chunks)))
 
     def known_fields(self) -> dict[str, Field]:
         return {

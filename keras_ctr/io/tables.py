@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any, TypeVar
 
@@ -64,12 +65,28 @@ class Table:
         return ""
 
     def distinct_labels(self) -> np.ndarray:
-        """The different labels, or at least a hundred of them."""
+        """The different labels `as_classes`, or at least a hundred of them."""
         raise NotImplementedError
 
     def labels_in(self, chunk: pd.DataFrame) -> Any:
         """The labels of a chunk or a sample, as the user gave them. Several come as a dict, and may have gaps."""
         raise NotImplementedError
+
+    def as_classes(self, labels: np.ndarray) -> np.ndarray:
+        """Its labels as a classifier reads them, which in most formats is as they are written."""
+        return labels
+
+    def all_labels(self) -> Any:
+        """`labels_in` of all rows, in memory."""
+        chunks = list(self.map(self.labels_in, self.targets))
+        if isinstance(chunks[0], dict):
+            return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+        return np.concatenate(chunks)
+
+    @functools.cached_property
+    def accepted_by(self) -> list[object]:
+        """The tasks that have checked its labels. For files, each check is a pass."""
+        return []
 
     def require_one_label(self) -> None:
         if len(self.label_names) > 1:

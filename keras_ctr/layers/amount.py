@@ -1,11 +1,11 @@
-import keras
 from keras import KerasTensor, ops
 
+from keras_ctr.layers.head import Head
 from keras_ctr.layers.shapes import Shape, register
 
 
 @register
-class Amount(keras.layers.Layer):
+class Amount(Head):
     """The head of a regression: `slope · (centre + deviation / 2 · (logit + bias)) + shift`, from `(B, 1)` to `(B, 1)`.
 
     `centre` and `deviation` are the mean and the standard deviation of the targets. On that scale, squared error has
@@ -13,15 +13,8 @@ class Amount(keras.layers.Layer):
     was `negative`, no prediction is. Training leaves that out, and the calibration in `slope` and `shift` too.
     """
 
-    def __init__(self, **kwargs: object) -> None:
-        super().__init__(**kwargs | {"dtype": "float32"})
-
     def build(self, shape: Shape) -> None:
-        if tuple(shape[1:]) != (1,):
-            raise ValueError(f"Expected one logit a row, of shape (B, 1). Received: {shape}")
-        self.bias = self.add_weight((1,), "zeros", name="bias")
-        self.slope = self.add_weight((), "ones", trainable=False, name="slope")
-        self.shift = self.add_weight((), "zeros", trainable=False, name="shift")
+        super().build(shape)
         self.centre = self.add_weight((), "zeros", trainable=False, name="centre")
         self.deviation = self.add_weight((), "ones", trainable=False, name="deviation")
         self.negative = self.add_weight((), "ones", trainable=False, name="negative")

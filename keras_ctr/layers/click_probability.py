@@ -1,30 +1,16 @@
 import keras
 from keras import KerasTensor
 
-from keras_ctr.layers.shapes import Shape, register
+from keras_ctr.layers.head import Head
+from keras_ctr.layers.shapes import register
 
 
 @register
-class ClickProbability(keras.layers.Layer):
+class ClickProbability(Head):
     """The head of a click model: `sigmoid(slope · (logit + bias) + shift)`, from `(B, 1)` to `(B, 1)`.
 
     `slope` and `shift` hold the calibration. Training leaves them out, so it goes on fitting the rows as given.
     """
-
-    def __init__(self, **kwargs: object) -> None:
-        super().__init__(**kwargs | {"dtype": "float32"})
-
-    def build(self, shape: Shape) -> None:
-        if tuple(shape[1:]) != (1,):
-            raise ValueError(f"Expected one logit a row, of shape (B, 1). Received: {shape}")
-        self.bias = self.add_weight((1,), "zeros", name="bias")
-        self.slope = self.add_weight((), "ones", trainable=False, name="slope")
-        self.shift = self.add_weight((), "zeros", trainable=False, name="shift")
-
-    def logit(self, network_output: KerasTensor, calibrated: bool) -> KerasTensor:
-        """What goes into the sigmoid. It keeps its precision where the probability would lose it."""
-        logit = keras.ops.cast(network_output, "float32") + self.bias
-        return self.slope * logit + self.shift if calibrated else logit
 
     def call(self, network_output: KerasTensor, training: bool = False) -> KerasTensor:
         return keras.activations.sigmoid(self.logit(network_output, calibrated=not training))

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.reporting.kinds import Kind
 from keras_ctr.reporting.segments import Segments
+from keras_ctr.tasks.single import SingleTask
 
 
 @dataclasses.dataclass(frozen=True)
 class Scored:
     """Checked labels and, by model, their predictions. A single model has the name `None`."""
 
-    kind: Kind
+    task: SingleTask
     y: np.ndarray
     predictions: dict[Any, np.ndarray]
     weights: np.ndarray
@@ -33,29 +33,32 @@ class Scored:
     def select(self, rows: np.ndarray) -> Scored:
         predictions = {name: p[rows] for name, p in self.predictions.items()}
         groups = None if self.groups is None else self.groups[rows]
-        return Scored(self.kind, self.y[rows], predictions, self.weights[rows], groups)
+        return Scored(self.task, self.y[rows], predictions, self.weights[rows], groups)
 
 
 class Evaluation:
     """The metrics of scored rows. Their intervals come from a Poisson bootstrap, which runs when first needed."""
 
     def __init__(self, scored: Scored, resamples: int, seed: int) -> None:
-        self.scored, self.kind = scored, scored.kind
+        self.scored, self.task = scored, scored.task
         self._resamples, self._seed = resamples, seed
-        self.scorers = {
-            name: self.kind.scorer(scored.y, p, scored.weights, scored.groups) for name, p in scored.predictions.items()
+        self.scorecards = {
+            name: self.task.scorecard(scored.y, p, scored.weights, scored.groups)
+            for name, p in scored.predictions.items()
         }
-        self._names = self.kind.scorer.metrics
-        self._scores = np.array([scorer(scored.weights) for scorer in self.scorers.values()])
+        self._names = self.task.scorecard.metrics
+        self._scores = np.array([scorecard(scored.weights) for scorecard in self.scorecards.values()])
+        self._main = self._names.index(self.task.scorecard.main)
+        self._merits = self.task.scorecard.sign * self._scores[:, self._main]  # more is better
         by_model = zip(self._names, self._scores.T.tolist(), strict=True)
-        metrics = {metric: dict(zip(self.scorers, values, strict=True)) for metric, values in by_model}
+        metrics = {metric: dict(zip(self.scorecards, values, strict=True)) for metric, values in by_model}
         self.metrics: dict[str, Any] = {metric: values.get(None, values) for metric, values in metrics.items()}
 
     @property
     def ranking(self) -> list[Any]:
         """The models' names, best first by the main metric."""
-        names, merits = list(self.scorers), self.kind.sign * self._scores[:, self._names.index(self.kind.main)]
-        return [names[place] for place in np.argsort(-merits, kind="stable")]
+        names = list(self.scorecards)
+        return [names[place] for place in np.argsort(-self._merits, kind="stable")]
 
     def _resampled_weights(self) -> Iterator[np.ndarray]:
         """The same at every call. All models are scored on the same resamples, which pairs them."""
@@ -66,11 +69,11 @@ class Evaluation:
     @functools.cached_property
     def _bootstrap(self) -> tuple[np.ndarray, np.ndarray]:
         """The metrics, `(resamples, models, metrics)`, and how far the calibration bins moved in each resample."""
-        gaps = {scorer: scorer.gaps(self.scored.weights) for scorer in self.scorers.values()}
+        gaps = {scorecard: scorecard.gaps(self.scored.weights) for scorecard in self.scorecards.values()}
         draws, moves = [], []
         for weights in self._resampled_weights():
-            draws.append([scorer(weights) for scorer in gaps])
-            moves.append([np.abs(scorer.gaps(weights) - gap).sum() for scorer, gap in gaps.items()])
+            draws.append([scorecard(weights) for scorecard in gaps])
+            moves.append([np.abs(scorecard.gaps(weights) - gap).sum() for scorecard, gap in gaps.items()])
         return np.array(draws), np.array(moves)
 
     @property
@@ -84,7 +87,7 @@ class Evaluation:
         return frame.drop(index="gauc", errors="ignore") if self.scored.groups is None else frame
 
     def intervals_of(self, name: Any) -> pd.DataFrame:
-        model = list(self.scorers).index(name)
+        model = list(self.scorecards).index(name)
         frame = self._estimates(self._scores[model], self._draws[:, model])
         # Noise only adds to a sum of absolute gaps, so its resamples lie too high. The true sum falls short of the
         # measured one by no more than the gaps move.
@@ -95,7 +98,7 @@ class Evaluation:
     @property
     def intervals(self) -> pd.DataFrame:
         """Each metric's `value`, and the `low` and `high` end of its 95% interval. For several models, by model."""
-        frames = {name: self.intervals_of(name) for name in self.scorers}
+        frames = {name: self.intervals_of(name) for name in self.scorecards}
         return frames[None] if None in frames else pd.concat(frames, names=["model"])
 
     def behind_best(self) -> pd.DataFrame:
@@ -103,25 +106,24 @@ class Evaluation:
 
         As in Tukey's test, the intervals hold for all pairs of models at once.
         """
-        column = self._names.index(self.kind.main)
-        merits, errors = self.kind.sign * self._scores[:, column], self._draws[..., column] - self._scores[:, column]
+        merits, errors = self._merits, self._draws[..., self._main] - self._scores[:, self._main]
         errors = errors[:, :, None] - errors[:, None, :]
         spreads = np.sqrt(np.nanmean(errors**2, axis=0))
         factor = _quantile((np.abs(errors) / np.where(spreads > 0, spreads, 1)).max(axis=(1, 2)), 0.95)
         behind, margins = merits.max() - merits, factor * spreads[merits.argmax()]
         columns = {"behind": behind, "behind_low": behind - margins, "behind_high": behind + margins}
-        return pd.DataFrame(columns, pd.Index(list(self.scorers), name="model"))
+        return pd.DataFrame(columns, pd.Index(list(self.scorecards), name="model"))
 
     @property
     def differences(self) -> pd.DataFrame:
         """Like `intervals`, for each `model` minus each `other` one, from paired resamples."""
-        if len(self.scorers) < 2:
+        if len(self.scorecards) < 2:
             raise ValueError("Differences need several models: pass `probabilities` as a dict.")
-        frames = {pair: self.difference(*pair) for pair in itertools.permutations(self.scorers, 2)}
+        frames = {pair: self.difference(*pair) for pair in itertools.permutations(self.scorecards, 2)}
         return pd.concat(frames, names=["model", "other"])
 
     def difference(self, model: Any, other: Any) -> pd.DataFrame:
-        i, j = map(list(self.scorers).index, (model, other))
+        i, j = map(list(self.scorecards).index, (model, other))
         return self._estimates(self._scores[i] - self._scores[j], self._draws[:, i] - self._draws[:, j])
 
     def of_segments(self, segments: Segments, title: Any) -> pd.DataFrame:
@@ -133,17 +135,17 @@ class Evaluation:
     def _of_segment(self, name: Any, rows: np.ndarray) -> pd.DataFrame:
         part = Evaluation(self.scored.select(rows), self._resamples, self._seed)
         records = []
-        for model in self.scorers:
-            record = {"rows": int(rows.sum()), self.kind.mean_column: part.scored.mean_label}
+        for model in self.scorecards:
+            record = {"rows": int(rows.sum()), self.task.scorecard.mean_column: part.scored.mean_label}
             for metric, (value, low, high) in part.intervals_of(model).iterrows():
                 record |= {str(metric): value, f"{metric}_low": low, f"{metric}_high": high}
             records.append(record)
-        if None in self.scorers:
+        if None in self.scorecards:
             return pd.DataFrame(records, pd.Index([name], dtype=object, name="segment"))
-        return pd.DataFrame(records, pd.MultiIndex.from_product([[name], self.scorers], names=["segment", "model"]))
+        return pd.DataFrame(records, pd.MultiIndex.from_product([[name], self.scorecards], names=["segment", "model"]))
 
 
 def _quantile(draws: np.ndarray, levels: Any) -> Any:
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "All-NaN")
+        warnings.simplefilter("ignore", RuntimeWarning)  # of a metric that is NaN in every resample
         return np.nanquantile(draws, levels, axis=0)

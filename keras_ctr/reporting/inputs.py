@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,27 +12,30 @@ from keras_ctr.io import labels
 from keras_ctr.io.frames import is_frame
 from keras_ctr.io.tables import FrameTable, Table
 from keras_ctr.models.base import CTRModel
-from keras_ctr.reporting import kinds, predictors
+from keras_ctr.reporting import predictors
 from keras_ctr.reporting.evaluation import Scored
-from keras_ctr.tasks import Task
+from keras_ctr.tasks import by_kind
+from keras_ctr.tasks.single import SingleTask
 
 
-def known_tasks(sources: Sequence[Any], task: Any) -> dict[Any, str]:
-    """The kind of each task, as far as `task` or our own models say."""
-    found = [predictors.kinds_of(model.task) for model in predictors.own_models(dict(enumerate(sources))).values()]
-    if any(tasks != found[0] for tasks in found):
-        raise ValueError(f"The models predict different things: {[tasks.get(None, tasks) for tasks in found]}.")
+def known_tasks(sources: Sequence[Any], task: Any) -> dict[Any, SingleTask]:
+    """Each task by its label's name, as far as `task` or our own models say."""
+    found = [model.task for model in predictors.own_models(dict(enumerate(sources))).values()]
+    if any(own.kinds != found[0].kinds for own in found):
+        raise ValueError(f"The models predict different things: {', '.join(map(str, found))}.")
     if task is None or task == "multi":
-        return found[0] if found else {}
-    return {str(name): kind for name, kind in task.items()} if isinstance(task, Mapping) else {None: task}
+        return found[0].by_name if found else {}
+    if isinstance(task, Mapping):
+        return {str(name): by_kind(kind) for name, kind in task.items()}
+    return by_kind(task).by_name
 
 
 def labels_by_task(
-    y: Any, table: Table | None, tasks: Mapping[Any, str], model: CTRModel | None = None
+    y: Any, table: Table | None, tasks: Collection[Any], model: CTRModel | None
 ) -> dict[Any, np.ndarray]:
     """`y` holds the labels, names their columns in `table`, or is `None` where the table brings its own."""
     if y is None:
-        y = _own_labels(table, are_clicks=tasks.get(None, "binary") == "binary")
+        y = _own_labels(table)
     elif table is not None and (names := labels.column_names(y, table)):
         y = {name: table.column(name) for name in names}
     elif isinstance(y, str):
@@ -47,22 +50,12 @@ def labels_by_task(
     return found if model is None else _as_targets(found, rows, model)
 
 
-def labels_for(task: Task, table: Table) -> dict[Any, np.ndarray]:
-    """The table's own labels, as `task` takes them."""
-    return labels_by_task(None, table, {} if task.shape else {None: task.kind})
-
-
-def _own_labels(table: Table | None, are_clicks: bool) -> Any:
+def _own_labels(table: Table | None) -> Any:
     if table is None or not (table.targets or getattr(table, "labels", None) is not None):
         raise ValueError("The labels `y` are missing. For files, name their column in kc.read(label=).")
     if len(table.label_names) < 2:
         table.require_one_label()
-        values = np.concatenate(list(table.map(table.labels_in, table.targets)))
-        if are_clicks and set(table.distinct_labels()) <= {0, 1}:  # in a libFM file, any label above 0 is a click
-            return (values > 0).astype(int)
-        return values
-    chunks = list(table.map(table.labels_in, table.targets))
-    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in table.label_names}
+    return table.all_labels()
 
 
 def _only_label(found: dict[Any, np.ndarray]) -> np.ndarray:
@@ -77,7 +70,7 @@ def _as_targets(found: dict[Any, np.ndarray], rows: int, model: CTRModel) -> dic
     """Several labels as the model reads them: it knows their classes, and what a gap means in a funnel."""
     task = model.task.with_classes(model.classes)
     task.check(FrameTable(pd.DataFrame(index=range(rows)), found, None, list(found)))
-    return dict(zip(predictors.kinds_of(task), task.targets(found).T, strict=True))
+    return task.columns(task.targets(found))
 
 
 def weights_of(sample_weight: Any, table: Table | None, rows: int, is_labelled: bool) -> np.ndarray | None:
@@ -116,17 +109,15 @@ def of_task(predictions: Any, task: Any, tasks: Sequence[Any]) -> Any:
 
 
 def scored(
-    y: np.ndarray, predictions: dict[Any, Any], weights: np.ndarray | None, kind_name: str | None, classes: Any
+    task: SingleTask, y: np.ndarray, predictions: dict[Any, Any], weights: np.ndarray | None
 ) -> tuple[Scored, np.ndarray]:
     """One task's rows that have a label, and the marks of those rows."""
     kept = ~pd.isna(y)
     if not kept.any():
         raise ValueError("A report needs rows with labels, but received none.")
     present = pd.Series(y[kept]).infer_objects().to_numpy()
-    if kind_name is None:
-        kind = kinds.inferred(present, list(predictions.values()), is_weighted=weights is not None)
-    else:
-        kind = kinds.named(kind_name)
-    targets = kind.labels(present, classes)
-    checked = {name: kind.predictions(values, len(y))[kept] for name, values in predictions.items()}
-    return Scored(kind, targets, checked, np.ones(kept.sum()) if weights is None else weights[kept]), kept
+    task.check_labels(present, "")
+    checked = {name: task.checked_predictions(values, len(y))[kept] for name, values in predictions.items()}
+    return Scored(
+        task, task.numbers(present), checked, np.ones(len(present)) if weights is None else weights[kept]
+    ), kept

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import re
 from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
@@ -13,7 +12,9 @@ import pandas as pd
 
 from keras_ctr._system import atomic
 from keras_ctr.reporting.evaluation import Evaluation
-from keras_ctr.reporting.kinds import Kind, figure
+from keras_ctr.reporting.verdict import Paragraph
+from keras_ctr.tasks.scorecards import figure
+from keras_ctr.tasks.single import SingleTask
 
 _MOST_BARS, _MOST_SLICES = 20, 10
 _NAMES = {"auc": "AUC", "gauc": "GAUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
@@ -42,14 +43,13 @@ _STYLE = """
 _PAGE_STYLE = "body { font: 16px system-ui, sans-serif; margin: 2rem auto; max-width: 64rem; padding: 0 1rem; }"
 
 
-def verdict(title: str, headline: str, paragraphs: Sequence[str]) -> str:
-    parts = [re.split(r"(?<=[.:]) ", paragraph, maxsplit=1) for paragraph in paragraphs]
-    lines = [f"<p><strong>{escape(lead)}</strong> {escape(''.join(rest))}</p>" for lead, *rest in parts]
+def verdict(title: str, headline: str, paragraphs: Sequence[Paragraph]) -> str:
+    lines = [f"<p><strong>{escape(claim)}</strong> {escape(evidence)}</p>" for claim, evidence in paragraphs]
     note = f"{headline}. Ranges are 95% intervals, from a bootstrap."
     return _section(title, note, f'<div class="verdict">{"".join(lines)}</div>')
 
 
-def importance(rises: pd.Series, kind: Kind, model: Any) -> str:
+def importance(rises: pd.Series, task: SingleTask, model: Any) -> str:
     longest = rises.max() if rises.max() > 0 else np.inf
     bars = [
         f'<span>{escape(str(name))}</span><div class="bar" style="width: {max(rise, 0) / longest:.1%}"></div>'
@@ -58,7 +58,7 @@ def importance(rises: pd.Series, kind: Kind, model: Any) -> str:
     ]
     whose = "" if model is None else f" of “{model}”"
     more = f" These are the first {_MOST_BARS} of {len(rises)}." if len(rises) > _MOST_BARS else ""
-    note = f"How much the {kind.loss_words}{whose} rises when a column is shuffled among the rows.{more}"
+    note = f"How much the {task.words.loss}{whose} rises when a column is shuffled among the rows.{more}"
     return _section("Field importance", note, f'<div class="bars">{"".join(bars)}</div>')
 
 
@@ -67,9 +67,9 @@ def curves(evaluation: Evaluation) -> str:
     return _section("Curves", "A grey line shows chance or, under Calibration, a perfect match.", picture)
 
 
-def over_time(periods: pd.DataFrame, kind: Kind) -> str:
-    picture = _picture("The metrics over time", lambda plots, narrow: plots.over_time(periods, kind, narrow))
-    figures = f"<details><summary>The figures</summary>{_segment_table(periods, kind)}</details>"
+def over_time(periods: pd.DataFrame, task: SingleTask) -> str:
+    picture = _picture("The metrics over time", lambda plots, narrow: plots.over_time(periods, task, narrow))
+    figures = f"<details><summary>The figures</summary>{_segment_table(periods, task)}</details>"
     column = periods.index.names[0]
     return _section("Over time", "In time order" + ("." if column is None else f", by {column}."), picture + figures)
 
@@ -85,21 +85,21 @@ def metrics(evaluation: Evaluation) -> str:
     return content
 
 
-def slices(worst: pd.DataFrame, kind: Kind) -> str:
+def slices(worst: pd.DataFrame, task: SingleTask) -> str:
     rows = [
         (
             [row.column, row.value],
-            [f"{row.rows:,}", kind.show(row.mean_label), kind.show(row.mean_prediction), f"{row.gain:.1%}"],
+            [f"{row.rows:,}", task.show(row.mean_label), task.show(row.mean_prediction), f"{row.gain:.1%}"],
         )
         for row in worst.head(_MOST_SLICES).itertuples()
     ]
-    note = f"The gain is the share of the {kind.loss_words} of {kind.baseline_words} that the model saves."
-    table = _table(["column", "value"], ["rows", kind.mean_words, "mean prediction", "gain"], rows)
+    note = f"The gain is the share of the {task.words.loss} of {task.words.baseline} that the model saves."
+    table = _table(["column", "value"], ["rows", task.words.mean, "mean prediction", "gain"], rows)
     return _section("Clearly worse slices", note, table)
 
 
-def segments(frame: pd.DataFrame, kind: Kind) -> str:
-    return _section(f"By {frame.index.names[0] or 'segment'}", "", _segment_table(frame, kind))
+def segments(frame: pd.DataFrame, task: SingleTask) -> str:
+    return _section(f"By {frame.index.names[0] or 'segment'}", "", _segment_table(frame, task))
 
 
 def chapter(title: str, content: str) -> str:
@@ -177,17 +177,17 @@ def _estimate_table(columns: dict[Any, pd.DataFrame]) -> str:
     return _table(["metric"], list(columns), rows)
 
 
-def _segment_table(frame: pd.DataFrame, kind: Kind) -> str:
-    names = [name for name in kind.scorer.metrics if name in frame]
+def _segment_table(frame: pd.DataFrame, task: SingleTask) -> str:
+    names = [name for name in task.scorecard.metrics if name in frame]
     rows = [
         (
             list(key) if frame.index.nlevels > 1 else [key],
-            [f"{row['rows']:,.0f}", kind.show(row[kind.mean_column])]
+            [f"{row['rows']:,.0f}", task.show(row[task.scorecard.mean_column])]
             + [_estimate(row[name], row[f"{name}_low"], row[f"{name}_high"]) for name in names],
         )
         for key, row in frame.iterrows()
     ]
-    return _table([name or "" for name in frame.index.names], ["rows", kind.mean_words, *map(_name, names)], rows)
+    return _table([name or "" for name in frame.index.names], ["rows", task.words.mean, *map(_name, names)], rows)
 
 
 def _table(keys: Sequence[Any], columns: Sequence[Any], rows: Sequence[tuple[list[Any], list[str]]]) -> str:

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr.reporting.evaluation import Evaluation
-from keras_ctr.reporting.kinds import Kind
-from keras_ctr.reporting.scores import BaseScorer
+from keras_ctr.tasks.scorecards import Scorecard
+from keras_ctr.tasks.single import SingleTask
 
 try:
     import matplotlib
@@ -25,7 +25,7 @@ _LONGEST_NAME = 40
 _AS_IS: dict[str, Any] = {"parse_math": False, "usetex": False}
 _GUIDE: dict[str, Any] = {"color": "0.7", "linewidth": 1, "zorder": 0}
 
-Scorers = Sequence[BaseScorer]
+Scorecards = Sequence[Scorecard]
 
 
 class Figure(matplotlib.figure.Figure):
@@ -37,61 +37,61 @@ class Figure(matplotlib.figure.Figure):
 
 
 def curves(evaluation: Evaluation, narrow: bool = False) -> Figure:
-    """The panels of the evaluation's kind, with a line for each model."""
-    kind, weights = evaluation.kind, evaluation.scored.weights
-    count = len(kind.panels)
+    """The panels of the evaluation's task, with a line for each model."""
+    task, weights = evaluation.task, evaluation.scored.weights
+    count = len(task.scorecard.panels)
     rows, columns = (count // 2, 2) if narrow else (1, count)
     size = (4.8, 2.5 * rows + 0.3) if narrow else (max(2.9 * columns, 8), 3.2)
     figure = Figure(size, layout="constrained")
-    for axes, panel in zip(figure.subplots(rows, columns).flat, kind.panels, strict=True):
+    for axes, panel in zip(figure.subplots(rows, columns).flat, task.scorecard.panels, strict=True):
         with np.errstate(divide="ignore", invalid="ignore"):
-            _PANELS[panel](axes, list(evaluation.scorers.values()), weights, kind)
-    _name_lines(figure, list(evaluation.scorers), narrow)
+            _PANELS[panel](axes, list(evaluation.scorecards.values()), weights, task)
+    _name_lines(figure, list(evaluation.scorecards), narrow)
     return figure
 
 
-def _best_first(scorer: BaseScorer, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _best_first(scorecard: Scorecard, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The clicks and the rows so far, at some points on the way from the highest prediction to the lowest."""
-    ranks = np.unique(-scorer.p, return_inverse=True)[1]
-    clicks, rows = (np.cumsum(np.bincount(ranks, mass)) for mass in (weights * scorer.y, weights))
+    ranks = np.unique(-scorecard.p, return_inverse=True)[1]
+    clicks, rows = (np.cumsum(np.bincount(ranks, mass)) for mass in (weights * scorecard.y, weights))
     drawn = np.unique(np.linspace(0, len(rows) - 1, _POINTS).round().astype(int))
     drawn = drawn[1:] if len(rows) > _POINTS else drawn  # the first row alone has a click rate of 0 or 1
     return clicks[drawn], rows[drawn]
 
 
-def _roc(axes: Any, scorers: Scorers, weights: np.ndarray, kind: Kind) -> None:
-    for clicks, rows in (_best_first(scorer, weights) for scorer in scorers):
+def _roc(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: SingleTask) -> None:
+    for clicks, rows in (_best_first(scorecard, weights) for scorecard in scorecards):
         axes.plot([0, *(rows - clicks) / (rows - clicks)[-1]], [0, *clicks / clicks[-1]])
     axes.axline((0, 0), slope=1, **_GUIDE)
     axes.set(title="ROC", xlabel="false positive rate", ylabel="true positive rate")
 
 
-def _precision(axes: Any, scorers: Scorers, weights: np.ndarray, kind: Kind) -> None:
-    for clicks, rows in (_best_first(scorer, weights) for scorer in scorers):
+def _precision(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: SingleTask) -> None:
+    for clicks, rows in (_best_first(scorecard, weights) for scorecard in scorecards):
         axes.plot(clicks / clicks[-1], clicks / rows)
     axes.axhline(clicks[-1] / rows[-1], **_GUIDE)
     axes.set(title="Precision and recall", xlabel="recall", ylabel="precision")
 
 
-def _lift(axes: Any, scorers: Scorers, weights: np.ndarray, kind: Kind) -> None:
-    for clicks, rows in (_best_first(scorer, weights) for scorer in scorers):
+def _lift(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: SingleTask) -> None:
+    for clicks, rows in (_best_first(scorecard, weights) for scorecard in scorecards):
         axes.plot(rows / rows[-1], clicks / rows * rows[-1] / clicks[-1])
     axes.axhline(1, **_GUIDE)
     axes.set(title="Lift", xlabel="share of rows, best first", ylabel="click rate over the average")
 
 
-def _calibration(axes: Any, scorers: Scorers, weights: np.ndarray, kind: Kind) -> None:
-    means = [scorer.bin_means(weights) for scorer in scorers]
+def _calibration(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: SingleTask) -> None:
+    means = [scorecard.bin_means(weights) for scorecard in scorecards]
     for predicted, real in means:
         axes.plot(predicted, real, marker="o", markersize=4)
     everything = np.concatenate([values for pair in means for values in pair])
     ends = [everything.min(), everything.max()] if len(everything) else []
     axes.plot(ends, ends, **_GUIDE)
-    axes.set(title="Calibration", xlabel="mean prediction", ylabel=kind.mean_words)
+    axes.set(title="Calibration", xlabel="mean prediction", ylabel=task.words.mean)
 
 
-def _errors(axes: Any, scorers: Scorers, weights: np.ndarray, kind: Kind) -> None:
-    errors = [scorer.p - scorer.y for scorer in scorers]
+def _errors(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: SingleTask) -> None:
+    errors = [scorecard.p - scorecard.y for scorecard in scorecards]
     edges = np.histogram_bin_edges([], 40, tuple(np.quantile(errors, [0.005, 0.995])))
     for error in errors:
         axes.plot((edges[1:] + edges[:-1]) / 2, np.histogram(error, edges, weights=weights)[0] / weights.sum())
@@ -101,14 +101,14 @@ def _errors(axes: Any, scorers: Scorers, weights: np.ndarray, kind: Kind) -> Non
 _PANELS = {"roc": _roc, "precision": _precision, "lift": _lift, "calibration": _calibration, "errors": _errors}
 
 
-def over_time(periods: pd.DataFrame, kind: Kind, narrow: bool = False) -> Figure:
+def over_time(periods: pd.DataFrame, task: SingleTask, narrow: bool = False) -> Figure:
     """The main metric and the calibration for each of the `periods`, which `Report.over_time` gave."""
     models = dict(iter(periods.groupby(level=1, sort=False))) if periods.index.nlevels > 1 else {None: periods}
     names = [str(name) for name in periods.index.unique(0)]
     figure = Figure((4.8, 5.6) if narrow else (11.6, 3.4), layout="constrained")
     panels = figure.subplots(*((2, 1) if narrow else (1, 2)), sharex=True)
-    level, ideal = kind.level
-    for axes, metric, title in zip(panels, (kind.main, level), (kind.main.upper(), level), strict=True):
+    main, (level, ideal) = task.scorecard.main, task.scorecard.level
+    for axes, metric, title in zip(panels, (main, level), (main.upper(), level), strict=True):
         for frame in models.values():
             axes.plot(frame[metric].to_numpy(), marker="o", markersize=4)
             axes.fill_between(range(len(frame)), frame[f"{metric}_low"], frame[f"{metric}_high"], alpha=0.15)
@@ -180,6 +180,6 @@ def heat_map(matrix: pd.DataFrame, label: str) -> Figure:
 def to_svg(figure: Figure) -> bytes:
     """Text stays text, so the browser's fonts draw the letters that matplotlib's lack."""
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "keras_ctr"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+        warnings.simplefilter("ignore", UserWarning)  # of those letters
         figure.savefig(image := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return image.getvalue()

@@ -13,7 +13,8 @@ import numpy as np
 from keras_ctr.io import labels
 from keras_ctr.io.frames import as_frame, is_frame
 from keras_ctr.models.base import CTRModel
-from keras_ctr.tasks import MultiTask, Task
+from keras_ctr.tasks import Binary, Regression
+from keras_ctr.tasks.single import SingleTask
 
 
 def is_model(source: Any) -> bool:
@@ -26,17 +27,12 @@ def own_models(sources: Mapping[Any, Any]) -> dict[Any, CTRModel]:
     return {name: model for name, model in models.items() if isinstance(model, CTRModel)}
 
 
-def kinds_of(task: Task) -> dict[Any, str]:
-    singles = task.tasks if isinstance(task, MultiTask) else {None: task}
-    return {name: single.kind for name, single in singles.items()}
-
-
-def usual_kind(sources: Sequence[Any], task: Any) -> str | None:
+def usual_task(sources: Sequence[Any], name: Any) -> SingleTask | None:
     """What the estimators of other libraries predict, unless something else says more."""
     models = [source for source in sources if is_model(source)]
-    if task is not None or not models:
+    if name is not None or not models:
         return None
-    return "binary" if any(_classes(model) or hasattr(model, "predict_proba") for model in models) else "regression"
+    return Binary() if any(_classes(model) or hasattr(model, "predict_proba") for model in models) else Regression()
 
 
 def classes_of(sources: Sequence[Any]) -> tuple[Any, ...] | None:

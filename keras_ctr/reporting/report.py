@@ -16,7 +16,8 @@ from keras_ctr.io.tables import Table, as_table
 from keras_ctr.models.base import CTRModel
 from keras_ctr.reporting import inputs, page, predictors, shuffling, slices, verdict
 from keras_ctr.reporting.evaluation import Evaluation
-from keras_ctr.reporting.segments import MOST_SEGMENTS, Columns, group_numbers
+from keras_ctr.reporting.segments import MOST_SEGMENTS, ScoredColumns, group_numbers
+from keras_ctr.tasks import inference
 
 _PAGE_IMPORTANCE = {"repeats": 1, "max_rows": 10_000}
 
@@ -70,6 +71,7 @@ def report(
     table = None if X is None else as_table(X) if lead is None else lead.encoder.table(X)
     tasks = inputs.known_tasks(given, task)
     labels = inputs.labels_by_task(y, table, tasks, lead)
+    origin = table if y is None else None  # of the labels
     weights = inputs.weights_of(sample_weight, table, len(next(iter(labels.values()))), is_labelled=y is None)
     sources = inputs.sources_by_model(probabilities, is_multi=None not in labels)
     classes = predictors.classes_of(given) if None in labels else None
@@ -83,10 +85,10 @@ def report(
 
     def report_on(name: Any) -> Report:
         own = {model: inputs.of_task(values, name, list(labels)) for model, values in predictions.items()}
-        scored, kept = inputs.scored(
-            labels[name], own, weights, tasks.get(name) or predictors.usual_kind(given, name), classes
-        )
-        columns = Columns(table, kept, clocks)
+        single = tasks.get(name) or predictors.usual_task(given, name)
+        single = single or inference.of_predictions(labels[name], origin, own.values(), weights is not None)
+        scored, kept = inputs.scored(single.with_classes(classes), single.read(labels[name], origin), own, weights)
+        columns = ScoredColumns(table, kept, clocks)
         for column in [*by, *([] if time is None else [time])]:
             columns.values(column)  # a mistyped name fails now
         if group is not None:
@@ -101,9 +103,9 @@ class Report:
     """What `kc.report` returns. Only `metrics` is computed at once, and all else when it is asked for."""
 
     _evaluation: Evaluation
-    _columns: Columns
+    _columns: ScoredColumns
     _models: dict[Any, CTRModel]
-    _task: str | None
+    _label: str | None
     _classes: tuple[Any, ...] | None
     _by: list[Any]
     _time: Any
@@ -121,7 +123,7 @@ class Report:
     @property
     def verdict(self) -> str:
         """What the figures say, in plain sentences, with a line for each question."""
-        return "\n".join(self._paragraphs)
+        return "\n".join(map(str, self._paragraphs))
 
     @property
     def intervals(self) -> pd.DataFrame:
@@ -172,8 +174,8 @@ class Report:
         rows = (np.cumsum(kept) - 1)[sample.index]
 
         def loss(frame: pd.DataFrame) -> float:
-            predictions = inputs.of_task(predictors.predict(model, frame, self._classes), self._task, [])
-            losses = scored.kind.scorer.row_losses(scored.y[rows], np.asarray(predictions, float).ravel())
+            predictions = inputs.of_task(predictors.predict(model, frame, self._classes), self._label, [])
+            losses = scored.task.scorecard.row_losses(scored.y[rows], np.asarray(predictions, float).ravel())
             return float(np.average(losses, weights=scored.weights[rows]))
 
         return shuffling.importance(model, sample, loss, repeats, rng)
@@ -186,7 +188,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one HTML file, which needs no network."""
-        page.save(path, self._evaluation.kind.title, self._repr_html_)
+        page.save(path, self._evaluation.task.words.title, self._repr_html_)
 
     @property
     def _best_own(self) -> Any:
@@ -206,36 +208,36 @@ class Report:
             read = {name for model in self._models.values() for name in model.encoder.columns_in(table)}
             names = [name for name in names if name in read or name in map(str, self._by)] or names
         segments = ((name, found) for name in names for found in self._columns.slices(name))
-        return slices.worst(self._evaluation.scorers[self._evaluation.ranking[0]], scored.weights, segments)
+        return slices.worst(self._evaluation.scorecards[self._evaluation.ranking[0]], scored.weights, segments)
 
     @functools.cached_property
-    def _paragraphs(self) -> list[str]:
+    def _paragraphs(self) -> list[verdict.Paragraph]:
         return verdict.paragraphs(self._evaluation, self._slices)
 
     @property
     def _headline(self) -> str:
         scored = self._evaluation.scored
-        return scored.kind.headline(scored.y, scored.weights)
+        return scored.task.headline(scored.y, scored.weights)
 
     def _sections(self) -> str:
         """The page's parts after the verdict."""
         evaluation, parts = self._evaluation, []
         if self._models:
-            parts.append(page.importance(self.importance(**_PAGE_IMPORTANCE), evaluation.kind, self._best_own))
+            parts.append(page.importance(self.importance(**_PAGE_IMPORTANCE), evaluation.task, self._best_own))
         parts.append(page.curves(evaluation))
         if self._time_column is not None:
-            parts.append(page.over_time(self.over_time(), evaluation.kind))
+            parts.append(page.over_time(self.over_time(), evaluation.task))
         parts.append(page.metrics(evaluation))
         if self._slices is not None and self._slices["clear"].any():
-            parts.append(page.slices(self._slices[self._slices["clear"]], evaluation.kind))
-        parts += [page.segments(self.by(column), evaluation.kind) for column in self._by]
+            parts.append(page.slices(self._slices[self._slices["clear"]], evaluation.task))
+        parts += [page.segments(self.by(column), evaluation.task) for column in self._by]
         return "".join(parts)
 
     def _repr_html_(self) -> str:
         return page.body(page.verdict("Verdict", self._headline, self._paragraphs) + self._sections())
 
     def __repr__(self) -> str:
-        scores = pd.DataFrame(self.metrics, [""] if None in self._evaluation.scorers else None)
+        scores = pd.DataFrame(self.metrics, [""] if None in self._evaluation.scorecards else None)
         table = scores.dropna(axis=1, how="all").round(4).to_string()
         return f"Report on {self._headline}\n{self.verdict}\n\n{table}"
 

@@ -13,9 +13,9 @@ from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io import labels
 from keras_ctr.io.tables import Table
-from keras_ctr.parsing import tokens as spelling
 from keras_ctr.parsing.items import holds_lists
 from keras_ctr.parsing.numbers import read_numbers
+from keras_ctr.parsing.tokens import factorize
 
 MOST_SEGMENTS = 20
 OTHER, MISSING = "(other)", "(missing)"
@@ -31,7 +31,7 @@ class Segments(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Columns:
+class ScoredColumns:
     """The table of the scored rows, if a report was given one.
 
     Attributes:
@@ -115,7 +115,7 @@ class Columns:
 
 def group_numbers(column: pd.Series) -> np.ndarray:
     """Equal numbers for equal ids. The rows whose id is missing form one group."""
-    codes, tokens = spelling.factorize(column)
+    codes, tokens = factorize(column)
     return tokens.dictionary_encode().indices.to_numpy().astype(np.int64)[codes]
 
 
@@ -124,7 +124,7 @@ def _holds_single_values(values: pd.Series) -> bool:
     if values.dtype.kind != "O" or holds_lists(values):
         return values.dtype.kind in "biufMU"
     try:
-        spelling.factorize(values)
+        factorize(values)
     except (TypeError, ValueError, NotImplementedError):
         return False
     return True

@@ -8,24 +8,24 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
-from keras_ctr.reporting.scores import BaseScorer
 from keras_ctr.reporting.segments import OTHER, Segments
+from keras_ctr.tasks.scorecards import Scorecard
 
 _FEWEST_ROWS = 30  # for a mean to be about normal
 _COLUMNS = ["column", "value", "rows", "mean_label", "mean_prediction", "gain", "clear"]
 
 
-def worst(scorer: BaseScorer, weights: np.ndarray, columns: Iterable[tuple[str, Segments]]) -> pd.DataFrame:
+def worst(scorecard: Scorecard, weights: np.ndarray, columns: Iterable[tuple[str, Segments]]) -> pd.DataFrame:
     """The slices whose gain is below that of all rows, the most surely bad first.
 
     A gain is the share of loss that the model saves against always predicting the mean label of all rows.
     """
-    y = scorer.y
-    baseline = scorer.row_losses(y, np.full(len(y), np.average(y, weights=weights)))
-    overall = 1 - (weights @ scorer.losses) / (weights @ baseline)
-    excess = scorer.losses - (1 - overall) * baseline
+    y = scorecard.y
+    baseline = scorecard.row_losses(y, np.full(len(y), np.average(y, weights=weights)))
+    overall = 1 - (weights @ scorecard.losses) / (weights @ baseline)
+    excess = scorecard.losses - (1 - overall) * baseline
     overall_variance = np.mean((weights * excess) ** 2) / np.mean(weights**2)
-    sums = pd.DataFrame({"mass": 1.0, "y": y, "p": scorer.p, "loss": scorer.losses, "baseline": baseline})
+    sums = pd.DataFrame({"mass": 1.0, "y": y, "p": scorecard.p, "loss": scorecard.losses, "baseline": baseline})
     sums = sums.mul(weights, axis=0).assign(rows=1, squares=(weights * excess) ** 2, squared_weights=weights**2)
 
     parts = [

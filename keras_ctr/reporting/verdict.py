@@ -3,96 +3,108 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from keras_ctr.reporting.evaluation import Evaluation
-from keras_ctr.reporting.kinds import Kind, figure
+from keras_ctr.tasks.scorecards import figure
+from keras_ctr.tasks.single import SingleTask
 
 _SLIGHT = 0.05  # of the labels' scale: many rows can prove a gap that is too small to matter
 _SURE = 1.5  # times the margin of a 95% interval, which luck hardly ever reaches
 _MOST_SLICES = 3
 
 
-def paragraphs(evaluation: Evaluation, slices: pd.DataFrame | None) -> list[str]:
+class Paragraph(NamedTuple):
+    claim: str  # which the page sets in bold
+    evidence: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.claim} {self.evidence}".rstrip()
+
+
+def paragraphs(evaluation: Evaluation, slices: pd.DataFrame | None) -> list[Paragraph]:
     """Which model wins, and for that one: its gain, its calibration, and its worst `slices` if any were searched."""
-    best, kind = evaluation.ranking[0], evaluation.kind
-    if np.isnan(kind.gain(evaluation.intervals_of(best))[0]):
-        return [f"All labels are the same, so these rows cannot tell a model from {kind.baseline_words}."]
+    best, task = evaluation.ranking[0], evaluation.task
+    if np.isnan(task.scorecard.gain(evaluation.intervals_of(best))[0]):
+        return [Paragraph(f"All labels are the same, so these rows cannot tell a model from {task.words.baseline}.")]
     return [
-        *([_winner(evaluation)] if len(evaluation.scorers) > 1 else []),
+        *([_winner(evaluation)] if len(evaluation.scorecards) > 1 else []),
         _gain(evaluation, best),
         _calibration(evaluation, best),
-        *([] if slices is None else [_slices(slices, kind)]),
+        *([] if slices is None else [_slices(slices, task)]),
     ]
 
 
-def _winner(evaluation: Evaluation) -> str:
+def _winner(evaluation: Evaluation) -> Paragraph:
     best, *others = evaluation.ranking
-    behind, metric = evaluation.behind_best(), evaluation.kind.main.upper()
+    behind, metric = evaluation.behind_best(), evaluation.task.scorecard.main.upper()
     close = [name for name in others if not behind.loc[name, "behind_low"] > 0]
     lead, low, high = map(_short, behind.loc[others[0]])
     distance = f"Its lead over {_listed(others[:1])} is {lead} ({low} to {high})."
     if close:
-        return f"{_listed([best])} has the best {metric}, but its lead over {_listed(close)} could be luck. {distance}"
-    return f"{_listed([best])} wins on {metric}, by more than luck. {distance}"
+        claim = f"{_listed([best])} has the best {metric}, but its lead over {_listed(close)} could be luck."
+        return Paragraph(claim, distance)
+    return Paragraph(f"{_listed([best])} wins on {metric}, by more than luck.", distance)
 
 
-def _gain(evaluation: Evaluation, model: Any) -> str:
-    kind, intervals = evaluation.kind, evaluation.intervals_of(model)
-    gain, low, high = kind.gain(intervals)
+def _gain(evaluation: Evaluation, model: Any) -> Paragraph:
+    task, intervals = evaluation.task, evaluation.intervals_of(model)
+    gain, low, high = task.scorecard.gain(intervals)
     subject = "The model" if model is None else _listed([model])
     is_worse = high < 0 and round(gain, 3) < 0  # any other constant loses a hair to these rows' own mean
     judgement = "is better than" if low > 0 else "is worse than" if is_worse else "is not clearly better than"
     ends = (low, high) if gain >= 0 else (-high, -low)
     size = f"{abs(gain):.1%} {'lower' if gain >= 0 else 'higher'} ({ends[0]:.1%} to {ends[1]:.1%})"
-    return (
-        f"{subject} {judgement} {kind.baseline_words}. Its {kind.loss_words} is {size} than that of always "
-        f"predicting {kind.show(evaluation.scored.mean_label)}. {kind.meaning(intervals['value'])}"
+    return Paragraph(
+        f"{subject} {judgement} {task.words.baseline}.",
+        f"Its {task.words.loss} is {size} than that of always predicting {task.show(evaluation.scored.mean_label)}. "
+        f"{task.scorecard.meaning(intervals['value'])}",
     )
 
 
-def _calibration(evaluation: Evaluation, model: Any) -> str:
-    kind, scored, intervals = evaluation.kind, evaluation.scored, evaluation.intervals_of(model)
+def _calibration(evaluation: Evaluation, model: Any) -> Paragraph:
+    task, scored, intervals = evaluation.task, evaluation.scored, evaluation.intervals_of(model)
     predicted = float(np.average(scored.predictions[model], weights=scored.weights))
-    means, gap = _means(predicted, scored.mean_label, kind), predicted - scored.mean_label
-    slight = _SLIGHT * kind.scale(scored.y, scored.weights)
+    means, gap = _means(predicted, scored.mean_label, task), predicted - scored.mean_label
+    slight = _SLIGHT * evaluation.scorecards[model].scale(scored.weights)
     error, least_error, _ = intervals.loc["calibration_error"]
     if least_error > 0 and error > max(slight, 2 * abs(gap)):  # too high on some rows, and too low on others
-        tenths = np.stack(evaluation.scorers[model].bin_means(scored.weights), axis=1)
-        said, real = map(kind.show, max(tenths, key=np.ptp))
-        claim = "It is not calibrated" if error > _SURE * (error - least_error) else "It may not be calibrated"
-        return f"{claim}: where it predicts about {said}, the {kind.mean_words} is {real}. Overall {means}."
-    metric, ideal = kind.level
+        tenths = np.stack(evaluation.scorecards[model].bin_means(scored.weights), axis=1)
+        said, real = map(task.show, max(tenths, key=np.ptp))
+        claim = "It is not calibrated:" if error > _SURE * (error - least_error) else "It may not be calibrated:"
+        return Paragraph(claim, f"where it predicts about {said}, the {task.words.mean} is {real}. Overall {means}.")
+    metric, ideal = task.scorecard.level
     value, low, high = intervals.loc[metric]
     if low <= ideal <= high and not least_error > 0:
-        return f"It is calibrated, as far as these rows can show: {means}."
+        return Paragraph("It is calibrated, as far as these rows can show:", f"{means}.")
     if abs(gap) <= slight:
-        return f"It is nearly calibrated: {means}."
+        return Paragraph("It is nearly calibrated:", f"{means}.")
     direction = "high" if gap > 0 else "low"
     if abs(value - ideal) < _SURE * (high - low) / 2:
-        return f"Its predictions may be too {direction}: {means}."
-    return f"It is not calibrated, as its predictions are too {direction}: {means}."
+        return Paragraph(f"Its predictions may be too {direction}:", f"{means}.")
+    return Paragraph(f"It is not calibrated, as its predictions are too {direction}:", f"{means}.")
 
 
-def _slices(slices: pd.DataFrame, kind: Kind) -> str:
+def _slices(slices: pd.DataFrame, task: SingleTask) -> Paragraph:
     none = "No slice of the rows is clearly worse than the rest."
     if slices.empty:
-        return none
+        return Paragraph(none)
     worst, *others = slices.drop_duplicates("column").head(_MOST_SLICES).itertuples()
     size = f"{abs(worst.gain):.1%} {'lower' if worst.gain >= 0 else 'higher'}"
-    loss = f"On those {worst.rows:,} rows its {kind.loss_words} is {size} than that of {kind.baseline_words}"
+    loss = f"On those {worst.rows:,} rows its {task.words.loss} is {size} than that of {task.words.baseline}"
     if not worst.clear:
-        return f"{none} It is weakest where {_where(worst)}, which could be luck. {loss}."
-    means = _means(worst.mean_prediction, worst.mean_label, kind)
+        return Paragraph(none, f"It is weakest where {_where(worst)}, which could be luck. {loss}.")
+    means = _means(worst.mean_prediction, worst.mean_label, task)
     further = ", and where ".join(_where(other) for other in others if other.clear)
-    return f"It does worst where {_where(worst)}. {loss}; {means}." + (further and f" It is also weak where {further}.")
+    further = further and f" It is also weak where {further}."
+    return Paragraph(f"It does worst where {_where(worst)}.", f"{loss}; {means}.{further}")
 
 
-def _means(predicted: float, real: float, kind: Kind) -> str:
-    return f"it predicts {kind.show(predicted)} on average, and the {kind.mean_words} is {kind.show(real)}"
+def _means(predicted: float, real: float, task: SingleTask) -> str:
+    return f"it predicts {task.show(predicted)} on average, and the {task.words.mean} is {task.show(real)}"
 
 
 def _where(row: Any) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 import numpy as np
+from keras import KerasTensor
 
 from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, Rows, weights_of
@@ -15,8 +16,16 @@ from keras_ctr.io.tables import Table
 from keras_ctr.statistics.fitting import Clicks
 
 
+class Rule(NamedTuple):
+    """What the backend asserts of a batch of labels: that it `holds` for all of the `values`."""
+
+    holds: KerasTensor
+    message: str
+    values: KerasTensor
+
+
 class Task:
-    """A kind of label: its checks, the model's head and its link, the loss, the metrics and the calibration.
+    """A kind of label: its checks, the model's head and its link, the loss, the calibration and its report.
 
     A network gives a logit. The head adds a bias, holds the calibration, and turns the logit into a prediction.
     Targets and logits are `(rows,)`, and slopes and shifts are numbers. Several tasks have one more axis.
@@ -40,25 +49,59 @@ class Task:
         """Whether the head must be told the targets' scale before it can learn."""
         return False
 
+    @property
+    def by_name(self) -> dict[Any, Any]:
+        """Each `SingleTask`, by its label's name. An only one has the name `None`."""
+        raise NotImplementedError
+
+    @property
+    def kinds(self) -> dict[Any, str]:
+        return {name: task.kind for name, task in self.by_name.items()}
+
+    def columns(self, values: np.ndarray) -> dict[Any, np.ndarray]:
+        """Targets or predictions, by the names of `by_name`."""
+        return dict(zip(self.by_name, np.atleast_2d(values.T), strict=True))
+
     # Reading labels
 
     def check(self, table: Table) -> None:
-        """Refuses a table whose labels do not suit the task."""
+        """Refuses a table whose labels do not suit the task. It reads them only the first time."""
+        if self not in table.accepted_by:
+            self._check(table)
+            table.accepted_by.append(self)
+
+    def _check(self, table: Table) -> None:
         raise NotImplementedError
+
+    def read(self, labels: Any, table: Table | None) -> Any:
+        """What labels mean to the task, in the format of the `table` that brought them."""
+        return labels
 
     def targets(self, labels: Any) -> np.ndarray:
         """Checked labels as the float32 numbers that the loss takes."""
         raise NotImplementedError
 
-    def checked_targets(self, labels: Any) -> Any:
-        """`check` and `targets` for a batch of a user's dataset."""
+    def batch_targets(self, labels: Any) -> tuple[KerasTensor, list[Rule]]:
+        """`targets` for a batch of a user's dataset, and the rules that stand in for `check`."""
         raise NotImplementedError
+
+    def checked_targets(self, labels: Any) -> KerasTensor:
+        """`batch_targets`, with its rules asserted."""
+        import tensorflow as tf
+
+        targets, rules = self.batch_targets(labels)
+        checks = [
+            tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[message, values], summarize=10)
+            for holds, message, values in rules
+        ]
+        with tf.control_dependencies(checks):
+            return tf.identity(targets)
 
     def clicks(self, encoder: FieldEncoder) -> Clicks:
         """What the label statistics of `encoder` count."""
         raise NotImplementedError
 
-    def with_classes(self, classes: Any) -> Task:
+    def with_classes(self, classes: Any) -> Self:
         """The task that reads the labels which an estimator recorded in `model.classes`."""
         return self
 
@@ -77,7 +120,7 @@ class Task:
         if any(weights_of(shard).any() for shard in rows):
             moments = rows.moments
             for targets in (shard[LABEL][weights_of(shard) > 0] for shard in rows):
-                counts = counts + np.sum([targets > moments.lowest, targets < moments.highest], axis=1)
+                counts = counts + np.count_nonzero([targets > moments.lowest, targets < moments.highest], axis=1)
         return int(counts.min(axis=0).max())
 
     def class_weights(self, class_weight: Any, rows: Rows | None) -> dict[int, float]:
@@ -91,7 +134,7 @@ class Task:
     @property
     def first(self) -> Task:
         """The first single task."""
-        raise NotImplementedError
+        return next(iter(self.by_name.values()))
 
     def for_first(self, rows: Arrays) -> Arrays:
         """All `rows`, with the labels of the first task alone."""

@@ -6,23 +6,23 @@ import dataclasses
 import numbers
 import re
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
+from keras import KerasTensor, ops
 from sklearn.utils.multiclass import type_of_target
 
 from keras_ctr.data.rows import Rows
+from keras_ctr.exceptions import DataWarning
 from keras_ctr.fields.arrays import Arrays
-from keras_ctr.io import labels
+from keras_ctr.io.labels import is_click, show
 from keras_ctr.io.tables import Table
-from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.tokens import factorize
+from keras_ctr.tasks.base import Rule
 from keras_ctr.tasks.probability import Probability
-from keras_ctr.tasks.single import asserted
 
-_RULE = "Labels must be binary (0/1, -1/1 or False/True), but found"
 _FOR_NUMBERS = "To predict ratings, amounts or rates, use kc.CTRRegressor (--task regression or rate)."
 _LIKE_NO_CLICK = r"(?i)(no|not|non|un|neg|false|miss|skip|ignore|view|impression)"
 _TARGETS = {"0": 0, "-1": 0, "false": 0, "1": 1, "true": 1}
@@ -37,30 +37,41 @@ class Binary(Probability):
     """
 
     kind = "binary"
+    rule = "Labels must be binary (0/1, -1/1 or False/True)"
 
     classes: tuple[Any, ...] | None = None
 
-    def check(self, table: Table) -> None:
+    def accepts(self, labels: Any) -> Any:
+        return (labels == 0) | (abs(labels) == 1)
+
+    def _check(self, table: Table) -> None:
         self.check_labels(table.distinct_labels(), table.label_source)
 
     def check_labels(self, labels: np.ndarray, source: str) -> None:
-        if self.classes is None:
-            _require_zeros_and_ones(pd.unique(labels), source)
-        else:
-            two_classes(pd.unique(labels), np.array(self.classes), source)
+        distinct = pd.unique(labels)
+        if self.classes is not None:
+            two_classes(distinct, np.array(self.classes), source)
+        elif not are_plain_clicks(distinct.tolist()):
+            raise ValueError(
+                f"{source}{self.rule}, but found {show(distinct)}. Turn them into clicks first, as in `ratings >= 4`, "
+                "or predict them as they are, with task='regression' or task='rate'."
+            )
 
-    def targets(self, labels: np.ndarray) -> np.ndarray:
+    def read(self, labels: np.ndarray, table: Table | None) -> np.ndarray:
+        return labels if table is None else table.as_classes(labels)
+
+    def numbers(self, labels: np.ndarray) -> np.ndarray:
         other, click = self.classes or (0, 1)
-        if {other, click} in ({0, 1}, {-1, 1}):  # 0 and -1 are one way of saying it
-            return ((labels > 0) == (click == 1)).astype(np.float32)
-        return (labels == click).astype(np.float32)
+        if are_plain_clicks([other, click]):
+            return (is_click(labels) == is_click(click)).astype(float)
+        return (labels == click).astype(float)
 
-    def checked_targets(self, labels: tf.Tensor) -> tf.Tensor:
-        labels = tf.cast(labels, tf.float32)
-        return tf.maximum(asserted(tf.equal(labels, 0) | tf.equal(tf.abs(labels), 1), _RULE, labels), 0)
+    def batch_targets(self, labels: Any) -> tuple[KerasTensor, list[Rule]]:
+        labels, rules = super().batch_targets(labels)
+        return ops.cast(is_click(labels), "float32"), rules
 
-    def with_classes(self, classes: Any) -> Binary:
-        return Binary(tuple(classes)) if classes else self
+    def with_classes(self, classes: Any) -> Self:
+        return dataclasses.replace(self, classes=tuple(classes)) if classes else self
 
     @property
     def recorded_classes(self) -> list[Any] | None:
@@ -85,6 +96,15 @@ class Binary(Probability):
     def noise(self, predictions: np.ndarray, rows: Arrays) -> np.ndarray:
         return predictions * (1 - predictions)
 
+    def headline(self, y: np.ndarray, weights: np.ndarray) -> str:
+        return f"{len(y):,} rows, {int(y.sum()):,} clicks"
+
+
+def are_plain_clicks(labels: Iterable[Any]) -> bool:
+    """Whether they are of 0/1, -1/1 or False/True, which are one way of saying it."""
+    found = set(labels)
+    return found <= {0, 1} or found <= {-1, 1}
+
 
 def with_positive(classes: np.ndarray, positive: Any) -> Binary:
     """The task of two sorted `classes`, of which `positive` is the click, or else the second."""
@@ -94,53 +114,35 @@ def with_positive(classes: np.ndarray, positive: Any) -> Binary:
             warnings.warn(
                 f"The click is taken to be {click!r}, the second class in sorted order. If it is {other!r}, say so "
                 f"(`positive={other!r}`, --positive).",
+                DataWarning,
                 stacklevel=4,
             )
         return Binary((other, click))
-    named = spelling.factorize(pd.Series([positive, other, click], dtype=object).map(str))
-    wanted, *spelled = named[1].take(named[0]).to_pylist()
-    matches = [wanted == text or positive == label for text, label in zip(spelled, (other, click), strict=True)]
+    codes, tokens = factorize(pd.Series([positive, other, click], dtype=object).map(str))
+    wanted, *texts = tokens.take(codes).to_pylist()
+    matches = [wanted == text or positive == label for text, label in zip(texts, (other, click), strict=True)]
     if not any(matches):
-        raise ValueError(f"`positive={positive!r}` is not one of the labels, which are {labels.show(classes)}.")
+        raise ValueError(f"`positive={positive!r}` is not one of the labels, which are {show(classes)}.")
     return Binary((other, click) if matches[1] else (click, other))
-
-
-def as_clicks(y: Any) -> np.ndarray:
-    """Labels 0/1, -1/1 or False/True, as float32 0/1."""
-    y = labels.as_column(y, None, "labels")
-    labels.require_present(y)
-    _require_zeros_and_ones(pd.unique(y))
-    return Binary().targets(y)
-
-
-def _require_zeros_and_ones(distinct: np.ndarray, source: str = "") -> None:
-    found = set(distinct.tolist())
-    if not (found <= {0, 1} or found <= {-1, 1}):
-        raise ValueError(
-            f"{source}{_RULE} {labels.show(distinct)}. Turn them into clicks first, as in `ratings >= 4`, or predict "
-            "them as they are, with task='regression' or task='rate'."
-        )
 
 
 def two_classes(found: np.ndarray, known: Any, source: str = "") -> np.ndarray:
     """Checks the labels `found` against the `known` classes or, if there are none, takes them as the classes."""
     if known is not None:
         known = two_classes(np.asarray(known), None)
-        # 0/1, -1/1 and False/True are one way of saying it.
-        allowed = {*known.tolist(), *((-1, 0) if set(known.tolist()) in ({0, 1}, {-1, 1}) else ())}
+        allowed = {*known.tolist(), *((-1, 0) if are_plain_clicks(known.tolist()) else ())}
         if not set(found.tolist()) <= allowed or len(found) > 2:
-            raise ValueError(f"{source}The labels must be {labels.show(known)}, but found {labels.show(found)}.")
+            raise ValueError(f"{source}The labels must be {show(known)}, but found {show(found)}.")
         return known
     if len(found) == 1:
-        raise ValueError(f"{source}Training needs two classes, but found only one class: {labels.show(found)}.")
+        raise ValueError(f"{source}Training needs two classes, but found only one class: {show(found)}.")
     if found.dtype.kind == "f" and (not np.isfinite(found).all() or type_of_target(found) == "continuous"):
         raise ValueError(
-            f"{source}Unknown label type: continuous. Expected two classes, but found {labels.show(found)}. "
-            f"{_FOR_NUMBERS}"
+            f"{source}Unknown label type: continuous. Expected two classes, but found {show(found)}. {_FOR_NUMBERS}"
         )
     if len(found) > 2 or len({isinstance(label, str) for label in found}) > 1:
         raise ValueError(
-            f"{source}Only binary classification is supported. The labels are {labels.show(found)}: "
+            f"{source}Only binary classification is supported. The labels are {show(found)}: "
             f"turn them into clicks first, as in `ratings >= 4`. {_FOR_NUMBERS}"
         )
     return np.sort(found)

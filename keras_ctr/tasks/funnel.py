@@ -8,14 +8,14 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import KerasTensor, ops
 from scipy.special import expit
 
 from keras_ctr.data.moments import Moments
 from keras_ctr.fields.base import BadValueError
 from keras_ctr.layers.task_heads import FunnelHeads
+from keras_ctr.tasks.base import Rule
 from keras_ctr.tasks.multi import MultiTask
-from keras_ctr.tasks.single import asserted
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,9 +26,8 @@ class Funnel(MultiTask):
     """
 
     def __post_init__(self) -> None:
-        kinds = {name: task.kind for name, task in self.tasks.items()}
-        if list(kinds.values()) != ["binary", "binary"]:
-            raise ValueError(f"A funnel takes two binary tasks, the earlier step first. Received: {kinds}")
+        if list(self.kinds.values()) != ["binary", "binary"]:
+            raise ValueError(f"A funnel takes two binary tasks, the earlier step first. Received: {self.kinds}")
 
     def __str__(self) -> str:
         return f"a funnel of {list(self.tasks)}"
@@ -47,7 +46,7 @@ class Funnel(MultiTask):
         super()._check_chunk(labels)
         first, second = self.targets(labels).T
         if (skipped := second > first).any():
-            raise BadValueError(f"{self._rule}. Such rows: {skipped.sum():,}.", int(skipped.argmax()))
+            raise BadValueError(f"{self._rule}. Such rows: {np.count_nonzero(skipped):,}.", int(skipped.argmax()))
 
     def targets(self, labels: Mapping[str, np.ndarray]) -> np.ndarray:
         """Logs leave the second label empty where the first step was not taken, and that means 0."""
@@ -55,10 +54,11 @@ class Funnel(MultiTask):
         targets[(targets[:, 0] == 0) & np.isnan(targets[:, 1]), 1] = 0
         return targets
 
-    def checked_targets(self, labels: Any) -> tf.Tensor:
-        first, second = tf.unstack(super().checked_targets(labels), 2, axis=1)
-        second = asserted(~(second > first), f"{self._rule}:", second)
-        return tf.stack([first, tf.where(tf.equal(first, 0), 0.0, second)], axis=1)
+    def batch_targets(self, labels: Any) -> tuple[KerasTensor, list[Rule]]:
+        targets, rules = super().batch_targets(labels)
+        first, second = targets[:, 0], targets[:, 1]
+        in_order = Rule(ops.logical_not(second > first), f"{self._rule}:", second)
+        return ops.stack([first, ops.where(first == 0, 0.0, second)], axis=1), [*rules, in_order]
 
     def counted(self, targets: np.ndarray) -> np.ndarray:
         counted = super().counted(targets)

@@ -5,10 +5,11 @@ from keras_ctr.tasks.rate import Rate
 from keras_ctr.tasks.regression import Regression
 from keras_ctr.tasks.single import SingleTask
 
-_KINDS = {task.kind: task for task in (Binary(), Rate(), Regression())}
+KINDS = {task.kind: task for task in (Binary(), Rate(), Regression())}
 
 
 def by_kind(kind: object) -> SingleTask:
-    if not (isinstance(kind, str) and kind in _KINDS):
-        raise ValueError(f"A task is 'binary', 'rate' or 'regression'. Received: {kind!r}")
-    return _KINDS[kind]
+    if not (isinstance(kind, str) and kind in KINDS):
+        *others, last = map(repr, KINDS)
+        raise ValueError(f"A task is {', '.join(others)} or {last}. Received: {kind!r}")
+    return KINDS[kind]

@@ -5,14 +5,13 @@ from __future__ import annotations
 import dataclasses
 import numbers
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
-from keras import ops
+from keras import KerasTensor, ops
 
 from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, WEIGHT, weights_of
@@ -22,7 +21,7 @@ from keras_ctr.fields.base import BadValueError
 from keras_ctr.io.tables import Table
 from keras_ctr.layers.task_heads import TaskHeads
 from keras_ctr.statistics.fitting import Clicks
-from keras_ctr.tasks.base import Task
+from keras_ctr.tasks.base import Rule, Task
 from keras_ctr.tasks.kinds import by_kind
 from keras_ctr.tasks.single import SingleTask
 
@@ -40,9 +39,8 @@ class MultiTask(Task):
 
     @classmethod
     def of(cls, tasks: Tasks, weights: Mapping[Any, float] | None = None) -> Self:
-        """From a user's arguments: the kind of each task by its name, or a list of names, whose tasks are binary."""
-        kinds = tasks if isinstance(tasks, Mapping) else dict.fromkeys(np.ravel(tasks).tolist(), "binary")
-        singles = {str(name): by_kind(kind) for name, kind in kinds.items()}
+        """From a user's arguments: the kind of each task by its name, or a list of names."""
+        singles = {name: by_kind(kind) for name, kind in kinds_in(tasks).items()}
         if len(singles) < 2 or len(singles) != len(tasks):
             raise ValueError(f"`tasks` must name two or more different labels. Received: {tasks!r}")
         if not isinstance(weights, Mapping | None):
@@ -54,7 +52,11 @@ class MultiTask(Task):
         return cls(singles, tuple(float(by_name.get(name, 1)) for name in singles))
 
     def __str__(self) -> str:
-        return str({name: task.kind for name, task in self.tasks.items()})
+        return str(self.kinds)
+
+    @property
+    def by_name(self) -> dict[str, SingleTask]:
+        return self.tasks
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,18 +68,14 @@ class MultiTask(Task):
 
     # Reading labels
 
-    def check(self, table: Table) -> None:
-        if set(self._by_name(dict.fromkeys(table.label_names))) < set(self.tasks):
+    def _check(self, table: Table) -> None:
+        if not set(self.tasks) <= set(named_as(self.tasks, dict.fromkeys(table.label_names))):
             found = table.label_names or "one column with no name"
             raise ValueError(f"The labels must be a table or a dict of {list(self.tasks)}, but found {found}.")
-        for _ in table.map(lambda chunk: self._check_chunk(self._by_name(table.labels_in(chunk))), table.targets):
+        for _ in table.map(
+            lambda chunk: self._check_chunk(named_as(self.tasks, table.labels_in(chunk))), table.targets
+        ):
             pass
-
-    def _by_name(self, labels: Mapping[str, Any]) -> dict[str, Any]:
-        """The labels of the tasks. The columns of an array have no names, so they are taken in order."""
-        if list(labels) == [str(place) for place in range(len(self.tasks))] and set(labels) != set(self.tasks):
-            return dict(zip(self.tasks, labels.values(), strict=True))
-        return {name: labels[name] for name in self.tasks if name in labels}
 
     def _check_chunk(self, labels: dict[str, np.ndarray]) -> None:
         for name, task in self.tasks.items():
@@ -88,20 +86,22 @@ class MultiTask(Task):
                 raise BadValueError(str(error), present[error.row]) from None
 
     def targets(self, labels: Mapping[str, np.ndarray]) -> np.ndarray:
-        by_name = self._by_name(labels)
-        return np.stack([_with_gaps(task, by_name[name]) for name, task in self.tasks.items()], axis=1)
+        labels = named_as(self.tasks, labels)
+        return np.stack([_with_gaps(task, labels[name]) for name, task in self.tasks.items()], axis=1)
 
-    def checked_targets(self, labels: Any) -> tf.Tensor:
+    def batch_targets(self, labels: Any) -> tuple[KerasTensor, list[Rule]]:
         if tuple(getattr(labels, "shape", ())[1:]) == self.shape:  # an array's columns are taken in order
             labels = {name: labels[:, place] for place, name in enumerate(self.tasks)}
         if not isinstance(labels, Mapping) or not set(labels) >= set(self.tasks):
             raise ValueError(f"The labels of a batch must be a dict with the keys {list(self.tasks)}.")
-        columns = []
+        columns, rules = [], []
         for name, task in self.tasks.items():
-            column = tf.reshape(tf.cast(labels[name], tf.float32), [-1])
-            missing = tf.math.is_nan(column)
-            columns.append(tf.where(missing, column, task.checked_targets(tf.where(missing, 0.0, column))))
-        return tf.stack(columns, axis=1)
+            column = ops.reshape(ops.cast(labels[name], "float32"), [-1])
+            missing = ops.isnan(column)
+            targets, own_rules = task.batch_targets(column)
+            columns.append(ops.where(missing, column, targets))
+            rules += [rule._replace(holds=rule.holds | missing) for rule in own_rules]
+        return ops.stack(columns, axis=1), rules
 
     def clicks(self, encoder: FieldEncoder) -> Clicks:
         """A new encoder keeps its statistics of the first label."""
@@ -116,8 +116,7 @@ class MultiTask(Task):
 
     def with_classes(self, classes: Any) -> Self:
         pairs = zip(self.tasks.items(), classes or [None] * len(self.tasks), strict=True)
-        tasks: dict[str, Any] = {name: task.with_classes(own) for (name, task), own in pairs}
-        return dataclasses.replace(self, tasks=tasks)
+        return dataclasses.replace(self, tasks={name: task.with_classes(own) for (name, task), own in pairs})
 
     @property
     def recorded_classes(self) -> list[Any]:
@@ -140,13 +139,9 @@ class MultiTask(Task):
             for place, task in enumerate(self.tasks.values())
         ]
 
-    @property
-    def first(self) -> Task:
-        return next(iter(self.tasks.values()))
-
     def for_first(self, rows: Arrays) -> Arrays:
         targets = rows[LABEL][:, 0]
-        weights = (weights_of(rows) * ~np.isnan(targets)).astype(np.float32)
+        weights = np.where(np.isnan(targets), 0, weights_of(rows)).astype(np.float32)
         return rows | {LABEL: np.nan_to_num(targets), WEIGHT: weights}
 
     # In a Keras model
@@ -231,7 +226,7 @@ class MultiTask(Task):
         return np.stack([task.predictions(logits[:, n]) for n, task in enumerate(self.tasks.values())], axis=1)
 
     def outputs(self, logits: np.ndarray) -> dict[str, np.ndarray]:
-        return dict(zip(self.tasks, self.predictions(logits).T, strict=True))
+        return self.columns(self.predictions(logits))
 
     def losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         losses = np.zeros(targets.shape)
@@ -267,6 +262,19 @@ class MultiTask(Task):
 
     def shift_to(self, logits: np.ndarray, others: np.ndarray) -> np.ndarray:
         return np.array([task.shift_to(logits[:, n], others[:, n]) for n, task in enumerate(self.tasks.values())])
+
+
+def kinds_in(tasks: Tasks) -> dict[str, str]:
+    """The kind of each task that a user names. In a list of names, all are binary."""
+    kinds = tasks if isinstance(tasks, Mapping) else dict.fromkeys(np.ravel(tasks).tolist(), "binary")
+    return {str(name): kind for name, kind in kinds.items()}
+
+
+def named_as(names: Collection[str], labels: Mapping[str, Any]) -> dict[str, Any]:
+    """`labels` by name. The columns of an array go by their positions, so they take these `names`, in order."""
+    if list(labels) == [str(place) for place in range(len(names))] and set(labels) != set(names):
+        return dict(zip(names, labels.values(), strict=True))
+    return dict(labels)
 
 
 def _keras_name(name: str) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import keras
 import numpy as np
 import scipy.optimize
@@ -12,8 +14,10 @@ from keras_ctr import metrics
 from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, weights_of
 from keras_ctr.fields.arrays import Arrays
+from keras_ctr.io.labels import as_column, refuse_rows
 from keras_ctr.layers.click_probability import ClickProbability
-from keras_ctr.tasks.single import SingleTask
+from keras_ctr.tasks.scorecards import ClickScorecard
+from keras_ctr.tasks.single import SingleTask, Words
 
 
 class Probability(SingleTask):
@@ -23,6 +27,9 @@ class Probability(SingleTask):
     loss = "binary_crossentropy"
     loss_name = "log_loss"
     score_name = "auc"
+    bounds = (0, 1)
+    scorecard = ClickScorecard
+    words = Words("Click model report", "log loss", "click rate", "the base rate")
 
     def require_variety(self, moments: Moments, purpose: str = "Training") -> None:
         if not (moments.lowest < 1 and moments.highest > 0):
@@ -73,3 +80,17 @@ class Probability(SingleTask):
     def matching_shift(self, logits: np.ndarray, rows: Arrays) -> float:
         y, weights = rows[LABEL], weights_of(rows)
         return scipy.optimize.brentq(lambda shift: weights @ (expit(logits + shift) - y) + 1e-9 * shift, -1e3, 1e3)
+
+    def checked_predictions(self, values: Any, rows: int) -> np.ndarray:
+        """It also takes the two columns of `predict_proba`."""
+        p = np.asarray(values, float)
+        p = as_column(p[:, 1] if p.shape[1:] == (2,) else p, rows, "probabilities")
+        refuse_rows(p, ~is_share(p), "Probabilities must lie from 0 to 1")
+        return p
+
+    def show(self, value: float) -> str:
+        return f"{100 * value:.3g}%"
+
+
+def is_share(values: Any) -> Any:
+    return (values >= 0) & (values <= 1)

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from keras_ctr.io.labels import as_numbers, refuse_labels
-from keras_ctr.tasks.probability import Probability
-from keras_ctr.tasks.single import asserted
-
-_EXPECTED = "a rate between 0 and 1, which is the clicks divided by the impressions"
+from keras_ctr.tasks.probability import Probability, is_share
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,14 +16,10 @@ class Rate(Probability):
 
     kind = "rate"
     weights_are_trials = True
+    rule = "A target must be a rate between 0 and 1, which is the clicks divided by the impressions"
 
-    def check_labels(self, labels: np.ndarray, source: str) -> None:
-        rates = as_numbers(labels, source)
-        refuse_labels(labels, (rates < 0) | (rates > 1), source, _EXPECTED)
+    def accepts(self, labels: Any) -> Any:
+        return is_share(labels)
 
-    def targets(self, labels: np.ndarray) -> np.ndarray:
-        return as_numbers(labels).astype(np.float32)
-
-    def checked_targets(self, labels: tf.Tensor) -> tf.Tensor:
-        labels = tf.cast(labels, tf.float32)
-        return asserted((labels >= 0) & (labels <= 1), f"A target must be {_EXPECTED}, but found", labels)
+    def headline(self, y: np.ndarray, weights: np.ndarray) -> str:
+        return f"{len(y):,} rows, {weights.sum():,.0f} impressions, {weights @ y:,.0f} clicks"

@@ -8,14 +8,14 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, weights_of
 from keras_ctr.fields.arrays import Arrays
-from keras_ctr.io.labels import as_numbers
+from keras_ctr.io.labels import FINITE, LARGEST
 from keras_ctr.layers.amount import Amount
-from keras_ctr.tasks.single import SingleTask, asserted
+from keras_ctr.tasks.scorecards import RegressionScorecard
+from keras_ctr.tasks.single import SingleTask, Words
 
 _SLOPE_VARIANCE = 0.1  # of the prior that keeps a calibration's slope near 1 on few rows, as that of a probability is
 
@@ -32,20 +32,16 @@ class Regression(SingleTask):
     output = "prediction"
     loss = "mean_squared_error"
     score_name = "r2"
+    rule = FINITE
+    scorecard = RegressionScorecard
+    words = Words("Model report", "squared error", "mean label", "the mean")
 
     @property
     def has_unit(self) -> bool:
         return True
 
-    def check_labels(self, labels: np.ndarray, source: str) -> None:
-        as_numbers(labels, source)
-
-    def targets(self, labels: np.ndarray) -> np.ndarray:
-        return as_numbers(labels).astype(np.float32)
-
-    def checked_targets(self, labels: tf.Tensor) -> tf.Tensor:
-        labels = tf.cast(labels, tf.float32)
-        return asserted(tf.math.is_finite(labels), "A target must be a finite number, but found", labels)
+    def accepts(self, labels: Any) -> Any:
+        return abs(labels) < LARGEST
 
     def require_variety(self, moments: Moments, purpose: str = "Training") -> None:
         if not moments.lowest < moments.highest:

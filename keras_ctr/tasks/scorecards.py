@@ -1,13 +1,19 @@
-"""Exact metrics. The sorting is done once, so that each resample of the rows costs one pass."""
+"""A report's exact metrics. The sorting is done once, so that each resample of the rows costs one pass."""
 
 from __future__ import annotations
 
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy.special import entr
 
 _CALIBRATION_BINS = 10
+
+
+def figure(value: float) -> str:
+    """A number of any size, with about four digits."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def _ratio(numerator: float, denominator: float) -> float:
@@ -42,10 +48,16 @@ def calibration_bins(p: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.minimum(before.astype(int), _CALIBRATION_BINS - 1)[ranks]
 
 
-class BaseScorer:
+class Scorecard:
     """Gives the `metrics` of one model's predictions `p`, for any weights of the rows."""
 
     metrics: ClassVar[tuple[str, ...]]
+    main: ClassVar[str]  # the metric that ranks models
+    sign: ClassVar[int]  # 1 if more of it is better, and -1 if less is
+    details: ClassVar[tuple[str, ...]]  # the further metrics in `compare`'s table
+    level: ClassVar[tuple[str, float]]  # the metric that compares the mean prediction with the mean label; its ideal
+    mean_column: ClassVar[str]  # of the mean label, in a table of segments
+    panels: ClassVar[tuple[str, ...]]  # the curves that are drawn
 
     def __init__(self, y: np.ndarray, p: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> None:
         self.y, self.p = y, p
@@ -59,6 +71,20 @@ class BaseScorer:
     def __call__(self, weights: np.ndarray) -> list[float]:
         raise NotImplementedError
 
+    def scale(self, weights: np.ndarray) -> float:
+        """What a gap between predictions and labels is large or small against."""
+        raise NotImplementedError
+
+    @staticmethod
+    def gain(intervals: pd.DataFrame) -> tuple[float, float, float]:
+        """The share of the baseline's loss that the model saves, and the two ends of its interval."""
+        raise NotImplementedError
+
+    @staticmethod
+    def meaning(metrics: pd.Series) -> str:
+        """A sentence that says what the main metric's value means."""
+        raise NotImplementedError
+
     def gaps(self, weights: np.ndarray) -> np.ndarray:
         """For each calibration bin, the sum of the predictions minus that of the labels, as a share of all rows."""
         return np.bincount(self.bins, weights * (self.p - self.y)) / (weights.sum() or np.nan)
@@ -70,10 +96,15 @@ class BaseScorer:
         return predicted, real
 
 
-class Scorer(BaseScorer):
+class ClickScorecard(Scorecard):
     """For probabilities. A label between 0 and 1 counts as that share of its row's weight having clicked."""
 
     metrics = ("auc", "gauc", "log_loss", "normalized_entropy", "calibration_ratio", "calibration_error")
+    main, sign = "auc", 1
+    details = ("log_loss",)
+    level = ("calibration_ratio", 1.0)
+    mean_column = "click_rate"
+    panels = ("roc", "precision", "calibration", "lift")
 
     def __init__(self, y: np.ndarray, p: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> None:
         super().__init__(y, p, weights, groups)
@@ -99,11 +130,30 @@ class Scorer(BaseScorer):
             float(np.abs(self.gaps(weights)).sum()),
         ]
 
+    def scale(self, weights: np.ndarray) -> float:
+        rate = float(np.average(self.y, weights=weights))
+        return min(rate, 1 - rate)
 
-class RegressionScorer(BaseScorer):
+    @staticmethod
+    def gain(intervals: pd.DataFrame) -> tuple[float, float, float]:
+        value, low, high = intervals.loc["normalized_entropy"]
+        return 1 - value, 1 - high, 1 - low
+
+    @staticmethod
+    def meaning(metrics: pd.Series) -> str:
+        auc = metrics["auc"]
+        return f"Its AUC is {auc:.4f}: it ranks a click above a non-click in {auc:.0%} of such pairs."
+
+
+class RegressionScorecard(Scorecard):
     """For predictions in the labels' own units."""
 
     metrics = ("rmse", "mae", "r2", "bias", "calibration_error")
+    main, sign = "rmse", -1
+    details = ("mae", "r2")
+    level = ("bias", 0.0)
+    mean_column = "mean_label"
+    panels = ("calibration", "errors")
 
     @staticmethod
     def row_losses(y: np.ndarray, p: np.ndarray) -> np.ndarray:
@@ -121,3 +171,15 @@ class RegressionScorer(BaseScorer):
             _ratio(weights @ errors, total),
             float(np.abs(self.gaps(weights)).sum()),
         ]
+
+    def scale(self, weights: np.ndarray) -> float:
+        return float(np.average(np.abs(self.y - np.average(self.y, weights=weights)), weights=weights))
+
+    @staticmethod
+    def gain(intervals: pd.DataFrame) -> tuple[float, float, float]:
+        value, low, high = intervals.loc["r2"]
+        return value, low, high
+
+    @staticmethod
+    def meaning(metrics: pd.Series) -> str:
+        return f"Its RMSE is {figure(metrics['rmse'])}, and it misses a label by {figure(metrics['mae'])} on average."
