@@ -23,6 +23,17 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib import metadata  # only now, as it is slow to import
+
+        try:
+            print(f"keras-ctr {metadata.version('keras_ctr')}")
+        except metadata.PackageNotFoundError:
+            parser.error("keras_ctr is not installed, so its version is not known")
+        parser.exit()
+
+
 def _list(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
@@ -91,6 +102,7 @@ def _add_recommending(command: argparse.ArgumentParser) -> None:
 
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="keras-ctr", description="Click-through-rate models, from raw files to a SavedModel.")
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version of keras_ctr and exit")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:

@@ -16,7 +16,7 @@ __all__ = ["load", "load_model"]
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The estimator or the recommender that `save` or `keras-ctr` wrote, in any release. It runs no code from it.
+    """The estimator or the recommender that `save` or `keras-ctr` wrote, however long ago. It runs no code from it.
 
     Args:
         path: The folder, or a `.keras` file. The class of a model or a field of your own must have been imported.

@@ -14,6 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 from support import QUICK
 
 import keras_ctr as kc
+from keras_ctr.exceptions import ModelWarning
 from keras_ctr_cli import main
 
 BRIEF = QUICK | {"max_epochs": 2, "refit": False}
@@ -31,7 +32,7 @@ def log():
 def test_other_libraries_get_the_same_rows_and_columns_and_all_models_come_back(log):
     frame = log.assign(click=np.where(log["click"], "buy", "leave"))
     models = {"lr": "lr", "trees": HistGradientBoostingClassifier(max_iter=10), "prior": DummyClassifier()}
-    with pytest.warns(UserWarning, match="'trees' refused the raw table"):
+    with pytest.warns(ModelWarning, match="'trees' refused the raw table"):
         table, fitted = kc.compare(
             frame, "click", models, split_by_time="day", positive="buy", ignore="spend", return_models=True, **BRIEF
         )
@@ -64,7 +65,7 @@ def test_what_another_library_cannot_do_is_said(log):
     with pytest.raises(ValueError, match="NaN") as caught:
         kc.compare(log[["x"]].mask(log["x"] > 2), log["click"], {"linear": LogisticRegression(), "fnn": "fnn"})
     assert "'linear'" in caught.value.__notes__[0]
-    with pytest.warns(UserWarning, match="takes no `sample_weight`"):
+    with pytest.warns(ModelWarning, match="takes no `sample_weight`"):
         kc.compare(log[["x"]], log["click"], [KNeighborsClassifier()], sample_weight=1 + log["day"])
 
 

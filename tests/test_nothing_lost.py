@@ -3,17 +3,23 @@
 import json
 import keyword
 import os
+import shutil
 import stat
 import threading
+import zipfile
 
 import keras
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_equal
-from support import predict, served
+from support import ROOT, predict, served
 
 import keras_ctr as kc
 from keras_ctr._system import atomic
+from keras_ctr.estimator import folder
+from keras_ctr.reporting import page
 from keras_ctr_cli import main
 
 X = pd.DataFrame({"a": list("xyz") * 20})
@@ -24,8 +30,8 @@ def run(*arguments):
     return main([str(argument) for argument in arguments])
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+def contents(root):
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +77,72 @@ def test_a_users_file_of_the_same_name_is_refused(theirs, write, model, job):
     with pytest.raises(FileExistsError):
         write(model)
     assert contents(job) == before
+
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
+values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8)
+
+
+@given(st.dictionaries(st.text(), values, max_size=4), st.sampled_from([None, 2]), st.booleans())
+def test_the_leading_json_of_a_small_file_is_all_of_it(tmp_path_factory, data, indent, is_ascii):
+    file = tmp_path_factory.getbasetemp() / "small.json"
+    file.write_text(json.dumps(data, indent=indent, ensure_ascii=is_ascii), encoding="utf-8")
+    assert atomic.leading_json(file) == data
+
+
+def test_only_the_start_of_a_large_file_is_parsed(tmp_path):
+    data = {"a": 1, "b": {"c": "d", "large": ["价"] * 1_000_000, "late": 2}, "later": 3}
+    (tmp_path / "large.json").write_text(json.dumps(data, ensure_ascii=False), encoding="utf-8")
+    assert atomic.leading_json(tmp_path / "large.json") == {"a": 1, "b": {"c": "d", "large": {}}}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"negative_sample_rate": 0.1, "auc": 0.7}',
+        '{"runs": {"model": "fm", "classes": [0, 1], "negative_sample_rate": 1}}',
+        '[{"model": "fm", "classes": [0, 1], "negative_sample_rate": 1}]',
+        'Try "model": "fm", "classes": 2, "negative_sample_rate": 1',
+        '{"a":' * 100_000,
+    ],
+    ids=["one key", "nested", "a list", "prose", "deep"],
+)
+def test_a_file_that_only_mentions_our_keys_is_not_ours(text, tmp_path):
+    (tmp_path / "metrics.json").write_text(text)
+    with pytest.raises(FileExistsError, match="metrics.json"):
+        folder.prepare(tmp_path)
+
+
+def test_a_model_that_only_mentions_our_keys_is_not_ours(tmp_path):
+    with zipfile.ZipFile(tmp_path / "model.keras", "w") as archive:
+        archive.writestr("config.json", json.dumps({"config": {"format_version": 1}}))
+    with pytest.raises(FileExistsError, match="model.keras"):
+        folder.prepare(tmp_path)
+    with pytest.raises(ValueError, match="not a keras_ctr model"):
+        kc.load(tmp_path)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_folder_of_any_format_version_is_ours_however_its_json_is_laid_out(version, tmp_path):
+    shutil.copytree(ROOT / f"tests/saved/format_{version}/trained", tmp_path, dirs_exist_ok=True)
+    facts = json.loads((tmp_path / "metrics.json").read_text())
+    (tmp_path / "model.onnx").write_text("earlier")
+    with pytest.raises(FileExistsError, match="model.onnx"):
+        folder.prepare(tmp_path, onnx=True)
+    (tmp_path / "metrics.json").write_text(json.dumps(facts | {"onnx": True}, separators=(",", ":")))
+    folder.prepare(tmp_path, onnx=True)
+
+
+def test_a_page_is_ours_by_its_head_and_not_by_what_it_quotes(tmp_path):
+    file = tmp_path / "report.html"
+    for _ in range(2):
+        page.save(file, "Model report", lambda: "<p>Ours</p>")
+    quoting = f"<!-- {file.read_text()} -->"
+    file.write_text("<html><head><title>Click model report</title></head></html>")  # as format version 1 has it
+    page.require_replaceable(file)
+    file.write_text(quoting)
+    with pytest.raises(FileExistsError, match="no report of ours"):
+        page.require_replaceable(file)
 
 
 def test_a_folder_is_put_back_if_one_file_cannot_be_moved(tmp_path):

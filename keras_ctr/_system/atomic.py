@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import Any
 
 PathLike = str | os.PathLike[str]
+
+_NEXT_KEY = re.compile(r'\s*[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*')
 
 
 def is_uri(path: PathLike) -> bool:
@@ -43,10 +48,29 @@ def require_no_input(path: PathLike, inputs: Iterable[PathLike]) -> None:
         raise ValueError(f"{path} is one of the input files, so it is not replaced.")
 
 
-def opening(path: Path) -> bytes:
-    """The first bytes of a file, by which `is_ours` can tell what it is."""
+def opening(path: Traversable) -> bytes:
+    """The first megabyte of a file, which `is_ours` can parse at once however large the file is."""
     with path.open("rb") as file:
         return file.read(1 << 20)
+
+
+def leading_json(path: Traversable) -> dict[str, Any]:
+    """The entries of a file's JSON object, as far as its `opening` holds them. Any other file has none."""
+    text, decoder = opening(path).decode(errors="replace"), json.JSONDecoder()
+
+    def entries(at: int) -> dict[str, Any]:
+        found = {}
+        while key := _NEXT_KEY.match(text, at):
+            try:
+                found[json.loads(key[1])], at = decoder.raw_decode(text, key.end())
+            except json.JSONDecodeError:  # the opening ends within this entry
+                return found | {json.loads(key[1]): entries(key.end())}
+        return found
+
+    try:
+        return entries(0)
+    except (ValueError, RecursionError):
+        return {}
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ import pandas as pd
 from keras_ctr._system import atomic
 from keras_ctr.cli.options import read_data, require_no_input
 from keras_ctr.estimator import folder
-from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.tokens import NUMBER
 
 _FORMULA = r"^[=+\-@\t\r]"
 
@@ -59,7 +59,5 @@ def inert(column: pd.Series) -> pd.Series:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
     if not pd.api.types.is_string_dtype(column):
         return column
-    risky = column.str.contains(_FORMULA, na=False) & ~column.str.contains(
-        spelling.NUMBER.replace("(", "(?:"), na=False
-    )
+    risky = column.str.contains(_FORMULA, na=False) & ~column.str.contains(NUMBER.replace("(", "(?:"), na=False)
     return column.where(~risky, "'" + column)

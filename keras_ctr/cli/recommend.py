@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import sys
 from argparse import Namespace
@@ -87,4 +88,4 @@ def _write(lists: pd.DataFrame, out: str | None) -> None:
 
 
 def _holds_recommendations(file: Path) -> bool:
-    return atomic.opening(file).splitlines()[0].endswith(b",rank,score")
+    return list(pd.read_csv(io.BytesIO(atomic.opening(file)), nrows=0).columns[2:]) == ["rank", "score"]

@@ -1,4 +1,4 @@
-"""What an estimator knows beyond its model, as the plain data of metrics.json. Release 1 wrote only some of it."""
+"""What an estimator knows beyond its model, as the plain data of metrics.json."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from keras_ctr.io.tables import Table
 from keras_ctr.regularization import L2
 
 _NOT_KEPT = ("encoder", "checkpoint", "verbose")  # the model has the first, and the others belong to one run
-_RELEASE_1_METRICS = ("auc", "log_loss", "normalized_entropy", "calibration_ratio", "calibration_error")
 
 
 def of_table(table: Table, y: Any) -> dict[str, Any]:
@@ -65,7 +64,7 @@ def attributes(facts: Mapping[str, Any]) -> dict[str, Any]:
     choices = dict(facts.get("choices", {}))
     if isinstance(choices.get("l2"), list):
         choices["l2"] = L2(*choices["l2"])
-    names = [name for name in facts.get("metrics", _RELEASE_1_METRICS) if name in facts]
+    names = [name for name in facts.get("metrics", ()) if name in facts]
     found = {"choices_": choices, "validation_metrics_": {n: math.nan if facts[n] is None else facts[n] for n in names}}
     found["_about_table"] = {name: facts.get(name) for name in ("rows", "label", "weight")}
     if "trials" in facts:

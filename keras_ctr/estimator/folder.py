@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import json
 import tempfile
-import zipfile
 from pathlib import Path
 from typing import Any
 
+from keras_ctr._legacy import outputs as legacy
 from keras_ctr._system import atomic
 from keras_ctr.models import CTRModel
-from keras_ctr.models.file import load_model
+from keras_ctr.models.file import is_replaceable, load_model
 from keras_ctr.serving import saved_model
+from keras_ctr.tasks import Binary
 
 MODEL, FACTS, EXPORT, ONNX = "model.keras", "metrics.json", "saved_model", "model.onnx"
 
 
 def prepare(folder: Path, onnx: bool = False) -> None:
     """Finds out before training, and not after it, whether the folder can be written."""
-    atomic.require_ours(folder / MODEL, _is_our_model, "keras_ctr model")
+    atomic.require_ours(folder / MODEL, is_replaceable, "keras_ctr model")
     atomic.require_ours(folder / FACTS, _are_our_facts, "file that `save` or `train` wrote")
     saved_model.require_replaceable(folder / EXPORT)
     if onnx:
@@ -51,16 +52,19 @@ def read(path: atomic.PathLike) -> tuple[CTRModel, dict[str, Any]]:
     """The model in a folder or a .keras file, and what is known of its training."""
     file = Path(path, MODEL) if Path(path).is_dir() else Path(path)
     model, beside = load_model(file), file.with_name(FACTS)
-    facts: dict[str, Any] = {}
-    if file.name == MODEL and beside.exists():
-        try:
-            facts = json.loads(beside.read_bytes()) if Path(path).is_dir() or _are_our_facts(beside) else {}
-        except json.JSONDecodeError as error:
-            raise ValueError(f"{beside} is not JSON: {error}") from None
-    if model.task.kind == "binary" and not model.classes:  # release 1 kept them only beside the model
-        model.classes = facts.get("classes", [0, 1])
+    has_facts = file.name == MODEL and beside.exists() and (Path(path).is_dir() or _are_our_facts(beside))
+    facts = _read_facts(beside) if has_facts else {}
+    if isinstance(model.task, Binary) and not model.classes:
+        model.classes = legacy.classes_beside(facts) or [0, 1]
     own = {"classes": model.classes and list(model.classes), "negative_sample_rate": model.negative_sample_rate}
     return model, facts | {name: value for name, value in own.items() if value is not None}
+
+
+def _read_facts(file: Path) -> dict[str, Any]:
+    try:
+        return legacy.upgraded(json.loads(file.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{file} is not JSON that `save` or `train` wrote: {error}") from None
 
 
 def parts(path: str) -> list[Path]:
@@ -69,18 +73,10 @@ def parts(path: str) -> list[Path]:
     return [folder / name for name in (MODEL, FACTS, EXPORT, ONNX)] + ([] if Path(path).is_dir() else [Path(path)])
 
 
-def _is_our_model(file: Path) -> bool:
-    if not zipfile.is_zipfile(file):
-        return atomic.opening(file).startswith(b"PK")  # cut off, and of no use to anyone
-    with zipfile.ZipFile(file) as archive:
-        return "config.json" in archive.namelist() and b'"format_version"' in archive.read("config.json")
-
-
 def _are_our_facts(file: Path) -> bool:
-    return b'"negative_sample_rate"' in atomic.opening(file)
+    return atomic.leading_json(file).keys() >= {"model", "classes", "negative_sample_rate"}
 
 
 def _has_our_onnx(folder: Path) -> bool:
-    return (
-        (folder / ONNX).is_file() and (folder / FACTS).is_file() and b'"onnx": true' in atomic.opening(folder / FACTS)
-    )
+    are_there = (folder / ONNX).is_file() and (folder / FACTS).is_file()
+    return are_there and atomic.leading_json(folder / FACTS).get("onnx") is True

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from keras_ctr.exceptions import DataWarning
 from keras_ctr.io.files import Files, Parsed, completed, joint_header
 from keras_ctr.io.paths import MAX_LINE_BYTES, READ_ERRORS, Part, open_bytes
 from keras_ctr.io.tables import check_columns
@@ -52,7 +53,7 @@ class _File:
 
     def __init__(self, path: Path, names: list[str] | None, dialect: Dialect, label: str | None) -> None:
         self.path, self.dialect, self.encoding = path, dialect, dialect.encoding
-        self.has_header = names is None
+        self.header_rows = 1 if names is None else 0
         self.long_delimiter = dialect.delimiter if len(dialect.delimiter or "") > 1 else None
         delimiter = _STAND_IN if self.long_delimiter else dialect.delimiter or dialect.likely_delimiter
         first = next((line for line in self._lines() if line.strip()), None)
@@ -72,11 +73,14 @@ class _File:
         if names is None:
             self._check_header(label)
         elif [cell.strip() for cell in cells] == names:
-            self.has_header = True
+            self.header_rows = 1
         self.rows = 0
 
     def _fault(self, line: int, problem: str) -> ValueError:
         return ValueError(f"{self.path}, line {line:,}: {problem}")
+
+    def _warn(self, doubt: str) -> None:
+        warnings.warn(f"{self.path}: {doubt}", DataWarning, stacklevel=3)
 
     def _lines(self) -> Iterator[str]:
         encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
@@ -150,9 +154,9 @@ class _File:
         names = [str(index) for index in range(len(self.header))]
         empty = pa.table(dict.fromkeys(names, pa.array([], pa.string())))
         yield empty
-        if len(self.opening) <= self.has_header:
+        if len(self.opening) <= self.header_rows:
             return
-        skipped, blank, verified, last = self.opening[self.has_header][0] - 1, 0, False, empty
+        skipped, blank, verified, last = self.opening[self.header_rows][0] - 1, 0, False, empty
         try:
             for batch in pyarrow.csv.open_csv(
                 self._stream(),
@@ -175,16 +179,16 @@ class _File:
                 if not verified and self._suspect(batch):
                     verified = self._verify()
                 filled = self._filled(batch)
-                self.rows, blank = self.rows + int(filled.sum()), blank + int((~filled).sum())
+                self.rows, blank = self.rows + int(np.count_nonzero(filled)), blank + int(np.count_nonzero(~filled))
                 if filled.any():
                     yield (last := pa.table(batch if filled.all() else batch.filter(filled)))
         except (pa.ArrowInvalid, UnicodeError) as error:
             self._verify()
             raise ValueError(f"{self.path} cannot be read: {error}") from None
         if blank:
-            warnings.warn(f"{self.path}: skipped {blank:,} rows in which every cell is empty.", stacklevel=2)
+            self._warn(f"skipped {blank:,} rows in which every cell is empty.")
         if len(last) and re.fullmatch(_TOTAL, word := last[0][-1].as_py()) and last[0].to_pylist().count(word) == 1:
-            warnings.warn(f"{self.path}: the last row starts with {word!r}. If it holds sums, remove it.", stacklevel=2)
+            self._warn(f"the last row starts with {word!r}. If it holds sums, remove it.")
 
     def _stream(self) -> Any:
         if not self.long_delimiter:
@@ -214,9 +218,9 @@ class _File:
         )
 
     def _verify(self) -> bool:
-        for line, cells in itertools.islice(self.records(), self.has_header, None):
+        for line, cells in itertools.islice(self.records(), self.header_rows, None):
             if len(cells) != len(self.header):
-                expected = f"the header on line {self.first_line} has" if self.has_header else "the names number"
+                expected = f"the header on line {self.first_line} has" if self.header_rows else "the names number"
                 raise self._fault(line, f"the row has {len(cells):,} cells, but {expected} {len(self.header):,}.")
             if len(cells) > 1 and cells[1:] == self.header[1:] and not cells[-1].isdecimal():
                 raise self._fault(line, "the header is repeated among the rows.")
@@ -260,7 +264,7 @@ class DelimitedFiles(Files):
             super().require(columns)
         except ValueError as error:
             file, wanted = self._files[0], set(columns)
-            if wanted <= set(self.header) or not file.has_header:
+            if wanted <= set(self.header) or not file.header_rows:
                 raise
             lines = [line for line, cells in file.opening if wanted <= {cell.strip() for cell in cells}]
             if lines:
@@ -291,7 +295,7 @@ class DelimitedFiles(Files):
     def locate(self, row: int) -> str:
         for file in self._files:
             if row < file.rows:
-                line, _ = next(itertools.islice(file.records(), row + file.has_header, None))
+                line, _ = next(itertools.islice(file.records(), row + file.header_rows, None))
                 return f"{file.path}, line {line:,}: "
             row -= file.rows
         return ""

@@ -19,7 +19,7 @@ USERS_AT_ONCE = 1000  # each has thousands of scored items before the best are p
 
 # The ranker's examples. It has few inputs, so more events than these would cost time and teach it little.
 MOST_TARGETS, MOST_TARGETS_A_USER = 40_000, 100
-HIDDEN_SHARE = 0.1  # of the events, in a fold; with more, its scores would be weaker than those of the whole log
+HELD_OUT_SHARE = 0.1  # of the events, in a fold; with more, its scores would be weaker than those of the whole log
 SURE_NEGATIVES = 3  # so many first candidates are all trained on, and the n-th with a chance of this / n
 VALIDATION_SHARE, MOST_VALIDATED = 0.2, 10_000
 VALIDATION_K = 10

@@ -13,22 +13,22 @@ import pyarrow as pa
 from keras_ctr.fields.base import refuse
 from keras_ctr.io.frames import from_arrow, plain
 from keras_ctr.io.tables import as_table
-from keras_ctr.parsing import tokens as spelling
 from keras_ctr.parsing.items import flatten, holds_lists
-from keras_ctr.recommender.ids import UNKNOWN, Ids
+from keras_ctr.parsing.tokens import factorize
+from keras_ctr.recommender.ids import UNKNOWN, IdIndex
 
 
 @dataclasses.dataclass(frozen=True)
 class Entities:
     """Ids, and a row of attributes for each. An id that no table has described has missing values."""
 
-    ids: Ids
+    ids: IdIndex
     attributes: pa.Table
 
     @classmethod
     def of(cls, ids: pd.Series, table: Any, name: Hashable) -> Entities:
         """Those that `ids` names, and those of `table`, if there is one, where the column `name` holds the ids."""
-        entities = cls(Ids(ids), pa.table({}))
+        entities = cls(IdIndex(ids), pa.table({}))
         if table is None:
             return entities
         described, attributes = _read(table, name)
@@ -36,13 +36,13 @@ class Entities:
 
     def updated(self, ids: pd.Series, table: Any, name: Hashable) -> Entities:
         """With further ids, and with the rows of `table` in place of what was known of theirs."""
-        entities = self._with(Ids(ids), None)
+        entities = self._with(IdIndex(ids), None)
         if table is None:
             return entities
         described, attributes = _read(table, name, self.attributes.column_names)
         return entities._with(described, _in_types_of(self.attributes, attributes))
 
-    def _with(self, new: Ids, attributes: pa.Table | None) -> Entities:
+    def _with(self, new: IdIndex, attributes: pa.Table | None) -> Entities:
         ids, known = self.ids.extended(new.values), self.attributes
         rows = np.where(np.arange(len(ids)) < len(known), np.arange(len(ids)), UNKNOWN)
         if attributes is not None:
@@ -76,24 +76,24 @@ def _take(table: pa.Table, rows: np.ndarray) -> pa.Table:
     return table.take(pa.array(rows, pa.int64(), mask=rows == UNKNOWN)) if table.num_columns else table
 
 
-def _read(data: Any, name: Hashable, columns: list[str] | None = None) -> tuple[Ids, pa.Table]:
+def _read(data: Any, name: Hashable, columns: list[str] | None = None) -> tuple[IdIndex, pa.Table]:
     if isinstance(data, pd.DataFrame) and name in data.index.names and name not in data.columns:
         data = data.reset_index(name)
     table = as_table(data)
     columns = [column for column in table.columns if column != str(name)] if columns is None else columns
     table.require([str(name), *columns])
-    ids = Ids(column := table.column(name))
+    ids = IdIndex(column := table.column(name))
     refuse(column, pd.Index(ids.codes(column)).duplicated(), "for the second time, but a table has one row for each id")
     return ids, pa.table({column: _to_arrow(table.column(column)) for column in columns})
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
-    """Values of mixed types become text, as the fields would spell them."""
+    """Values of mixed types become text, as the fields would normalise them."""
     try:
         return plain(pa.array(column, from_pandas=True), keep_categories=True)
     except (pa.ArrowException, OverflowError):
         values, lengths = flatten(column, None) if holds_lists(column) else (column, None)
-        codes, tokens = spelling.factorize(values)
+        codes, tokens = factorize(values)
         if lengths is None:
             return tokens.take(codes)
         return pa.LargeListArray.from_arrays(np.append(0, np.cumsum(lengths)), tokens.take(codes))

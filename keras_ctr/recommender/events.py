@@ -13,7 +13,7 @@ from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io.tables import as_table
 from keras_ctr.parsing.numbers import read_numbers
-from keras_ctr.recommender.ids import Ids
+from keras_ctr.recommender.ids import IdIndex
 from keras_ctr.recommender.log import Log, arbitrary_times
 
 
@@ -47,7 +47,7 @@ class Events(NamedTuple):
         weights = np.ones(len(table)) if columns.weight is None else _read_weights(table.column(columns.weight))
         return cls(table.column(columns.user), table.column(columns.item), times, weights, has_dates)
 
-    def log(self, users: Ids, items: Ids) -> Log:
+    def log(self, users: IdIndex, items: IdIndex) -> Log:
         """In the order of the table."""
         codes = users.codes(self.users), items.codes(self.items)
         times = arbitrary_times(*codes) if self.times is None else self.times

@@ -18,7 +18,7 @@ from keras_ctr.models.file import load_model
 from keras_ctr.recommender import plain_ids
 from keras_ctr.recommender.entities import Entities
 from keras_ctr.recommender.events import Columns
-from keras_ctr.recommender.ids import Ids
+from keras_ctr.recommender.ids import IdIndex
 from keras_ctr.recommender.knowledge import Knowledge
 from keras_ctr.recommender.log import Log
 from keras_ctr.recommender.ranker import Trained
@@ -34,7 +34,10 @@ class Saved(NamedTuple):
 
 
 def require_replaceable(path: atomic.PathLike) -> None:
-    atomic.require_ours(path, lambda folder: b'"format_version"' in atomic.opening(folder / FACTS), "saved recommender")
+    def is_ours(folder: Path) -> bool:
+        return atomic.leading_json(folder / FACTS).keys() >= {"format_version", "columns"}
+
+    atomic.require_ours(path, is_ours, "saved recommender")
 
 
 def write(path: atomic.PathLike, saved: Saved) -> None:
@@ -116,7 +119,7 @@ def _write_entities(folder: Path, name: str, entities: Entities) -> None:
 
 def _read_entities(folder: Path, name: str, files: dict[str, str]) -> Entities:
     ids, attributes = (
-        Ids(plain_ids.from_table(pq.read_table(folder / f"{name}_ids.parquet"))),
+        IdIndex(plain_ids.from_table(pq.read_table(folder / f"{name}_ids.parquet"))),
         f"{name}_attributes.parquet",
     )
     return Entities(ids, pq.read_table(folder / attributes) if attributes in files else pa.table({}))

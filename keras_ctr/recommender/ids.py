@@ -9,21 +9,21 @@ import pandas as pd
 import pyarrow as pa
 
 from keras_ctr.fields.base import refuse
-from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.tokens import factorize, matches
 
 UNKNOWN = -1
 
 
-class Ids:
+class IdIndex:
     """The different ids of a column, numbered as they first appear. As in the fields, 7, 7.0 and "7" are one id.
 
     Attributes:
         values: The ids as they were given.
-        tokens: The ids as the fields spell them.
+        tokens: The ids as the fields normalise them.
     """
 
     def __init__(self, column: pd.Series) -> None:
-        tokens = _spelled(column)
+        tokens = _tokens(column)
         is_first = ~tokens.duplicated()
         self.values, self.tokens = column[is_first].reset_index(drop=True), tokens[is_first]
 
@@ -32,7 +32,7 @@ class Ids:
 
     def codes(self, column: pd.Series) -> np.ndarray:
         """The number of each id, or `UNKNOWN`."""
-        return self.tokens.get_indexer(_spelled(column))
+        return self.tokens.get_indexer(_tokens(column))
 
     def required(self, column: pd.Series) -> np.ndarray:
         """`codes`, for ids that must be known."""
@@ -43,9 +43,9 @@ class Ids:
     def take(self, codes: np.ndarray) -> pd.Series:
         return self.values.take(codes).reset_index(drop=True)
 
-    def extended(self, column: pd.Series) -> Ids:
+    def extended(self, column: pd.Series) -> IdIndex:
         """With the new ids of `column` at the end, in the type of the others if that leaves them the same ids."""
-        new = Ids(column[self.codes(column) == UNKNOWN])
+        new = IdIndex(column[self.codes(column) == UNKNOWN])
         if not len(new):
             return self
         if not len(self):
@@ -54,9 +54,9 @@ class Ids:
         if isinstance(values.dtype, pd.CategoricalDtype):
             values = values.astype(values.dtype.categories.dtype)
         with contextlib.suppress(ValueError, TypeError, OverflowError, NotImplementedError):
-            if Ids(alike := new.values.astype(values.dtype)).tokens.equals(new.tokens):
-                return Ids(pd.concat([values, alike]))
-        return Ids(pd.concat([values.astype(object), new.values.astype(object)]))
+            if IdIndex(alike := new.values.astype(values.dtype)).tokens.equals(new.tokens):
+                return IdIndex(pd.concat([values, alike]))
+        return IdIndex(pd.concat([values.astype(object), new.values.astype(object)]))
 
     def lists(self, codes: np.ndarray, lengths: np.ndarray) -> pa.Array:
         """The tokens of `codes`, cut into lists of these lengths."""
@@ -64,9 +64,12 @@ class Ids:
         return pa.LargeListArray.from_arrays(np.append(0, np.cumsum(lengths)), tokens.take(codes))
 
 
-def _spelled(column: pd.Series) -> pd.Index:
-    codes, tokens = spelling.factorize(column)
-    refuse(column, spelling.matches(tokens, "^$")[codes], "but an id must not be missing")
+Ids = IdIndex  # its name in earlier pickles
+
+
+def _tokens(column: pd.Series) -> pd.Index:
+    codes, tokens = factorize(column)
+    refuse(column, matches(tokens, "^$")[codes], "but an id must not be missing")
     return pd.Index(pd.arrays.ArrowExtensionArray(tokens.take(codes)))
 
 

@@ -13,7 +13,7 @@ from keras_ctr.fields.base import refuse, require_count
 from keras_ctr.io.tables import as_table
 from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.recommender.events import Columns, Events
-from keras_ctr.recommender.ids import UNKNOWN, Ids, as_column
+from keras_ctr.recommender.ids import UNKNOWN, IdIndex, as_column
 
 _QUANTILE = scipy.stats.norm.ppf(0.975)
 
@@ -53,7 +53,7 @@ def ranking_metrics(
     wanted, listed = Events.read(events, Columns(user, item)), Events.read(recommendations, Columns(user, item))
     if not len(wanted.users):
         raise ValueError("There are no events to evaluate on.")
-    users, items = Ids(wanted.users), Ids(listed.items).extended(wanted.items)
+    users, items = IdIndex(wanted.users), IdIndex(listed.items).extended(wanted.items)
     relevant = pd.DataFrame({"user": users.codes(wanted.users), "item": items.codes(wanted.items)}).drop_duplicates()
     lists = pd.DataFrame({"user": users.codes(listed.users), "item": items.codes(listed.items)})
     lists = _with_ranks(lists, as_table(recommendations).column("rank"), listed.items).query("rank <= @k")
@@ -61,7 +61,7 @@ def ranking_metrics(
     hits = lists.merge(relevant)
     scores = scores_by_user(hits["user"].to_numpy(), hits["rank"].to_numpy(), np.bincount(relevant["user"]), k)
     metrics = pd.DataFrame({"value": scores.mean(), "error": scores.sem()})
-    catalogue = items if catalogue is None else Ids(as_column(catalogue, "catalogue"))
+    catalogue = items if catalogue is None else IdIndex(as_column(catalogue, "catalogue"))
     metrics.loc["coverage"] = _coverage(
         lists.assign(item=catalogue.codes(items.values)[lists["item"]]), catalogue, users
     )
@@ -94,7 +94,7 @@ def _with_ranks(lists: pd.DataFrame, column: pd.Series, items: pd.Series) -> pd.
     return lists[counts]
 
 
-def _coverage(lists: pd.DataFrame, catalogue: Ids, users: Ids) -> tuple[float, float]:
+def _coverage(lists: pd.DataFrame, catalogue: IdIndex, users: IdIndex) -> tuple[float, float]:
     """The share, and its standard error by the jackknife: without a user, it loses the items that only they get."""
     if not len(catalogue):
         raise ValueError("`catalogue` has no items.")

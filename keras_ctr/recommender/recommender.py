@@ -15,12 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 from keras_ctr import models
 from keras_ctr._system.atomic import PathLike
 from keras_ctr.estimator import CTRClassifier
+from keras_ctr.exceptions import ModelWarning
 from keras_ctr.fields.base import Field, require_count
 from keras_ctr.io.tables import as_table
 from keras_ctr.recommender import defaults, folder, ranker, requests, targets
 from keras_ctr.recommender.candidates import Shortlist
 from keras_ctr.recommender.events import Columns, Events
-from keras_ctr.recommender.ids import Ids, as_column
+from keras_ctr.recommender.ids import IdIndex, as_column
 from keras_ctr.recommender.knowledge import Knowledge
 from keras_ctr.recommender.metrics import ranking_metrics
 from keras_ctr.recommender.similar import most_similar
@@ -106,7 +107,9 @@ class Recommender(BaseEstimator):
             examples = targets.examples(knowledge, self.n_candidates, self.include_seen, np.random.default_rng(seed))
             trained = ranker.train(self.ranker, knowledge, examples, self.include_seen, seed, self.verbose)
             if not trained.is_better:
-                warnings.warn(f"{trained.shortfall}, so the candidates keep their own order.", stacklevel=2)
+                warnings.warn(
+                    f"{trained.shortfall}, so the candidates keep their own order.", ModelWarning, stacklevel=2
+                )
         return self._adopt(knowledge, trained)
 
     def update(self, events: Any = None, users: Any = None, items: Any = None) -> Recommender:
@@ -168,7 +171,7 @@ class Recommender(BaseEstimator):
         check_is_fitted(self)
         require_count("k", k)
         known, name = self._knowledge.items.ids, self._knowledge.columns.item
-        asked = Ids(as_column(items, str(name))).values
+        asked = IdIndex(as_column(items, str(name))).values
         rows, found, ranks, scores = most_similar(self._knowledge.candidates.vectors, known.required(asked), k)
         pairs = {name: asked.take(rows).reset_index(drop=True), f"similar_{name}": known.take(found)}
         return pd.DataFrame(pairs | {"rank": ranks, "score": scores})

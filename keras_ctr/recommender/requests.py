@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.recommender.ids import UNKNOWN, Ids, as_column
+from keras_ctr.exceptions import DataWarning
+from keras_ctr.recommender.ids import UNKNOWN, IdIndex, as_column
 from keras_ctr.recommender.knowledge import Knowledge
 from keras_ctr.recommender.log import Log
 
@@ -22,7 +23,7 @@ def batches(knowledge: Knowledge, users: Any, history: Any, size: int) -> Iterat
         if not isinstance(history, Mapping):
             raise ValueError("Name the user whose `history` this is. Any id will do for a visitor.")
         users = list(history)
-    ids = knowledge.users.ids if users is None else Ids(as_column(users, "users"))
+    ids = knowledge.users.ids if users is None else IdIndex(as_column(users, "users"))
     codes = knowledge.users.ids.codes(ids.values)
     further = None if history is None else _further_events(knowledge, ids, history)
     for start in range(0, len(ids) or 1, size):
@@ -43,7 +44,7 @@ def allowed_items(knowledge: Knowledge, allowed: Any) -> np.ndarray:
     return is_allowed
 
 
-def _further_events(knowledge: Knowledge, users: Ids, history: Any) -> Log:
+def _further_events(knowledge: Knowledge, users: IdIndex, history: Any) -> Log:
     """The items of `history`, as events of `users` that come after all others."""
     if isinstance(history, Mapping):
         owners, lists = users.codes(as_column(list(history), "history")), list(history.values())
@@ -65,6 +66,7 @@ def _item_codes(knowledge: Knowledge, items: Any, argument: str) -> np.ndarray:
         warnings.warn(
             f"{len(unknown):,} of the items in `{argument}`, such as {unknown[0]!r}, are unknown and are left out. "
             "`update` takes in new items.",
+            DataWarning,
             stacklevel=2,
         )
     return codes

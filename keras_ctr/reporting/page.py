@@ -5,11 +5,14 @@ from __future__ import annotations
 import base64
 from collections.abc import Callable, Sequence
 from html import escape
+from html.parser import HTMLParser
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from keras_ctr._legacy import outputs as legacy
 from keras_ctr._system import atomic
 from keras_ctr.reporting.evaluation import Evaluation
 from keras_ctr.reporting.verdict import Paragraph
@@ -17,6 +20,7 @@ from keras_ctr.tasks.scorecards import figure
 from keras_ctr.tasks.single import SingleTask
 
 _MOST_BARS, _MOST_SLICES = 20, 10
+_HEAD_BYTES = 1000
 _NAMES = {"auc": "AUC", "gauc": "GAUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 # Colours are inherited or translucent, so that a notebook's dark theme works too.
 _STYLE = """
@@ -111,10 +115,24 @@ def body(content: str) -> str:
     return f'<div class="kc-report tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>{content}</div>'
 
 
+class _Marks(HTMLParser):
+    """Finds whether a page says that keras_ctr made it."""
+
+    is_ours = in_title = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.in_title = tag == "title"
+        self.is_ours |= tag == "meta" and dict(attrs) == {"name": "generator", "content": "keras_ctr"}
+
+    def handle_data(self, data: str) -> None:
+        self.is_ours |= self.in_title and data == legacy.PAGE_TITLE
+
+
 def require_replaceable(path: atomic.PathLike) -> None:
-    def is_ours(file: Any) -> bool:
-        opening = atomic.opening(file)
-        return b"<title>Click model report</title>" in opening or b'name="generator" content="keras_ctr"' in opening
+    def is_ours(file: Path) -> bool:
+        marks = _Marks()
+        marks.feed(atomic.opening(file)[:_HEAD_BYTES].decode(errors="replace"))
+        return marks.is_ours
 
     atomic.require_ours(path, is_ours, "report of ours")
 

@@ -17,6 +17,7 @@ from keras_ctr.models.base import CTRModel
 from keras_ctr.reporting import inputs, page, predictors, shuffling, slices, verdict
 from keras_ctr.reporting.evaluation import Evaluation
 from keras_ctr.reporting.segments import MOST_SEGMENTS, ScoredColumns, group_numbers
+from keras_ctr.reporting.verdict import Paragraph
 from keras_ctr.tasks import inference
 
 _PAGE_IMPORTANCE = {"repeats": 1, "max_rows": 10_000}
@@ -211,7 +212,7 @@ class Report:
         return slices.worst(self._evaluation.scorecards[self._evaluation.ranking[0]], scored.weights, segments)
 
     @functools.cached_property
-    def _paragraphs(self) -> list[verdict.Paragraph]:
+    def _paragraphs(self) -> list[Paragraph]:
         return verdict.paragraphs(self._evaluation, self._slices)
 
     @property

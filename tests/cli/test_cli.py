@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+from importlib import metadata
 
 import numpy as np
 import pandas as pd
@@ -118,6 +119,12 @@ def test_a_fresh_process_prints_nothing_but_that_line(job):
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1), done.stderr
 
 
-def test_help_loads_no_heavy_library():
-    done = python("-X", "importtime", SCRIPT, "train", "--help")
-    assert "--label" in done.stdout and "numpy" not in done.stderr
+@pytest.mark.parametrize(
+    "arguments, words",
+    [(["train", "--help"], "--label"), (["--version"], f"keras-ctr {metadata.version('keras_ctr')}")],
+)
+def test_help_and_version_load_no_heavy_library(arguments, words):
+    done = python("-X", "importtime", SCRIPT, *arguments)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert words in done.stdout and "argparse" in imported
+    assert imported.isdisjoint({"keras_ctr", "numpy", "keras", "tensorflow"})

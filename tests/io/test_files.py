@@ -17,6 +17,7 @@ from support import predict, table_of
 import keras_ctr as kc
 from keras_ctr.data import encoding
 from keras_ctr.data.rows import Rows
+from keras_ctr.exceptions import DataWarning
 from keras_ctr.fields.arrays import concatenate
 from keras_ctr.tasks import Binary
 
@@ -100,7 +101,7 @@ def test_another_encoding_can_be_named(tmp_path):
 
 
 def test_a_spreadsheets_empty_rows_are_skipped_aloud(tmp_path):
-    with pytest.warns(UserWarning, match="skipped 2 rows"):
+    with pytest.warns(DataWarning, match="skipped 2 rows"):
         assert_reads_as_the_table(kc.read(write(tmp_path / "a.csv", CSV + ",,,\n,,,\n"), label="clicked"))
 
 
@@ -210,7 +211,7 @@ def test_a_file_trains_the_same_model_as_its_table(tmp_path):
 
 def test_a_row_of_sums_is_pointed_out(tmp_path):
     (tmp_path / "a.csv").write_text("city,price\nParis,1.5\nRome,2\nTotal,3.5\n")
-    with pytest.warns(UserWarning, match="a.csv: the last row starts with 'Total'"):
+    with pytest.warns(DataWarning, match="a.csv: the last row starts with 'Total'"):
         assert len(kc.read(tmp_path / "a.csv")) == 3
 
 

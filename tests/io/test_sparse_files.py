@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.datasets import dump_svmlight_file
 from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LogisticRegression
 from support import predict, table_of
 
 import keras_ctr as kc
@@ -109,6 +110,16 @@ def test_the_order_of_entries_in_uneven_rows_does_not_count(tmp_path):
 def test_a_report_takes_any_label_above_zero_for_a_click(tmp_path):
     files = read(tmp_path, "a.libfm", "-1 0:1\n3 1:1\n1 1:1\n0 0:1\n")
     assert kc.report(files, [0.1, 0.8, 0.7, 0.2]).metrics["auc"] == 1
+
+
+def test_a_report_reads_ratings_as_written_where_the_predictions_are_of_their_size(tmp_path):
+    files = read(tmp_path, "a.libfm", "1 0:1\n3 1:1\n5 1:1\n")
+    assert kc.report(files, [2.0, 3.0, 3.0]).metrics["mae"] == 1
+
+
+def test_a_comparison_gives_another_library_the_labels_as_clicks(tmp_path):
+    files = read(tmp_path, "a.libfm", "-2 0:1\n5 1:1\n0 0:1\n3 1:1\n" * 25)
+    assert kc.compare(files, models={"linear": LogisticRegression()}).loc["linear", "auc"] == 1
 
 
 def test_a_comparison_reads_ratings_as_written(tmp_path):

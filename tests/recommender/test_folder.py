@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 
 import pandas as pd
@@ -26,6 +27,12 @@ def test_it_recommends_the_same_after_loading_and_goes_on_taking_events(fitted, 
     assert_frame_equal(loaded.validation_, fitted.validation_)
     assert loaded.get_params() == fitted.get_params()
     assert loaded.update(shop[1]).recommend().merge(shop[1]).empty
+
+
+def test_a_pickle_opens_with_the_earlier_name_of_its_ids(small):
+    earlier = pickle.dumps(small, protocol=2).replace(b"\nIdIndex\n", b"\nIds\n")
+    assert b"recommender.ids\nIds\n" in earlier
+    assert_frame_equal(pickle.loads(earlier).recommend(), small.recommend())
 
 
 def test_what_format_1_saved_recommends_as_it_did():

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from support import served
 
 import keras_ctr as kc
+from keras_ctr.exceptions import DataWarning, ModelWarning
 
 EVENTS = pd.DataFrame({"user": list("aaabbbccd"), "item": [1, 2, 3, 1, 2, 4, 1, 2, 5], "time": range(9)})
 
@@ -68,7 +69,7 @@ def test_a_new_item_goes_to_the_users_of_its_shelf(fitted, shop):
 @pytest.mark.slow
 def test_a_ranker_that_is_no_better_is_set_aside_with_a_warning(shop):
     idle = kc.CTRClassifier("dnn", scale=0, learning_rate=1e-9, max_epochs=1, model_params={"hidden_units": ()})
-    with pytest.warns(UserWarning, match="validated no better.*candidates keep their own order"):
+    with pytest.warns(ModelWarning, match="validated no better.*candidates keep their own order"):
         recommender = kc.Recommender(ranker=idle, random_state=0).fit(shop[0])
     assert recommender.ranked_by_ == "candidates" and not hasattr(idle, "model_")
     assert_frame_equal(recommender.recommend(), plain(shop[0]).recommend())
@@ -77,7 +78,7 @@ def test_a_ranker_that_is_no_better_is_set_aside_with_a_warning(shop):
 @pytest.mark.parametrize("events", [EVENTS, EVENTS[:1], EVENTS.assign(time=0), EVENTS.assign(item=1)])
 @pytest.mark.parametrize("time", [None, "time"])
 def test_a_log_too_small_for_a_ranker_still_recommends(events, time):
-    with pytest.warns(UserWarning, match="Too few events"):
+    with pytest.warns(ModelWarning, match="Too few events"):
         recommender = kc.Recommender(time=time).fit(events)
     assert len(recommender.recommend("visitor")) == events["item"].nunique() and recommender.model_ is None
 
@@ -92,7 +93,7 @@ def test_seen_and_allowed_items():
     recommender = plain(time="time")
     assert items_of(recommender.recommend("c")) == [3, 4, 5]
     assert sorted(items_of(recommender.recommend("c", include_seen=True))) == [1, 2, 3, 4, 5]
-    with pytest.warns(UserWarning, match="1 of the items in `allowed`, such as 99, are unknown"):
+    with pytest.warns(DataWarning, match="1 of the items in `allowed`, such as 99, are unknown"):
         assert items_of(recommender.recommend("c", allowed={1, 5, 99})) == [5]
     assert len(plain(n_candidates=1).recommend("d", k=4)) == 4
 

@@ -67,6 +67,13 @@ def test_it_names_the_winner_and_says_whether_that_is_luck():
     assert verdict(logit, {"far": logit + noise[0], "near": logit + 0.5 * noise[1]}).startswith("“near” wins on RMSE")
 
 
+def test_the_page_sets_a_whole_claim_in_bold_whatever_a_model_is_named(monkeypatch):
+    monkeypatch.setattr(page, "_picture", lambda description, draw: "")
+    _, y, logit = log(500)
+    report = kc.report(y, {"no. 2: wide": expit(logit), "other": expit(logit[::-1])}, resamples=20)
+    assert "<strong>“no. 2: wide” wins on AUC, by more than luck.</strong>" in report._repr_html_()
+
+
 def test_it_finds_a_planted_slice_and_leaves_the_label_alone():
     X, y, logit = log()
     X = X.assign(label=y, stars=3 * y + np.arange(len(y)) % 2, tags=[["a"]] * len(y))

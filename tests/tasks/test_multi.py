@@ -11,6 +11,8 @@ from sklearn.metrics import log_loss, r2_score, roc_auc_score
 from support import predict, signature_of, tensors
 
 import keras_ctr as kc
+from keras_ctr.io.labels import labelled
+from keras_ctr.tasks import Funnel, MultiTask, inference
 from keras_ctr_cli import main
 
 TASKS = {"点击/view": "binary", "spend ($)": "regression"}
@@ -121,6 +123,36 @@ def test_the_command_line_and_the_estimator_open_each_others_folders(tmp_path):
 def test_bad_labels_are_named(model, Y, message):
     with pytest.raises(ValueError, match=message):
         kc.MultiTaskEstimator(model).fit({"user": ["a", "b", "a"], "price": [1.5, 2.5, 3.5]}, Y)
+
+
+@pytest.mark.parametrize(
+    "click, buy, message",
+    [([0, 1], [1, 1], "'buy' without 'click'"), ([2, 1], [0, 1], "must be binary"), ([1, 1], [np.nan, 3], "binary")],
+)
+def test_a_dataset_is_held_to_the_rules_of_a_table(click, buy, message):
+    X = {"user": ["a", "b"]}
+    model = kc.models.ESMM(kc.FieldEncoder().fit(X), ["click", "buy"], 2, (2,))
+    batches = tf.data.Dataset.from_tensors((model.encoder.transform(X), {"click": click, "buy": buy}))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        model.evaluate(batches, verbose=0)
+
+
+def test_a_batch_gets_the_targets_of_a_table():
+    labels = {"buy": np.array([np.nan, 1, np.nan, -1, 1]), "click": np.array([-1, 1, 1, 1, np.nan])}
+    expected = [[0, 0], [1, 1], [1, np.nan], [1, 0], [np.nan, 1]]
+    task = Funnel.of(["click", "buy"])
+    targets, rules = task.batch_targets(labels)
+    assert_allclose(targets, expected)
+    assert_allclose(task.targets(labels), expected)
+    assert all(np.all(rule.holds) for rule in rules)
+
+
+def test_the_columns_of_an_array_take_the_names_of_the_tasks():
+    table = labelled({"user": list("abc")}, np.array([["no", 1.5], ["yes", 2], ["no", None]], object))
+    task = inference.of_labels(table, MultiTask, {"click": "binary", "spend": "regression"}, None)
+    task.check(table)
+    assert_allclose(task.targets(table.all_labels()), [[0, 1.5], [1, 2], [0, np.nan]])
+    assert task.recorded_classes == [["no", "yes"], None] and task.output_names == ["click", "spend"]
 
 
 def test_statistics_of_an_unnamed_label_are_refused():

@@ -1,5 +1,6 @@
 """Regression and rates, in plain models and in `CTRRegressor`."""
 
+import dataclasses
 import json
 
 import keras
@@ -16,6 +17,8 @@ from support import predict, served
 import keras_ctr as kc
 from keras_ctr.data.moments import Moments
 from keras_ctr.statistics.outcomes import Scale
+from keras_ctr.tasks import Regression
+from keras_ctr.tasks.single import Words
 from keras_ctr_cli import main
 
 
@@ -124,6 +127,41 @@ def test_a_spend_that_is_mostly_zero_goes_from_a_file_to_scores_and_an_update(tm
     assert r2_score(10_000 * chance, scores) > 0.8
     assert main(["train", log, "--update-from", out, "--out", out, "--max-epochs", "1"]) == 0
     assert json.loads((tmp_path / "model" / "metrics.json").read_text())["rmse"] < spend.std()
+
+
+@dataclasses.dataclass(frozen=True)
+class Count(Regression):
+    kind = "count"
+    rule = "A count must be a whole number from 0 up"
+    words = Words("Count report", "squared error", "mean count", "the usual count")
+
+    def accepts(self, labels):
+        return (labels >= 0) & (labels % 1 == 0)
+
+
+def test_a_new_kind_of_label_is_one_task(tmp_path):
+    X, y, _ = ratings(300)
+    counts = np.round(np.abs(y))
+    model = kc.models.LR(kc.FieldEncoder().fit(X), task=Count())
+    model.fit(X, counts, verbose=0)
+    report = kc.report(counts, model, X, resamples=5)
+    assert report.metrics["r2"] == pytest.approx(r2_score(counts, predict(model, X)))
+    assert "the usual count" in report.verdict and "the mean count is" in report.verdict
+    with pytest.raises(ValueError, match=Count.rule):
+        model.fit(X, y)
+    with pytest.raises(ValueError, match=Count.rule):
+        kc.report(y, model, X)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=Count.rule):
+        model.evaluate(tf.data.Dataset.from_tensors((model.encoder.transform(X), y)), verbose=0)
+
+
+def test_the_labels_of_files_are_checked_once(tmp_path, monkeypatch):
+    X, y, _ = ratings(100)
+    X.assign(y=y).to_csv(tmp_path / "log.csv", index=False)
+    checked = []
+    monkeypatch.setattr(Regression, "check_labels", lambda task, labels, source: checked.extend(labels))
+    kc.CTRRegressor("lr", max_epochs=1, refit=False, validation_fraction=0.01).fit(kc.read(tmp_path / "log.csv", "y"))
+    assert_allclose(checked, y)
 
 
 def test_the_ratings_of_a_libfm_file_are_read_as_written(tmp_path):
