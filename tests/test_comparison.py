@@ -78,6 +78,7 @@ def test_a_regressor_makes_it_a_regression_ranked_by_rmse(log):
     assert table["behind"].iloc[1] == pytest.approx(np.ptp(table["rmse"]))
 
 
+@pytest.mark.slow
 def test_several_labels_get_columns_each(log):
     X, Y = log[["x", "day"]], log[["click", "spend"]].astype(float).assign(spend=log["spend"].where(log["click"]))
     models = {"forest": RandomForestRegressor(5), "ours": kc.MultiTaskEstimator("sharedbottom", scale=0)}
@@ -88,6 +89,7 @@ def test_several_labels_get_columns_each(log):
     assert fitted["ours"].max_epochs == 2 and table.loc["forest", "spend_r2"] > 0
 
 
+@pytest.mark.slow
 def test_the_commands_take_rates_and_several_labels(log, tmp_path, capsys):
     frame = log.assign(buy=(log["click"] & (log["x"] > 0.5)).astype(int).where(log["click"]), shown=5 + log["day"])
     frame = frame.assign(rate=np.random.binomial(frame["shown"], 1 / (1 + np.exp(-log["x"]))) / frame["shown"])

@@ -101,6 +101,7 @@ def test_names_stay_text_in_the_heat_map():
     assert set(names) <= set(texts_in(plots.to_svg(kc.explain.plot_pairs(pd.DataFrame(np.eye(2), names, names)))))
 
 
+@pytest.mark.slow
 def test_the_page_in_a_browser_needs_no_network_and_keeps_text_as_text(scored, tmp_path):
     from playwright.sync_api import sync_playwright
 

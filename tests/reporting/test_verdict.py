@@ -122,6 +122,7 @@ def test_it_takes_estimators_and_reads_labels_by_their_classes():
         kc.report(y, classifier, frame[["logit"]])
 
 
+@pytest.mark.slow
 def test_the_page_of_a_model_starts_with_its_verdict_and_fits_a_narrow_screen(mixed_fm, tmp_path):
     from playwright.sync_api import sync_playwright
 

@@ -29,6 +29,7 @@ def funnel(rows):
     return X.astype(str), Y, truth.assign(taste=taste)
 
 
+@pytest.mark.slow
 def test_tasks_go_by_name_and_a_missing_label_leaves_its_row_out_of_that_task_only(tmp_path, xla):
     X, Y, truth = funnel(6000)
     click, spend = TASKS
@@ -127,7 +128,11 @@ def test_bad_labels_are_named(model, Y, message):
 
 @pytest.mark.parametrize(
     "click, buy, message",
-    [([0, 1], [1, 1], "'buy' without 'click'"), ([2, 1], [0, 1], "must be binary"), ([1, 1], [np.nan, 3], "binary")],
+    [
+        ([0, 1], [1, 1], "second step needs the first"),
+        ([2, 1], [0, 1], "must be binary"),
+        ([1, 1], [np.nan, 3], "binary"),
+    ],
 )
 def test_a_dataset_is_held_to_the_rules_of_a_table(click, buy, message):
     X = {"user": ["a", "b"]}

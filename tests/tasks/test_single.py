@@ -52,6 +52,7 @@ def test_a_click_stays_one_trial(clicks, others):
     assert Scale.of(np.repeat([1.0, 0.0], [clicks, others])) == Scale()
 
 
+@pytest.mark.slow
 def test_the_scale_of_a_target_changes_nothing_but_the_unit(tmp_path):
     (X, y, truth), predictions = ratings(), []
     encoder = kc.FieldEncoder().fit(X)
@@ -97,6 +98,7 @@ def test_a_rate_gives_the_model_of_the_expanded_rows():
     assert scores[1] == pytest.approx(roc_auc_score(y, predict(summed, rows)), abs=2e-3)
 
 
+@pytest.mark.slow
 def test_the_statistics_of_a_rate_count_its_impressions():
     X, clicks, shown, truth = summed_log()
     frame = X.assign(rate=clicks / shown, shown=shown)
