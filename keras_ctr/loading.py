@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_ctr.estimator import CTRClassifier, CTRRegressor, MultiTaskEstimator, folder
-from keras_ctr.estimator.base import Estimator
+from keras_ctr.estimator import folder
+from keras_ctr.estimator.by_task import estimator_class
 from keras_ctr.models.file import load_model
 from keras_ctr.recommender import Recommender
 from keras_ctr.recommender.folder import FACTS as RECOMMENDER_FACTS
 
 __all__ = ["load", "load_model"]
 
-ESTIMATORS: Mapping[str, type[Estimator]] = {
-    "binary": CTRClassifier,
-    "rate": CTRRegressor,
-    "regression": CTRRegressor,
-    "multi": MultiTaskEstimator,
-}
-
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The estimator or the recommender that `save` or `keras-ctr` wrote, in any release. It runs no code from it.
+    """The estimator or the recommender that `save` or `keras-ctr` wrote, however long ago. It runs no code from it.
 
     Args:
         path: The folder, or a `.keras` file. The class of a model or a field of your own must have been imported.
@@ -36,4 +28,4 @@ def load(path: str | os.PathLike[str]) -> Any:
             f"{path} is no folder that `save` or `keras-ctr train` wrote: it has no {folder.MODEL}."
         )
     model, facts = folder.read(path)
-    return ESTIMATORS[model.task.kind].restored(model, facts)
+    return estimator_class(model.task.kind).restored(model, facts)

@@ -14,6 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 from support import QUICK
 
 import keras_ctr as kc
+from keras_ctr.exceptions import ModelWarning
 from keras_ctr_cli import main
 
 BRIEF = QUICK | {"max_epochs": 2, "refit": False}
@@ -31,7 +32,7 @@ def log():
 def test_other_libraries_get_the_same_rows_and_columns_and_all_models_come_back(log):
     frame = log.assign(click=np.where(log["click"], "buy", "leave"))
     models = {"lr": "lr", "trees": HistGradientBoostingClassifier(max_iter=10), "prior": DummyClassifier()}
-    with pytest.warns(UserWarning, match="'trees' refused the raw table"):
+    with pytest.warns(ModelWarning, match="'trees' refused the raw table"):
         table, fitted = kc.compare(
             frame, "click", models, split_by_time="day", positive="buy", ignore="spend", return_models=True, **BRIEF
         )
@@ -64,7 +65,7 @@ def test_what_another_library_cannot_do_is_said(log):
     with pytest.raises(ValueError, match="NaN") as caught:
         kc.compare(log[["x"]].mask(log["x"] > 2), log["click"], {"linear": LogisticRegression(), "fnn": "fnn"})
     assert "'linear'" in caught.value.__notes__[0]
-    with pytest.warns(UserWarning, match="takes no `sample_weight`"):
+    with pytest.warns(ModelWarning, match="takes no `sample_weight`"):
         kc.compare(log[["x"]], log["click"], [KNeighborsClassifier()], sample_weight=1 + log["day"])
 
 
@@ -77,6 +78,7 @@ def test_a_regressor_makes_it_a_regression_ranked_by_rmse(log):
     assert table["behind"].iloc[1] == pytest.approx(np.ptp(table["rmse"]))
 
 
+@pytest.mark.slow
 def test_several_labels_get_columns_each(log):
     X, Y = log[["x", "day"]], log[["click", "spend"]].astype(float).assign(spend=log["spend"].where(log["click"]))
     models = {"forest": RandomForestRegressor(5), "ours": kc.MultiTaskEstimator("sharedbottom", scale=0)}
@@ -87,6 +89,7 @@ def test_several_labels_get_columns_each(log):
     assert fitted["ours"].max_epochs == 2 and table.loc["forest", "spend_r2"] > 0
 
 
+@pytest.mark.slow
 def test_the_commands_take_rates_and_several_labels(log, tmp_path, capsys):
     frame = log.assign(buy=(log["click"] & (log["x"] > 0.5)).astype(int).where(log["click"]), shown=5 + log["day"])
     frame = frame.assign(rate=np.random.binomial(frame["shown"], 1 / (1 + np.exp(-log["x"]))) / frame["shown"])
