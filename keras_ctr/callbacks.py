@@ -10,6 +10,7 @@ import numpy as np
 
 from keras_ctr._system.compat import layers_of
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.exceptions import ModelWarning
 from keras_ctr.fields import schema
 from keras_ctr.layers import BiasedFieldConcat, FieldEmbedding
 from keras_ctr.layers.lookup.field_embedding import embedding_of
@@ -66,13 +67,14 @@ def transfer(fm: FM, model: keras.Model, scale: float) -> None:
             "learned. Make a new model, or leave the callback out."
         )
     if not source.trained.numpy():
-        warnings.warn("The FM has not been trained, so the transfer copies random numbers.", stacklevel=2)
+        warnings.warn("The FM has not been trained, so the transfer copies random numbers.", ModelWarning, stacklevel=2)
 
     table = scale * fm.get_table()
-    w, v = table[:, : target.field_bias], np.tile(table[:, 1:], copies)[:, : target.embedding_dim]
+    w_width = int(target.field_bias)
+    w, v = table[:, :w_width], np.tile(table[:, 1:], copies)[:, : target.embedding_dim]
     for field in np.flatnonzero(target.frozen.numpy()):  # the user's own vectors
         rows = target.layout.span(field)
-        v[rows] = target.table.numpy()[rows, target.field_bias :]
+        v[rows] = target.table.numpy()[rows, w_width:]
     target.table.assign(np.hstack([w, v]))
     if not isinstance(model, CTRModel) or type(model.parts.head) is type(fm.parts.head):  # w0 is on that head's scale
         _transfer_bias(fm.parts.head.bias.numpy(), model, scale)

@@ -14,6 +14,7 @@ from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.forms import Ids
 from keras_ctr.statistics import evidence
 
+L2_NAMES = ("linear_l2", "l2", "frequency_l2")  # a model's arguments, in the order of `L2`
 _RARE = 30  # examples
 _NARROWEST_PRIOR = 64  # a value with no effect of its own may still have one in pairs
 
@@ -26,12 +27,15 @@ class L2(NamedTuple):
     frequency: float
 
     @classmethod
-    def default(cls, encoder: FieldEncoder, variance: float = 0.25, trials: float = 1.0) -> L2:
+    def default(cls, encoder: FieldEncoder, variance: float = 0.25, impressions: float = 1.0) -> L2:
+        """`variance` is the labels', and each row that the encoder has seen stands for so many `impressions`."""
+        return cls.for_crowding(crowding_of(encoder, impressions), impressions * encoder.rows_, variance)
+
+    @classmethod
+    def for_crowding(cls, crowding: float, examples: float, variance: float) -> L2:
         """A prior of fixed width, narrower where the table has few examples a row; and `frequency` at the level of
-        the noise in a row's gradient, so that only the pairs that stand out from it are learned. `variance` is the
-        labels', and a row counts as `trials` examples."""
-        crowding = _crowding(encoder, trials)
-        prior = float(max(12 * crowding, 1) / (trials * encoder.rows_))
+        the noise in a row's gradient, so that only the pairs that stand out from it are learned."""
+        prior = float(max(12 * crowding, 1) / examples)
         return cls(prior, prior, float(0.16 * np.sqrt(crowding * variance)))
 
     def overridden(self, *given: float | None) -> L2:
@@ -55,17 +59,17 @@ class L2(NamedTuple):
         return strengths
 
 
-def rare_row_priors(encoder: FieldEncoder, sample: Arrays, variance: float, trials: float | None) -> np.ndarray:
+def rare_row_priors(encoder: FieldEncoder, sample: Arrays, variance: float, impressions: float | None) -> np.ndarray:
     """For each field, how hard `rare_row_strengths` shrinks it. `sample` holds encoded, labelled rows.
 
-    `variance` is that of the loss's gradient. Given `trials`, a row's weight is its trials, and that is their mean.
+    `variance` is that of the loss's gradient. If each row's weight is its impressions, `impressions` is their mean.
 
     An FM learns the labels of rare values by heart, and a network that starts from it then trusts it too much. The
     less the labels differ between a field's values, the more of what it learns there is noise; and the more crowded
     the table, the more fields do so together.
     """
     labels = sample[LABEL].astype(float)
-    if trials is None:
+    if impressions is None:
         weights, residuals = np.ones(len(labels)), (labels - labels.mean()) * np.sqrt(variance / (labels.var() or 1))
     else:
         weights = weights_of(sample)
@@ -76,17 +80,17 @@ def rare_row_priors(encoder: FieldEncoder, sample: Arrays, variance: float, tria
             effect = evidence.effect_of(ids, residuals, weights * variance)
             if effect.evidence > 0 or np.median(np.bincount(ids, weights)[ids]) < _RARE:
                 priors[field] = 2 * min(effect.strength, _NARROWEST_PRIOR) ** 2 / variance
-    return priors * (1 + (4 * _crowding(encoder, trials or 1)) ** 3) / ((trials or 1) * encoder.rows_)
+    return priors * (1 + (4 * crowding_of(encoder, impressions or 1)) ** 3) / ((impressions or 1) * encoder.rows_)
 
 
-def rare_row_strengths(encoder: FieldEncoder, priors: Sequence[float], trials: float) -> np.ndarray:
+def rare_row_strengths(encoder: FieldEncoder, priors: Sequence[float], impressions: float) -> np.ndarray:
     """A further L2 for each row of the columns' fields. It fades once a row has some tens of examples."""
-    counts = [np.float32(trials) * np.maximum(field.counts, 1).astype(np.float32) for field in encoder.fields_]
+    counts = [np.float32(impressions) * np.maximum(field.counts, 1).astype(np.float32) for field in encoder.fields_]
     strengths = [prior / n / (1 + (n / _RARE) ** 2) for prior, n in zip(priors, counts, strict=True)]
     return np.minimum(np.concatenate(strengths), 1)
 
 
-def _crowding(encoder: FieldEncoder, trials: float) -> float:
+def crowding_of(encoder: FieldEncoder, impressions: float) -> float:
     """Rows of the table for each example."""
     used = sum(np.sum((field.counts > 0) * field.l2_scales()) for field in encoder.fields_)
-    return float(min(used / (trials * encoder.rows_), 1.25))
+    return float(min(used / (impressions * encoder.rows_), 1.25))

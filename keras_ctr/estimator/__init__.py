@@ -1,4 +1,4 @@
-"""The scikit-learn face. Pickles of release 1 look for their class here."""
+"""The scikit-learn face. Pickles of format version 1 look for their class here."""
 
 from keras_ctr.estimator.classifier import CTRClassifier
 from keras_ctr.estimator.multi_task import MultiTaskEstimator

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+import keras
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
@@ -22,18 +24,22 @@ from keras_ctr.estimator import facts, folder
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records
 from keras_ctr.io.tables import Table
+from keras_ctr.models.families import Family
 from keras_ctr.models.multi_task import MultiTaskModel
-from keras_ctr.recipe import defaults, holdout, identity, leaks, stages, update
-from keras_ctr.recipe.architecture import Architecture
+from keras_ctr.recipe import holdout, identity, leaks, stages, update
+from keras_ctr.recipe.architecture import planned_model
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
-from keras_ctr.recipe.examples import all_targets, mean_trials, training_rows, training_table, validation_table
+from keras_ctr.recipe.examples import all_targets, mean_impressions, training_rows, training_table, validation_table
 from keras_ctr.recipe.job import Job
+from keras_ctr.recipe.plan import Plan, Wishes, wants_statistics
 from keras_ctr.recipe.split import Split
 from keras_ctr.recipe.trial import seeded
 from keras_ctr.regularization import L2
 from keras_ctr.reporting import report
 from keras_ctr.tasks import Task
+
+Callbacks = Sequence[keras.callbacks.Callback] | None
 
 # These change how a job runs, but not what it computes.
 _NO_PART_OF_A_JOB = ("model", "encoder", "verbose", "checkpoint", "time_limit")
@@ -74,7 +80,7 @@ class Estimator(BaseEstimator):
         y: Any = None,
         sample_weight: Any = None,
         validation_data: Any = None,
-        callbacks: Sequence[Any] | None = None,
+        callbacks: Callbacks = None,
     ) -> Self:
         """Trains on a table and its labels, or on what `kc.read` returns.
 
@@ -89,7 +95,7 @@ class Estimator(BaseEstimator):
         return self._fit(X, y, sample_weight, validation_data, callbacks)
 
     def _fit(
-        self, X: Any, y: Any, sample_weight: Any, validation_data: Any, callbacks: Any, classes: Any = None
+        self, X: Any, y: Any, sample_weight: Any, validation_data: Any, callbacks: Callbacks, classes: Any = None
     ) -> Self:
         self._check_parameters()
         checkpoint = Checkpoint(self.checkpoint)
@@ -98,25 +104,31 @@ class Estimator(BaseEstimator):
             task = self._task_of(table, classes)
             seed = self._seed(checkpoint)
             marks, times = self._hold_out(table, task, seed, validation_data)
+            validation = validation_table(validation_data, y, sample_weight)
+            make = functools.partial(self._make, **self._model_arguments(task))
 
-            encoder = self._unfitted_encoder(table, task)
-            encoder.fit_table(table, task.clicks(encoder), None if marks is None else table.select(~marks))
-            given = self._validation_rows(validation_table(validation_data, y, sample_weight), encoder, task)
-            split = Split(encoder, training_rows(encoder, table, task), marks, given, times)
-            task.require_variety(split.rows.moments)
-            job = self._job(table, split, task, seed, checkpoint, clock, callbacks)
+            def prepared(family: Family) -> tuple[Job, models.CTRModel, Plan]:
+                encoder = self._unfitted_encoder(table, task, family)
+                encoder.fit_table(table, task.clicks(encoder), None if marks is None else table.select(~marks))
+                given = self._validation_rows(validation, encoder, task)
+                split = Split(encoder, training_rows(encoder, table, task), marks, given, times)
+                task.require_variety(split.rows.moments)
+                job = self._job(table, split, task, seed, checkpoint, clock, callbacks)
+                return job, *planned_model(make, job, task, self._wishes(task))
+
+            job, model, plan = prepared(getattr(self._make, "family", models.CTRModel.family))
+            if plan.statistics != job.split.encoder.statistics:  # a function's family shows only in its model
+                job, model, plan = prepared(model.family)
+            split, encoder = job.split, job.split.encoder
             if split.has_holdout:
                 leaks.warn_of_leaks(task, split.train_sample, split.validation, encoder.layout)
-            architecture = Architecture(self._make, self._model_arguments(task), encoder, task, job.trials)
-            penalty = None if self.l2 is None else L2(*self.l2)
-            trained = stages.train(job, architecture, penalty, self.scale, self.distillation)
+            choices, predictions = stages.train(job, model, plan)
 
-        trained.model.classes = task.recorded_classes
-        self._adopt(trained.model, has_names=isinstance(X, Table) or has_names(X))
+        model.classes = task.recorded_classes
+        self._adopt(model, has_names=isinstance(X, Table) or has_names(X))
         min_counts = {field.name: field.min_count for field in encoder.fields_ if hasattr(field, "min_count")}
-        self.choices_ = trained.choices | {"min_count": min_counts}
-        self.model_.record_profile(table, split.validation)
-        self._record(job, trained.validation, facts.of_table(table, y))
+        self.choices_ = choices | {"min_count": min_counts}
+        self._record(job, predictions, table, y)
         return self
 
     def partial_fit(
@@ -125,7 +137,7 @@ class Estimator(BaseEstimator):
         y: Any = None,
         sample_weight: Any = None,
         validation_data: Any = None,
-        callbacks: Sequence[Any] | None = None,
+        callbacks: Callbacks = None,
     ) -> Self:
         """Takes in new rows. At first, it is `fit`.
 
@@ -150,18 +162,13 @@ class Estimator(BaseEstimator):
             encoder, sources = earlier.encoder.grown(table, task.clicks(earlier.encoder))
             with seeded(seed):
                 model = refresh.moved(earlier, encoder, sources)
-            has_our_l2 = self.l2 is None and not any(name.endswith("l2") for name in self.model_params or ())
-            if has_our_l2:
-                update.relax(model, earlier.encoder)
             given = self._validation_rows(validation_table(validation_data, y, sample_weight), encoder, task)
             split = Split(encoder, training_rows(encoder, table, task), marks, given, times, is_new=False)
             job = self._job(table, split, task, seed, checkpoint, clock, callbacks)
-            architecture = Architecture(self._make, self._model_arguments(task), earlier.encoder, task, job.trials)
-            has_narrow_prior = has_our_l2 and architecture.has_narrow_prior
-            is_updated, predictions = update.update(job, model, earlier.encoder, has_narrow_prior)
+            is_normalized = getattr(self, "choices_", {}).get("form") == "normalized"
+            is_updated, predictions = update.update(job, model, earlier.encoder, self._wishes(task), is_normalized)
         self.model_, self.kept_ = model, "updated" if is_updated else "earlier"
-        self.model_.record_profile(table, split.validation)
-        self._record(job, predictions, facts.of_table(table, y))
+        self._record(job, predictions, table, y)
         return self
 
     def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -218,6 +225,17 @@ class Estimator(BaseEstimator):
         rate = {"learning_rate": self.learning_rate} if self.learning_rate else {}
         return {**ours, **(self.model_params or {}), **rate}
 
+    def _wishes(self, task: Task) -> Wishes:
+        return Wishes(
+            model_params=self._model_arguments(task),
+            statistics=None if self.encoder is None else self.encoder.statistics,
+            l2=None if self.l2 is None else L2(*self.l2),
+            scale=self.scale,
+            distillation=self.distillation,
+            batch_size=self.batch_size,
+            max_epochs=self.max_epochs,
+        )
+
     def _adopt(self, model: models.CTRModel, has_names: bool) -> None:
         for stale in ("feature_names_in_", "kept_"):
             self.__dict__.pop(stale, None)
@@ -264,27 +282,28 @@ class Estimator(BaseEstimator):
     def _seed(self, checkpoint: Checkpoint) -> int:
         return checkpoint.seed(int(check_random_state(self.random_state).randint(2**31)))
 
-    def _hold_out(self, table: Table, task: Task, seed: int, validation_data: Any) -> tuple[Any, Any]:
+    def _hold_out(
+        self, table: Table, task: Task, seed: int, validation_data: Any
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
         """Marks the rows to hold out, unless there are validation rows; and each row's time, if it splits them."""
         times = None
         if self.split_by_time is not None:
             kinds = {str(name): field for name, field in (getattr(self.encoder, "fields", None) or {}).items()}
-            times = holdout.moments(table, self.split_by_time, kinds.get(str(self.split_by_time)))
+            times = holdout.times_of(table, self.split_by_time, kinds.get(str(self.split_by_time)))
         if validation_data is not None:
             return None, times
         share = holdout.default_share(len(table)) if self.validation_fraction is None else self.validation_fraction
         ways = self.split_by_time, self.split_by_group
         return holdout.held_out(table, share, seed, *ways, labels=all_targets(table, task), times=times), times
 
-    def _unfitted_encoder(self, table: Table, task: Task) -> FieldEncoder:
+    def _unfitted_encoder(self, table: Table, task: Task, family: Family) -> FieldEncoder:
         encoder = (FieldEncoder() if self.encoder is None else self.encoder).for_retraining(table)
         ignored = [*column_list(encoder.ignore), *column_list(() if self.ignore is None else self.ignore)]
         encoder.ignore = [name for name in ignored if name in table.columns or name not in table.label_names]
         require_no_label(table, set(table.columns) - set(ignored))
         # One row of a summed log may stand for thousands of impressions.
         encoder.min_count = self.min_count or encoder.min_count or (1 if task.weights_are_trials else None)
-        if encoder.statistics is None:  # with crosses, logistic regression would be no baseline
-            encoder.statistics = self._make is not models.LR and len(table) < defaults.LARGE_TABLE
+        encoder.statistics = wants_statistics(len(table), family, self._wishes(task))
         return encoder
 
     @staticmethod
@@ -296,29 +315,37 @@ class Estimator(BaseEstimator):
         return rows
 
     def _job(
-        self, table: Table, split: Split, task: Task, seed: int, checkpoint: Checkpoint, clock: Clock, callbacks: Any
+        self,
+        table: Table,
+        split: Split,
+        task: Task,
+        seed: int,
+        checkpoint: Checkpoint,
+        clock: Clock,
+        callbacks: Callbacks,
     ) -> Job:
         split.drop_useless_holdout(task)
         settings = {
             name: repr(value) for name, value in self.get_params(False).items() if name not in _NO_PART_OF_A_JOB
         }
-        options = self.batch_size, self.max_epochs, self.refit, self._sample_rate
-        return Job(split, seed, checkpoint, clock, *options, list(callbacks or ()), settings, mean_trials(table, task))
+        options = self.refit, self._sample_rate, list(callbacks or ())
+        return Job(split, seed, checkpoint, clock, *options, settings, mean_impressions(table, task))
 
-    def _record(self, job: Job, predictions: np.ndarray, about_table: dict[str, Any]) -> None:
-        task, outcomes = self.model_.task, job.outcomes
+    def _record(self, job: Job, predictions: np.ndarray, table: Table, y: Any) -> None:
+        task, results = self.model_.task, job.results
+        self.model_.record_profile(table, job.split.validation)
         self.trials_ = pd.DataFrame(
-            [(o.name, o.score, o.loss, o.rounds * o.steps, o.seconds) for o in outcomes],
+            [(r.name, r.score, r.loss, r.rounds * r.steps, r.seconds) for r in results],
             columns=["trial", task.score_name, task.loss_name, "steps", "seconds"],
         ).set_index("trial")
         self.history_ = pd.DataFrame(
-            [(o.name, (n + 1) * o.steps, o.scores[n], o.losses[n]) for o in outcomes for n in range(len(o.losses))],
+            [(r.name, (n + 1) * r.steps, r.scores[n], r.losses[n]) for r in results for n in range(len(r.losses))],
             columns=["trial", "step", task.score_name, task.loss_name],
         )
         self.validation_metrics_ = (
             self._scores(task, job.split.validation, predictions) if job.split.has_holdout else {}
         )
-        self._about_table = about_table
+        self._about_table = facts.of_table(table, y)
 
     def _scores(self, task: Any, rows: Arrays, predictions: np.ndarray) -> dict[str, float]:
         metrics = report(rows[LABEL], predictions, sample_weight=rows.get(WEIGHT), task=task.kind).metrics

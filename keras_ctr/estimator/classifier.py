@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from keras_ctr import calibration
-from keras_ctr.estimator.base import Estimator
+from keras_ctr.estimator.base import Callbacks, Estimator
 from keras_ctr.io.tables import Table
 from keras_ctr.tasks import Task
 from keras_ctr.tasks.binary import two_classes, with_positive
@@ -24,7 +24,8 @@ class CTRClassifier(ClassifierMixin, Estimator):
     and stops at the best point. Each argument left at `None` is chosen from the data, and `choices_` says how.
 
     Args:
-        model: A name from `kc.models` in lower case, or a function that makes a model from a fitted encoder.
+        model: A name from `kc.models` in lower case, a class, or a function that makes a model from a fitted encoder.
+            All are trained alike, and the arguments that a function or a subclass passes itself are kept.
         encoder: A `FieldEncoder`, for its kinds and options. It is fitted anew, and one that was fitted before keeps
             its columns and their kinds, and so the export's signature.
         random_state: The seed.
@@ -78,7 +79,7 @@ class CTRClassifier(ClassifierMixin, Estimator):
         classes: Any = None,
         sample_weight: Any = None,
         validation_data: Any = None,
-        callbacks: Sequence[Any] | None = None,
+        callbacks: Callbacks = None,
     ) -> Self:
         """Takes in new rows. At first, it is `fit`.
 

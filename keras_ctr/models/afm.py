@@ -5,6 +5,7 @@ from keras import KerasTensor, ops
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import AttentionalInteraction, to_logit
 from keras_ctr.layers.mlp import regularized
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -29,6 +30,7 @@ class AFM(CTRModel):
         (2, 1)
     """
 
+    family = families.SHALLOW
     pairs_fields = True
     default_learning_rate = 1e-2
 

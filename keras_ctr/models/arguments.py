@@ -1,25 +1,51 @@
-"""The call that made a model, recorded so that a subclass saves and loads with no `get_config` of its own."""
+"""The call that made a model.
+
+It is recorded, so that a subclass saves and loads with no `get_config` of its own. An estimator can also suggest values
+for the arguments that it leaves out, whichever function or subclass makes the call.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import dataclasses
+import functools
 import inspect
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
 import keras
 
-# What `CTRModel` settles itself. It is saved apart from the call, since a subclass may have changed it on the way.
-SETTINGS = ("unknown_rate", "embedding_dropout", "linear_l2", "l2", "frequency_l2")
+from keras_ctr._legacy import model_arguments
+from keras_ctr.models.families import Family
+
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
+Suggest = Callable[[Family, Mapping[str, Any]], Mapping[str, Any]]  # values for a model, from those that it was given
+
+_SUGGEST = contextvars.ContextVar[Suggest | None]("suggest", default=None)
 
 
 @dataclasses.dataclass
 class Arguments:
-    """A constructor's arguments after the encoder, as the caller gave them, and what the base class made of them."""
+    """A constructor's arguments after the encoder, as the caller gave them, and what became of them.
+
+    Attributes:
+        positional: Those that cannot be named.
+        named: The others.
+        settings: What `CTRModel` settles itself, since a subclass may have changed it on the way.
+        suggested: The suggestions that were taken.
+        given: The optional arguments that a caller chose, also if that was a subclass.
+        suggest: Where further suggestions come from. A model that is made from a config takes none.
+        optimizer: The one that the model came compiled with.
+    """
 
     positional: list[Any]
     named: dict[str, Any]
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    suggested: dict[str, Any] = dataclasses.field(default_factory=dict)
+    given: dict[str, Any] = dataclasses.field(default_factory=dict)
+    suggest: Suggest | None = None
+    optimizer: keras.optimizers.Optimizer | None = None
 
     @classmethod
     def of_call(cls, model_class: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
@@ -34,25 +60,64 @@ class Arguments:
         if only_by_name:
             positional, named = [], given | named
         # The constructor may change a list in place, so the containers are copied.
-        return cls(*keras.tree.map_structure(lambda leaf: leaf, [positional, defaults | named]))
+        positional, named = keras.tree.map_structure(lambda leaf: leaf, [positional, defaults | named])
+        return cls(positional, named, suggest=_SUGGEST.get())
 
     def get_config(self) -> dict[str, Any]:
         serialize = keras.saving.serialize_keras_object
         return {
             "positional": [serialize(value) for value in self.positional],
             "arguments": {name: serialize(value) for name, value in self.named.items()},
+            "suggested": {name: serialize(value) for name, value in self.suggested.items()},
             "settings": dict(self.settings),
         }
 
     @classmethod
-    def from_config(cls, model_class: Any, config: Mapping[str, Any]) -> Arguments:
+    def from_config(cls, model_class: type, config: Mapping[str, Any]) -> Arguments:
         deserialize = keras.saving.deserialize_keras_object
-        named = {name: deserialize(value) for name, value in config["arguments"].items()}
-        if "settings" in config:
-            return cls([deserialize(value) for value in config["positional"]], named, dict(config["settings"]))
-        # Release 1 mixed the settings into the arguments, and kept a `**kwargs` that had another name.
-        parameters = inspect.signature(model_class.__init__).parameters
-        left_out = {name for name in SETTINGS if name not in parameters}
-        left_out |= {p.name for p in parameters.values() if p.kind is p.VAR_KEYWORD}
-        settings = {name: named[name] for name in SETTINGS} | {"follows_labels": False}
-        return cls([], {name: value for name, value in named.items() if name not in left_out}, settings)
+        config = model_arguments.upgraded(model_class, config)
+        return cls(
+            [deserialize(value) for value in config["positional"]],
+            {name: deserialize(value) for name, value in config["arguments"].items()},
+            dict(config["settings"]),
+            {name: deserialize(value) for name, value in config["suggested"].items()},
+        )
+
+
+@contextlib.contextmanager
+def suggesting(suggest: Suggest) -> Iterator[None]:
+    """Models that are made in this block take what `suggest` returns in place of their defaults."""
+    token = _SUGGEST.set(suggest)
+    try:
+        yield
+    finally:
+        _SUGGEST.reset(token)
+
+
+def taking_suggestions(constructor: Constructor, inherited: Sequence[Callable[..., None]] = ()) -> Constructor:
+    """Lets suggestions replace the defaults of a model's constructor.
+
+    An argument that one of the `inherited` constructors also has is left to that one, so what a subclass passes on
+    counts as given.
+    """
+    signature = inspect.signature(constructor)
+    theirs = {name for other in inherited for name in inspect.signature(other).parameters}
+    defaults = {p.name: p.default for p in signature.parameters.values() if p.default is not p.empty}
+    defaults = {name: default for name, default in defaults.items() if name not in theirs}
+
+    @functools.wraps(constructor)
+    def construct(model: Any, /, *args: Any, **kwargs: Any) -> None:
+        call, record = signature.bind(model, *args, **kwargs), model._arguments
+        for name, value in call.arguments.items():
+            if name in defaults and not (value is None and defaults[name] is None):
+                record.given[name] = value
+        suggestions = record.suggest(model.family, record.given) if record.suggest else record.suggested
+        taken = {name: value for name, value in suggestions.items() if name in defaults}
+        record.suggested |= taken
+        if type(model).__init__ is construct:
+            record.named |= taken
+        call.apply_defaults()
+        call.arguments |= taken
+        constructor(*call.args, **call.kwargs)
+
+    return cast(Constructor, construct)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -20,18 +21,19 @@ from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine.parts import Parts
 from keras_ctr.engine.trainer import Trainer, settled
+from keras_ctr.exceptions import ModelWarning
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.frames import is_frame
 from keras_ctr.io.tables import SAMPLE_ROWS, Table
 from keras_ctr.layers.dropout import Dropout
 from keras_ctr.layers.lookup.field_embedding import FieldEmbedding
-from keras_ctr.models.arguments import Arguments
+from keras_ctr.models import families
+from keras_ctr.models.arguments import Arguments, taking_suggestions
 from keras_ctr.monitoring.profile import PROFILE_ROWS, Profile
-from keras_ctr.regularization import L2, rare_row_priors, rare_row_strengths
+from keras_ctr.regularization import L2, L2_NAMES, rare_row_priors, rare_row_strengths
 from keras_ctr.serving import onnx, saved_model
 from keras_ctr.tasks import Task, by_kind
 
-_L2_NAMES = ("linear_l2", "l2", "frequency_l2")  # in the order of `L2`
 # Outside training a `training_only` field is always unknown, so that row needs more examples than other fields'.
 _WITHHELD_UNKNOWN_RATE = 0.1
 _UNZIPPED_FILES = ("config.json", "metadata.json", "model.weights.h5")
@@ -57,14 +59,16 @@ class CTRModel(Trainer):
         l2: Adds `l2 · |v|²` to the mean loss, for every row of the table.
         frequency_l2: Adds `frequency_l2 · f · |v|²` for a row that a share `f` of the examples use.
         linear_l2: Adds `linear_l2 · w²` for every row. By default, all three follow the data.
-        embedding_dropout: The dropout rate of the vectors.
+        embedding_dropout: The dropout rate of the vectors. Most models have none by default.
         unknown_rate: As in `FieldEmbedding`.
         stddev: As in `FieldEmbedding`.
     """
 
+    family = families.DEEP  # by which an estimator plans its training
     multiplies_vectors = True  # whether products of vectors reach the logit, so that their size matters at the start
     shrinks_rare_rows = False  # whether the default L2 keeps it from learning rare values by heart
     pairs_fields = False  # whether the architecture's own part works on pairs of fields, and is idle with one
+    default_embedding_dropout = 0.0
     # What an estimator knew of the labels. They are saved with the model, for training it further.
     classes: Any = None
     negative_sample_rate: float | None = None
@@ -75,12 +79,16 @@ class CTRModel(Trainer):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         keras.saving.register_keras_serializable(cls.__module__.split(".")[0])(cls)
+        if "__init__" in vars(cls):
+            inherited = [base.__init__ for base in cls.__mro__[1:] if issubclass(base, CTRModel)]
+            cls.__init__ = taking_suggestions(cls.__init__, inherited)  # type: ignore[method-assign]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         model = super().__new__(cls)
         object.__setattr__(model, "_arguments", Arguments.of_call(cls, args, kwargs))
         return model
 
+    @taking_suggestions
     def __init__(
         self,
         encoder: FieldEncoder,
@@ -95,7 +103,7 @@ class CTRModel(Trainer):
         l2: float | None = None,
         frequency_l2: float | None = None,
         linear_l2: float | None = None,
-        embedding_dropout: float = 0.0,
+        embedding_dropout: float | None = None,
         unknown_rate: float | Sequence[float] = 0.01,
         stddev: float = 0.01,
         name: str | None = None,
@@ -115,20 +123,19 @@ class CTRModel(Trainer):
                 f"{type(self).__name__} models pairs of fields, but its only field is the list "
                 f"{layout.slots[0].name!r}, so it learns no more of them than an FM. Give the entries fields, as "
                 "`field_map=` does for libFM files.",
-                stacklevel=3,
+                ModelWarning,
+                stacklevel=5,
             )
         if np.ndim(unknown_rate):  # a user gives one for each column, and none for the statistics
             unknown_rate = np.pad(unknown_rate, (0, max(len(layout.slots) - np.size(unknown_rate), 0))).tolist()
-        least_rates = [
-            _WITHHELD_UNKNOWN_RATE if slot.training_only else field.least_unknown_rate * bool(np.any(unknown_rate))
-            for field, slot in zip(encoder.table_fields, layout.slots, strict=True)
-        ]
+        of_fields = [field.least_unknown_rate if np.any(unknown_rate) else 0.0 for field in encoder.table_fields]
+        least_rates = np.where([slot.training_only for slot in layout.slots], _WITHHELD_UNKNOWN_RATE, of_fields)
         if any(least_rates):
             unknown_rate = np.maximum(unknown_rate, least_rates).tolist()
-        settings: dict[str, Any] = dict(zip(_L2_NAMES, (linear_l2, l2, frequency_l2), strict=True))
+        settings: dict[str, Any] = dict(zip(L2_NAMES, (linear_l2, l2, frequency_l2), strict=True))
         settings |= {
             "unknown_rate": np.asarray(unknown_rate, np.float32).tolist(),
-            "embedding_dropout": embedding_dropout,
+            "embedding_dropout": self.default_embedding_dropout if embedding_dropout is None else embedding_dropout,
         }
         settings["follows_labels"] = frequency_l2 is None  # until the first `fit` has seen their mean
         if self.shrinks_rare_rows and (linear_l2, l2, frequency_l2) == (None, None, None):
@@ -153,10 +160,16 @@ class CTRModel(Trainer):
         self.encoder, self.embedding_dim = encoder, embedding_dim
         self.task, self.parts = task, Parts(lookup, network, head)
         self.distributed = cluster.is_in_scope()
-        self.regularize(L2.default(encoder).overridden(*(settings[name] for name in _L2_NAMES)), chosen=False)
+        self.regularize(L2.default(encoder).overridden(*(settings[name] for name in L2_NAMES)), chosen=False)
         self.default_learning_rate = learning_rate or self.default_learning_rate
         self.compile()
+        self._arguments.optimizer = self.optimizer
         memory.release()
+
+    def given_arguments(self) -> dict[str, Any]:
+        """What the code that made the model chose itself, with the "optimizer" if it compiled the model anew."""
+        given = self._arguments.given | {"embedding_dim": self.embedding_dim}
+        return given if self.optimizer is self._arguments.optimizer else given | {"optimizer": self.optimizer}
 
     @settled
     def regularize(self, penalty: L2, chosen: bool = True) -> None:
@@ -170,16 +183,17 @@ class CTRModel(Trainer):
             # Every example trains the few rows of the statistics, so they need no L2. Batch normalization undoes
             # shrinking, though, and would let them drown the rows that have some.
             is_normalized = bool(compat.layers_of(self, keras.layers.BatchNormalization))
-            strengths[sum(field.size for field in self.encoder.fields_) :] = penalty.vector * is_normalized
+            strengths[sum(field.size for field in self.encoder.fields_) :] = penalty.vector if is_normalized else 0
         for field in np.flatnonzero(lookup.frozen.numpy()):
             strengths[lookup.layout.span(field), 1] = 0
         lookup.l2.assign(strengths)
-        self._arguments.settings["follows_labels"] &= not chosen
-        self._arguments.settings.update(zip(_L2_NAMES, map(float, penalty), strict=True))
+        if chosen:
+            self._arguments.settings["follows_labels"] = False
+        self._arguments.settings.update(zip(L2_NAMES, map(float, penalty), strict=True))
 
     @property
     def penalty(self) -> L2:
-        return L2(*(self._arguments.settings[name] for name in _L2_NAMES))
+        return L2(*(self._arguments.settings[name] for name in L2_NAMES))
 
     def rebuilt(self, encoder: FieldEncoder) -> CTRModel:
         """An untrained model of the same architecture, for `encoder`."""
@@ -213,12 +227,12 @@ class CTRModel(Trainer):
     def _suit_l2(self, rows: Rows, variance: float, total_weight: float) -> None:
         """Replaces the strengths that the user left open."""
         settings = self._arguments.settings
-        trials = max(float(total_weight) / self.encoder.rows_, 1) if self.task.weights_are_trials else None
+        impressions = max(float(total_weight) / self.encoder.rows_, 1) if self.task.weights_are_trials else None
         if settings.get("rare_rows") == "by evidence":
-            priors = rare_row_priors(self.encoder, rows.sample(SAMPLE_ROWS), variance, trials)
+            priors = rare_row_priors(self.encoder, rows.sample(SAMPLE_ROWS), variance, impressions)
             chiefs = cluster.gather(self.distribute_strategy, priors.tolist())[0]
-            settings |= {"rare_rows": chiefs.tolist(), "trials": trials}
-        blind, suited = L2.default(self.encoder), L2.default(self.encoder, variance, trials or 1)
+            settings |= {"rare_rows": chiefs.tolist(), "trials": impressions}
+        blind, suited = L2.default(self.encoder), L2.default(self.encoder, variance, impressions or 1)
         given = [None if ours == default else ours for ours, default in zip(self.penalty, blind, strict=True)]
         self.regularize(suited.overridden(*given[:2], None))
 
@@ -260,7 +274,8 @@ class CTRModel(Trainer):
     def _from_architecture(cls, encoder: FieldEncoder, config: dict[str, Any]) -> CTRModel:
         saved = Arguments.from_config(cls, config)
         model = cls.__new__(cls, encoder, *saved.positional, **saved.named)
-        model._arguments.settings = saved.settings
+        model._arguments.settings, model._arguments.suggested = saved.settings, saved.suggested
+        model._arguments.suggest = None
         cls.__init__(model, encoder, *saved.positional, **saved.named)
         model.name = config["name"]
         labels = config.get("labels", {})
@@ -284,7 +299,8 @@ class CTRModel(Trainer):
 
 
 def _is_unzipped_model(folder: Path) -> bool:
-    return b"keras_version" in atomic.opening(folder / "metadata.json")
+    metadata = json.loads((folder / "metadata.json").read_bytes())
+    return isinstance(metadata, dict) and "keras_version" in metadata
 
 
 def _network(logit: Callable[..., keras.KerasTensor], looked_up: Any, embedding_dropout: float) -> keras.Model:

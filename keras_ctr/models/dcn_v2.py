@@ -6,6 +6,7 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import CrossNetwork, mlp, to_logit
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -31,6 +32,8 @@ class DCNv2(CTRModel):
         >>> tuple(model(model.encoder.transform(X)).shape)
         (2, 1)
     """
+
+    family = families.NORMALIZABLE
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import FieldAwareInteraction
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -26,6 +27,7 @@ class FFM(CTRModel):
         (2, 1)
     """
 
+    family = families.SHALLOW
     pairs_fields = True
     default_learning_rate = 1e-2
 

@@ -6,6 +6,7 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import BilinearFusion, FeatureGate, mlp
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -37,6 +38,8 @@ class FinalMLP(CTRModel):
         >>> tuple(model(model.encoder.transform(X)).shape)
         (2, 1)
     """
+
+    family = families.NORMALIZABLE
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import FMInteraction
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -28,6 +29,7 @@ class FM(CTRModel):
         (2, 1)
     """
 
+    family = families.FM
     shrinks_rare_rows = True
     default_learning_rate = 1e-2
 

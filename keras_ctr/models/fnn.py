@@ -5,6 +5,7 @@ from keras import KerasTensor
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import BiasedFieldConcat, mlp, to_logit
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -34,6 +35,7 @@ class FNN(CTRModel):
         (2, 1)
     """
 
+    family = families.FNN
     multiplies_vectors = False
 
     def __init__(
@@ -51,5 +53,5 @@ class FNN(CTRModel):
             z = BiasedFieldConcat()([w, v]) if field_bias else v
             return to_logit(mlp(z, hidden_units, activation, dropout, batch_norm))
 
-        kwargs.setdefault("embedding_dropout", 0.0 if field_bias else 0.4)
+        self.default_embedding_dropout = 0.0 if field_bias else 0.4
         super().__init__(encoder, logit, embedding_dim, field_bias=field_bias, **kwargs)

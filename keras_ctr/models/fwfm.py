@@ -4,6 +4,7 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import FieldWeightedInteraction
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -28,6 +29,7 @@ class FwFM(CTRModel):
         (2, 1)
     """
 
+    family = families.SHALLOW
     pairs_fields = True
     default_learning_rate = 1e-2
 

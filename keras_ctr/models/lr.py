@@ -3,6 +3,7 @@ from typing import Any
 from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -24,6 +25,8 @@ class LR(CTRModel):
         >>> tuple(model(model.encoder.transform(X)).shape)
         (2, 1)
     """
+
+    family = families.LINEAR
 
     default_learning_rate = 1e-2
 

@@ -8,6 +8,7 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import MaskBlock, mlp, to_logit
 from keras_ctr.layers.field_normalization import FieldNormalization
 from keras_ctr.layers.mlp import regularized
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -38,6 +39,8 @@ class MaskNet(CTRModel):
         >>> tuple(model(model.encoder.transform(X)).shape)
         (2, 1)
     """
+
+    family = families.DEEP
 
     def __init__(
         self,

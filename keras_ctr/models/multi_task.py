@@ -9,6 +9,7 @@ from keras import KerasTensor, layers, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import to_logit
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 from keras_ctr.tasks.multi import MultiTask, Tasks
 
@@ -25,6 +26,7 @@ class MultiTaskModel(CTRModel):
         **kwargs: As in `CTRModel`.
     """
 
+    family = families.MLP
     multiplies_vectors = False
     task_class: ClassVar[type[MultiTask]] = MultiTask
 

@@ -5,6 +5,7 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import CompressedInteraction, mlp, to_logit
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -29,6 +30,8 @@ class xDeepFM(CTRModel):
         >>> tuple(model(model.encoder.transform(X)).shape)
         (2, 1)
     """
+
+    family = families.NORMALIZABLE
 
     def __init__(
         self,

@@ -1,1 +1,1 @@
-"""How the estimators train: an FM, then a network that starts from it, as trials that can each be resumed."""
+"""How the estimators train: a plan, then an FM and a network that starts from it, as trials that can be resumed."""

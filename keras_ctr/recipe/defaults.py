@@ -5,11 +5,11 @@ VALIDATION_SHARE, SMALL_VALIDATION_SHARE, SMALL_TABLE = 0.1, 0.2, 5000
 MOST_VALIDATION_ROWS = 200_000  # more would cost time and settle nothing further
 FEWEST_OF_A_CLASS = 10  # with fewer, a validation score is luck
 
-# Training practises on unknown values for half the share by which validation has more of them. More would starve
+# Id dropout trains on unknown values for half the share by which validation has more of them. More would starve
 # the known ones, and even a field with no new values needs a trained unknown row.
 UNKNOWN_RATES = (0.01, 0.3)
-# While a user is hidden, columns such as the occupation learn that user's own taste, which misleads on new users. So
-# where most ids are new, one that has such attributes is hidden just enough to train its unknown row.
+# While a user is dropped, columns such as the occupation learn that user's own taste, which misleads on new users. So
+# where most ids are new, one that has such attributes is dropped just enough to train its unknown row.
 UNKNOWN_RATE_WITH_ATTRIBUTES = 0.04
 
 # Rounds. One is an epoch, but long enough to move the weights and short enough to find the best point.
@@ -42,13 +42,14 @@ NORMALIZED_RATE, NORMALIZED_PRIOR, NORMALIZED_SCALE, NORMALIZED_DISTILLATION = 2
 
 # The share of `time_limit` that the FM may use, since the network is the result.
 FM_TIME_SHARE = 0.25
+UPDATE_TIME_SHARE = 0.4  # for each of an update's two trials, which leaves some for training on all rows
 
 # The share of the loss by which an FM must win to be pointed out, or new rows alone for the past to be dropped.
 CLEAR_GAIN = 0.005
 # An update replaces the model only if it is better by this many standard errors of the paired difference.
 # The best of many rounds is picked on the same rows, so a smaller margin would let luck through.
 UPDATE_MARGIN = 2.0
-# An update has no FM to find the pairs of new values, so a rehearsing network takes the FM's fixed prior and little L2
+# An update has no FM to find the pairs of new values, so a replaying network takes the FM's fixed prior and little L2
 # by frequency, and short steps that leave the old pairs in place. These are shares of its own settings.
 UPDATE_FREQUENCY_SHARE, UPDATE_RATE_SHARE = 0.1, 0.2
 

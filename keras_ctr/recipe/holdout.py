@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 
+from keras_ctr.fields.base import Field
 from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io.tables import Table
@@ -33,7 +33,7 @@ def held_out(
 ) -> np.ndarray:
     """Marks a share of the rows: the latest, whole groups, or random ones with `labels` in proportion.
 
-    `times` are the `moments` of the column `time`, if they are known already.
+    `times` are those of the column `time`, if they are known already.
     """
     if not 0 < share < 1:
         raise ValueError(f"The share of rows to hold out must lie between 0 and 1. Received: {share!r}")
@@ -41,7 +41,7 @@ def held_out(
         raise ValueError("Split by time or by group, not by both.")
     rng, count = np.random.default_rng(seed), math.ceil(share * len(table))
     if time is not None:
-        times = moments(table, time) if times is None else times
+        times = times_of(table, time) if times is None else times
         marks = times >= np.sort(times)[-count]
         marks = times > times.min() if marks.all() else marks
     elif group is not None:
@@ -59,7 +59,7 @@ def held_out(
     return marks
 
 
-def moments(table: Table, name: Hashable, field: Any = None) -> np.ndarray:
+def times_of(table: Table, name: Hashable, field: Field | None = None) -> np.ndarray:
     """A column of times or numbers, as numbers. `field` is its kind, if the user gave one."""
     column = table.column(name)
     numbers, unreadable = (np.empty(0), True) if column.dtype.kind == "M" else read_numbers(column)

@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import hashlib
 import json
-import re
 from typing import Any
 
 import keras
 
 from keras_ctr.models import CTRModel
 
+_NUMBERED = ("name", "shared_object_id")  # by how many layers and objects the process has made
 
-def of_model(model: CTRModel) -> str:
-    """Its class, arguments and layers, whatever function made it."""
+
+def description(model: CTRModel) -> list[Any]:
+    """Its class, arguments, layers and optimizer, whatever function made it."""
     config = {key: value for key, value in model.get_config().items() if key not in ("encoder", "name")}
     layers = [(type(layer).__name__, [weight.shape for weight in layer.weights]) for layer in model.layers]
-    return _digest([type(model).__qualname__, config, layers, keras.saving.serialize_keras_object(model.optimizer)])
+    return [type(model).__qualname__, config, layers, keras.saving.serialize_keras_object(model.optimizer)]
+
+
+def digest(description: list[Any]) -> str:
+    plain = json.loads(json.dumps(description, default=repr), object_hook=_unnumbered)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
+
+
+def _unnumbered(entries: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entries.items() if key not in _NUMBERED}
 
 
 def of_weights(model: CTRModel) -> str:
@@ -24,9 +34,3 @@ def of_weights(model: CTRModel) -> str:
     for weights in model.get_weights():
         hashed.update(weights.tobytes())
     return hashed.hexdigest()
-
-
-def _digest(data: Any) -> str:
-    text = json.dumps(data, default=repr, sort_keys=True)
-    # Keras numbers the names of layers and objects by how many the process has made.
-    return hashlib.sha256(re.sub(r'"(name|shared_object_id)": [^,}]*', "", text).encode()).hexdigest()

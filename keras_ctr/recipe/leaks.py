@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from keras_ctr.data.rows import LABEL
+from keras_ctr.exceptions import LeakWarning
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.layout import Layout
 from keras_ctr.recipe import defaults
@@ -37,5 +38,6 @@ def _warn_for_clicks(train: Arrays, validation: Arrays, layout: Layout) -> None:
                 warnings.warn(
                     f"Column {slot.name!r} alone gives the label away (AUC {auc:.3f}), which suggests a leak. "
                     "If it is not known before the click, ignore it.",
+                    LeakWarning,
                     stacklevel=5,
                 )

@@ -20,10 +20,11 @@ from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
+from keras_ctr.recipe.plan import Pace
 
 
 @contextlib.contextmanager
-def seeded(seed: Any) -> Iterator[None]:
+def seeded(seed: int | tuple[int, int]) -> Iterator[None]:
     """Keras and `CTRModel.fit` draw their seeds from `random`. The caller's own sequence goes on afterwards."""
     state = random.getstate()
     random.seed(str(seed))
@@ -33,23 +34,28 @@ def seeded(seed: Any) -> Iterator[None]:
         random.setstate(state)
 
 
+def set_pace(model: CTRModel, pace: Pace) -> None:
+    """The one place where a plan's L2 reaches a model."""
+    model.regularize(pace.l2)
+    rate = model.optimizer.learning_rate
+    if pace.rate_share is not None and isinstance(rate, keras.Variable):  # and no schedule of the user's
+        rate.assign(pace.rate_share * model.default_learning_rate)
+
+
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """What to train on, and for how long. Without `validation` it runs all its rounds, and the last is the best."""
+    """What to train on, and how. Without `validation` it runs all its rounds, and the last is the best."""
 
     name: str
     rows: Rows
     validation: Arrays | None
-    batch_size: int
-    steps: int  # of a round
-    rounds: int  # at most
+    pace: Pace
     deadline: float = math.inf
     callbacks: Sequence[keras.callbacks.Callback] = ()
-    rate_decay: float = 1.0  # from one round to the next
 
 
 @dataclasses.dataclass
-class Outcome:
+class TrialResult:
     """A trial's validation loss (once calibrated) and score after each round, and its best weights."""
 
     name: str
@@ -97,17 +103,16 @@ class Runner:
         model.build_optimizer()
         self.learned = [weight for weight in model.weights if weight is not model.parts.lookup.l2]
         self.state = self.learned + model.optimizer.variables
-        self.mark_start()
-
-    def mark_start(self) -> None:
-        self._start = self.model.read_variables(self.state)
+        self._start = model.read_variables(self.state)
 
     def reset(self) -> None:
         """Back to the weights and the optimizer of the start."""
         self.model.write_variables(self.state, self._start)
 
-    def restore(self, outcome: Outcome) -> None:
-        self.model.write_variables(self.learned, outcome.weights)
+    def restore(self, trial: Trial, result: TrialResult) -> None:
+        """Back to a trial's L2 and its best weights."""
+        set_pace(self.model, trial.pace)
+        self.model.write_variables(self.learned, result.weights)
 
     def validate(self, rows: Arrays) -> tuple[float, float]:
         """The loss and the score."""
@@ -116,22 +121,24 @@ class Runner:
             raise FloatingPointError("Training diverged. Lower the learning rate, or scale large weights in lists.")
         return task.calibration(logits, rows)[2], task.score(logits, rows)
 
-    def run(self, trial: Trial) -> Outcome:
-        """Trains from the model's present weights, and leaves it with the best ones."""
+    def run(self, trial: Trial) -> TrialResult:
+        """Trains from the start, and leaves the model with the best weights."""
+        self.reset()
+        set_pace(self.model, trial.pace)
         rounds = _Rounds(self, trial)
-        if not rounds.outcome.done:
-            with seeded((self.seed, len(rounds.outcome.losses))):
+        if not rounds.result.done:
+            with seeded((self.seed, len(rounds.result.losses))):
                 self.model.fit(
                     trial.rows,
-                    batch_size=trial.batch_size,
-                    steps_per_epoch=trial.steps,
-                    initial_epoch=len(rounds.outcome.losses),
-                    epochs=trial.rounds,
+                    batch_size=trial.pace.batch_size,
+                    steps_per_epoch=trial.pace.steps,
+                    initial_epoch=len(rounds.result.losses),
+                    epochs=trial.pace.rounds,
                     callbacks=[rounds, *trial.callbacks],
                     verbose=0,
                 )
-        self.restore(rounds.outcome)
-        return rounds.outcome
+        self.model.write_variables(self.learned, rounds.result.weights)
+        return rounds.result
 
 
 class _Rounds(keras.callbacks.Callback):
@@ -140,14 +147,14 @@ class _Rounds(keras.callbacks.Callback):
     def __init__(self, runner: Runner, trial: Trial) -> None:
         super().__init__()
         self.runner, self.trial = runner, trial
-        self.outcome, self.average = Outcome(trial.name, trial.steps), list[np.ndarray]()
+        self.result, self.average = TrialResult(trial.name, trial.pace.steps), list[np.ndarray]()
         if found := runner.checkpoint.load(trial.name):
             facts, saved = found
-            self.outcome = Outcome(**facts, weights=saved["best"])
-            if not self.outcome.done:
+            self.result = TrialResult(**facts, weights=saved["best"])
+            if not self.result.done:
                 self.average = saved["average"]
                 runner.model.write_variables(runner.state, saved["state"])
-        self.started = time.perf_counter() - self.outcome.seconds
+        self.started = time.perf_counter() - self.result.seconds
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         # Workers must stop together, so they look at the time only when a round ends.
@@ -155,7 +162,7 @@ class _Rounds(keras.callbacks.Callback):
             self.model.stop_training = True
 
     def on_epoch_end(self, index: int, logs: Any = None) -> None:
-        runner, trial, outcome = self.runner, self.trial, self.outcome
+        runner, trial, result = self.runner, self.trial, self.result
         current = self.model.read_variables(runner.learned)
         share = 1 - min(defaults.AVERAGE_DECAY, index / (index + 2))
         self.average = [old + share * (new - old) for old, new in zip(self.average or current, current, strict=True)]
@@ -165,21 +172,21 @@ class _Rounds(keras.callbacks.Callback):
             loss, score = runner.validate(trial.validation)
             self.model.write_variables(runner.learned, current)
             logs |= {"val_loss": loss, f"val_{self.model.task.score_name}": score}  # the user's callbacks come next
-        outcome.add(loss, score, self.average)
-        outcome.seconds = time.perf_counter() - self.started
-        is_past_its_best = trial.rate_decay == 1 and outcome.is_overfitting()  # at a falling rate, it may recover
-        outcome.done = index + 1 >= trial.rounds or outcome.has_stalled() or is_past_its_best
+        result.add(loss, score, self.average)
+        result.seconds = time.perf_counter() - self.started
+        is_past_its_best = trial.pace.rate_decay == 1 and result.is_overfitting()  # at a falling rate, it may recover
+        result.done = index + 1 >= trial.pace.rounds or result.has_stalled() or is_past_its_best
         late = cluster.gather(self.model.distribute_strategy, [time.perf_counter() > trial.deadline]).any()
-        self.model.stop_training |= outcome.done or bool(late)
-        if trial.rate_decay != 1:
-            self.model.optimizer.learning_rate.assign(trial.rate_decay * self.model.optimizer.learning_rate)
-        runner.clock.show(trial.name, self.model.task.score_name, outcome.score)
+        self.model.stop_training = self.model.stop_training or result.done or bool(late)
+        if trial.pace.rate_decay != 1:
+            self.model.optimizer.learning_rate.assign(trial.pace.rate_decay * self.model.optimizer.learning_rate)
+        runner.clock.show(trial.name, self.model.task.score_name, result.score)
         self._save()
 
     def _save(self) -> None:
         if self.runner.checkpoint.writes:
-            facts, weights = vars(self.outcome).copy(), {"best": self.outcome.weights}
+            facts, weights = vars(self.result).copy(), {"best": self.result.weights}
             del facts["weights"]
-            if not self.outcome.done:
+            if not self.result.done:
                 weights |= {"average": self.average, "state": self.model.read_variables(self.runner.state)}
-            self.runner.checkpoint.save(self.outcome.name, facts, weights)
+            self.runner.checkpoint.save(self.result.name, facts, weights)

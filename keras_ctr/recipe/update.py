@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-import keras
 import numpy as np
 
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
@@ -15,61 +14,51 @@ from keras_ctr.fields.base import UNKNOWN
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.job import Job
+from keras_ctr.recipe.plan import UpdateFacts, Wishes, plan_update
+from keras_ctr.recipe.trial import set_pace
 from keras_ctr.regularization import L2
 
+_REPLAYING = "update, rehearsing"  # the trial's key in `trials_`, in saved folders and in checkpoints
 
-def update(job: Job, model: CTRModel, earlier: FieldEncoder, has_narrow_prior: bool) -> tuple[bool, np.ndarray]:
+
+def update(
+    job: Job, model: CTRModel, earlier: FieldEncoder, wishes: Wishes, is_normalized: bool
+) -> tuple[bool, np.ndarray]:
     """Trains a model that was grown from one of the `earlier` encoder.
 
     Returns whether the trained weights are kept, and the validation rows' predictions.
     """
-    split, penalty = job.split, model.penalty
-    job.claim({})
+    split = job.split
+    job.claim()
     model.task.follow(model.parts.head, split.rows.moments)
-    earlier_logits = model.predict_logits(split.validation, calibrated=True) - math.log(job.negative_sample_rate)
-    _set_pace(model, penalty)  # whatever the last run ended with
+    earlier_logits = _sampled_logits(model, split.validation, job.negative_sample_rate)
     runner = job.runner(model)
-    if not split.has_holdout:  # nothing could show that training helps
-        return False, model.task.predictions(earlier_logits)
 
-    def rows_of(rows: Rows, rehearsing: bool) -> Rows:
-        return Rows.of(_rehearsed(rows, model, earlier, job.seed)) if rehearsing else rows
+    def with_replay(rows: Rows) -> Rows:
+        runner.reset()  # the made-up rows get their labels from the model as it was
+        return Rows.of(_replayed(rows, model, earlier, job.seed))
 
-    def start_over(rehearsing: bool) -> None:
+    replayed = with_replay(split.train) if split.has_holdout else split.train
+    l2s = model.penalty, L2.default(earlier), L2.default(model.encoder)
+    facts = UpdateFacts(len(split.train), len(replayed), *l2s, is_normalized, job.impressions)
+    plan = plan_update(facts, model.family, wishes.with_given(model.given_arguments()))
+
+    is_kept, predictions = False, model.task.predictions(earlier_logits)
+    if split.has_holdout:  # or else nothing could show that training helps
+        trial = job.trial(_REPLAYING, replayed, plan.replaying, defaults.UPDATE_TIME_SHARE)
+        result, everything = job.run(runner, trial), lambda: with_replay(split.everything)
+        plain = job.trial("update", split.train, plan.plain, defaults.UPDATE_TIME_SHARE)
+        if (alone := job.run(runner, plain)).loss <= (1 - defaults.CLEAR_GAIN) * result.loss:
+            trial, result, everything = plain, alone, lambda: split.everything
         runner.reset()
-        _set_pace(model, penalty, gentle=rehearsing and has_narrow_prior)
-        runner.mark_start()
-
-    trials, outcomes = {}, {}
-    for rehearsing, name in ((True, "update, rehearsing"), (False, "update")):
-        start_over(rehearsing)
-        trials[rehearsing] = job.trial(name, rows_of(split.train, rehearsing), 0.4)
-        outcomes[rehearsing] = job.run(runner, trials[rehearsing])
-    rehearsing = outcomes[False].loss > (1 - defaults.CLEAR_GAIN) * outcomes[True].loss
-    start_over(rehearsing)
-    runner.restore(outcomes[rehearsing])
-
-    if is_kept := is_better(model, split.validation, earlier_logits):
-        trial, outcome = trials[rehearsing], outcomes[rehearsing]
-        predictions = job.finish(runner, trial, outcome, lambda: rows_of(split.everything, rehearsing))
-    else:
-        runner.reset()
-        _follow_mean(model, split.train_sample_as_served, job.negative_sample_rate)
-        predictions = model.task.predictions(earlier_logits)
-    _set_pace(model, penalty)
+        runner.restore(trial, result)
+        if is_kept := is_better(model, split.validation, earlier_logits):
+            predictions = job.finish(runner, trial, result, everything)
+        else:
+            runner.reset()
+            _follow_mean(model, split.train_sample_as_served, job.negative_sample_rate)
+    set_pace(model, plan.plain)
     return is_kept, predictions
-
-
-def _set_pace(model: CTRModel, penalty: L2, gentle: bool = False) -> None:
-    """Gives the model this L2 and its own learning rate or, if `gentle`, less of both."""
-    rate = model.default_learning_rate
-    if gentle:
-        vector = min(penalty.vector, L2.default(model.encoder).vector)
-        penalty = L2(penalty.linear, vector, defaults.UPDATE_FREQUENCY_SHARE * penalty.frequency)
-        rate *= defaults.UPDATE_RATE_SHARE
-    model.regularize(penalty, chosen=False)
-    if isinstance(model.optimizer.learning_rate, keras.Variable):  # and no schedule of the user's
-        model.optimizer.learning_rate.assign(rate)
 
 
 def is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) -> bool:
@@ -86,17 +75,16 @@ def is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) -
 
 def _follow_mean(model: CTRModel, rows: Arrays, negative_sample_rate: float) -> None:
     """Moves the calibration's shift if the mean label has clearly changed. That keeps the order of the predictions."""
-    logits = model.predict_logits(rows, calibrated=True) - math.log(negative_sample_rate)
+    logits = _sampled_logits(model, rows, negative_sample_rate)
     model.task.move(model.parts.head, model.task.clear_shift(logits, rows))
 
 
-def relax(model: CTRModel, earlier: FieldEncoder) -> None:
-    """Weakens the L2 as the default rule does for more rows. One with no share by frequency did not come from it."""
-    if model.penalty.frequency:
-        model.regularize(model.penalty.times(np.divide(L2.default(model.encoder), L2.default(earlier))))
+def _sampled_logits(model: CTRModel, rows: Arrays, negative_sample_rate: float) -> np.ndarray:
+    """Calibrated, for rows that have kept only that share of their negatives."""
+    return model.predict_logits(rows, calibrated=True) - math.log(negative_sample_rate)
 
 
-def _rehearsed(rows: Rows, model: CTRModel, earlier: FieldEncoder, seed: int) -> Iterator[Arrays]:
+def _replayed(rows: Rows, model: CTRModel, earlier: FieldEncoder, seed: int) -> Iterator[Arrays]:
     """The new rows, and as many made-up ones of earlier values, labelled with what the model now predicts.
 
     Their ids are drawn by their earlier frequencies. Their numbers, lists and statistics are those of the new rows.

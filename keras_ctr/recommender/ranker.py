@@ -15,6 +15,7 @@ from keras_ctr import models
 from keras_ctr.backend.tensorflow.batches import default_batch_size
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.estimator import CTRClassifier
+from keras_ctr.exceptions import BetterModelWarning, LeakWarning
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe.defaults import FEWEST_OF_A_CLASS
 from keras_ctr.recommender import defaults
@@ -77,7 +78,8 @@ def train(
     table, labels, weights = _table(knowledge, training)
     classifier = _classifier(ranker, len(table), seed, verbose).set_params(encoder=encoder)
     with warnings.catch_warnings():  # they speak of a table that the user never made
-        warnings.filterwarnings("ignore", "The FM validated better|Column .* alone gives the label away")
+        warnings.simplefilter("ignore", BetterModelWarning)
+        warnings.simplefilter("ignore", LeakWarning)
         classifier.fit(table, labels, weights, validation_data=_table(knowledge, stopping))
 
     model = classifier.model_

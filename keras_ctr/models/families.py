@@ -1,0 +1,37 @@
+"""The families of models. A class names its own as `family`, and the estimators plan its training by that."""
+
+from __future__ import annotations
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """What the recipe needs to know of an architecture.
+
+    Attributes:
+        is_deep: Whether it has hidden layers, and so gets dropout, weight decay and an L2 other than the FM's.
+        takes_batch_norm: Whether it has the arguments `hidden_units` and `batch_norm`, which a large table sets.
+        is_mlp: Whether its learning rate should follow the number of fields, and fall from round to round.
+        is_fnn: Whether it has FNN's arguments, and a first layer that reads `(w0, w_1, v_1, …)`.
+        is_fm: Whether it is itself the FM that the others start from.
+        is_baseline: Whether it should do without label statistics, whose crosses are interactions.
+        multiplies_vectors: The model's attribute of that name, which the recipe copies here.
+    """
+
+    is_deep: bool = True
+    takes_batch_norm: bool = False
+    is_mlp: bool = False
+    is_fnn: bool = False
+    is_fm: bool = False
+    is_baseline: bool = False
+    multiplies_vectors: bool = True
+
+
+LINEAR = Family(is_deep=False, is_baseline=True)
+FM = Family(is_deep=False, is_fm=True)
+SHALLOW = Family(is_deep=False)
+DEEP = Family()
+NORMALIZABLE = Family(takes_batch_norm=True)
+MLP = Family(takes_batch_norm=True, is_mlp=True)
+FNN = Family(takes_batch_norm=True, is_mlp=True, is_fnn=True)

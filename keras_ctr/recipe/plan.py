@@ -1,0 +1,208 @@
+"""Every setting of a fit or an update, as plain data. Nothing here reads a table or touches a model."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from keras_ctr.backend.tensorflow.batches import EPOCH_STEPS, default_batch_size
+from keras_ctr.models.families import Family
+from keras_ctr.recipe import defaults
+from keras_ctr.regularization import L2, L2_NAMES
+
+
+@dataclasses.dataclass(frozen=True)
+class TableFacts:
+    """What a fit's plan needs to know of the table."""
+
+    rows: int
+    training_rows: int  # those that are not held out
+    fields: int  # with those of the statistics
+    crowding: float  # as in `regularization.crowding_of`
+    variance: float  # of the labels
+    unknown_rates: tuple[float, ...]  # the id dropout that each field needs
+    has_statistics: bool
+    has_several_labels: bool = False
+    impressions: float = 1.0  # that a row stands for, in a summed log
+
+
+@dataclasses.dataclass(frozen=True)
+class UpdateFacts:
+    """What an update's plan needs to know of the new rows, and of the model so far."""
+
+    training_rows: int
+    rows_with_replay: int
+    l2: L2  # the model's
+    default_before: L2  # `L2.default` without the new rows
+    default_after: L2  # and with them
+    is_normalized: bool  # as in the plan of its fit
+    impressions: float = 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Wishes:
+    """The user's arguments, as `CTRClassifier` describes them. `None` leaves a choice to the plan."""
+
+    model_params: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # however they reached the model
+    statistics: bool | None = None
+    l2: L2 | None = None
+    scale: float | None = None
+    distillation: float | None = None
+    batch_size: int | None = None
+    max_epochs: int = 30
+
+    def with_given(self, arguments: Mapping[str, Any]) -> Wishes:
+        return dataclasses.replace(self, model_params={**self.model_params, **arguments})
+
+
+@dataclasses.dataclass(frozen=True)
+class Pace:
+    """How one trial trains."""
+
+    l2: L2
+    batch_size: int
+    steps: int  # of a round
+    rounds: int  # at most
+    rate_decay: float = 1.0  # from one round to the next
+    rate_share: float | None = None  # of the model's `default_learning_rate`; `None` leaves the optimizer as it is
+
+
+@dataclasses.dataclass(frozen=True)
+class Start:
+    """What the model takes from the FM."""
+
+    scale: float = 0.0  # of the copy; 0 is a random start
+    distillation: float = 0.0  # the share of each label that the FM's prediction replaces
+    with_weights: bool = False  # whether the copy has the FM's weights, or only its vectors
+    with_sums: bool = False  # whether the first layer starts by adding up the vectors, as the FM does
+
+    @property
+    def needs_fm(self) -> bool:
+        return bool(self.scale or self.distillation)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """The settings of a fit."""
+
+    statistics: bool
+    is_normalized: bool
+    unknown_rates: tuple[float, ...]  # for the FM too
+    arguments: Mapping[str, Any]  # for the model, in place of the defaults of those that it has
+    weight_decay: float
+    start: Start
+    fm: Pace
+    model: Pace
+    wider: Pace | None  # for a second trial, if the model falls behind its FM
+
+
+@dataclasses.dataclass(frozen=True)
+class UpdatePlan:
+    """The two trials of an update. Whichever wins, the model is left at the plain one's L2 and learning rate."""
+
+    replaying: Pace
+    plain: Pace
+
+
+def plan(facts: TableFacts, family: Family, wishes: Wishes) -> Plan:
+    """Decides a fit. docs/classifier.md describes the choices, and `defaults` has their reasons."""
+    given = wishes.model_params
+    is_normalized = family.takes_batch_norm and facts.rows >= defaults.LARGE_TABLE and "batch_norm" not in given
+    has_our_optimizer = "optimizer" not in given
+    has_our_schedule = has_our_optimizer and not callable(given.get("learning_rate"))
+
+    fm_l2 = wishes.l2 or L2.for_crowding(facts.crowding, facts.impressions * facts.rows, facts.variance)
+    l2 = _model_l2(facts, family, wishes, fm_l2, is_normalized).overridden(*(given.get(name) for name in L2_NAMES))
+    fm = _pace(fm_l2, facts.training_rows, facts, wishes)
+    has_falling_rate = has_our_schedule and (family.is_mlp or is_normalized)  # the others start at a low one
+    model = dataclasses.replace(fm, l2=l2, rate_decay=defaults.RATE_DECAY if has_falling_rate else 1.0)
+
+    start, wider = _start(facts, family, wishes, is_normalized), None
+    has_narrow_prior = family.is_deep and not is_normalized and wishes.l2 is None and "l2" not in given
+    if has_narrow_prior and start.needs_fm and not facts.has_several_labels:
+        wider = dataclasses.replace(model, l2=l2._replace(vector=defaults.WIDER_PRIOR * l2.vector))
+    return Plan(
+        statistics=wants_statistics(facts.rows, family, wishes),
+        is_normalized=is_normalized,
+        unknown_rates=facts.unknown_rates,
+        arguments={k: v for k, v in _arguments(facts, family, is_normalized).items() if k not in given},
+        weight_decay=defaults.WEIGHT_DECAY if has_our_optimizer and family.is_deep and not is_normalized else 0.0,
+        start=start,
+        fm=fm,
+        model=model,
+        wider=wider,
+    )
+
+
+def plan_update(facts: UpdateFacts, family: Family, wishes: Wishes) -> UpdatePlan:
+    """Decides an update. An L2 of the user's stays as it is."""
+    l2 = facts.l2
+    has_our_l2 = wishes.l2 is None and not any(name in wishes.model_params for name in L2_NAMES)
+    if has_our_l2 and l2.frequency:  # one with no share by frequency did not come from the default rule
+        l2 = l2.times(np.divide(facts.default_after, facts.default_before))
+    plain = _pace(l2, facts.training_rows, facts, wishes, rate_share=1.0)
+    replaying = _pace(l2, facts.rows_with_replay, facts, wishes, rate_share=1.0)
+    if has_our_l2 and family.is_deep and not facts.is_normalized:
+        weak = L2(l2.linear, min(l2.vector, facts.default_after.vector), defaults.UPDATE_FREQUENCY_SHARE * l2.frequency)
+        replaying = dataclasses.replace(replaying, l2=weak, rate_share=defaults.UPDATE_RATE_SHARE)
+    return UpdatePlan(replaying, plain)
+
+
+def wants_statistics(rows: int, family: Family, wishes: Wishes) -> bool:
+    """The one choice that is needed before the encoder is fitted, and so before the other facts are known."""
+    if wishes.statistics is not None:
+        return wishes.statistics
+    return rows < defaults.LARGE_TABLE and not family.is_baseline
+
+
+def _arguments(facts: TableFacts, family: Family, is_normalized: bool) -> dict[str, Any]:
+    arguments: dict[str, Any] = {"unknown_rate": list(facts.unknown_rates)}
+    if family.is_deep:
+        arguments |= {"dropout": defaults.DROPOUT, "embedding_dropout": defaults.EMBEDDING_DROPOUT}
+    if family.is_fnn:
+        arguments |= defaults.FNN
+    if family.is_mlp:
+        arguments["learning_rate"] = min(defaults.RATE_TIMES_FIELDS / facts.fields, defaults.HIGHEST_RATE)
+    if is_normalized:
+        arguments |= defaults.NORMALIZED | {"learning_rate": defaults.NORMALIZED_RATE}
+    return arguments
+
+
+def _model_l2(facts: TableFacts, family: Family, wishes: Wishes, fm: L2, is_normalized: bool) -> L2:
+    examples, frequency = facts.impressions * facts.rows, defaults.NETWORK_FREQUENCY_SHARE * fm.frequency
+    if not family.is_deep:
+        return fm
+    if is_normalized:
+        return L2(defaults.NORMALIZED_PRIOR / examples, defaults.NORMALIZED_PRIOR / examples, 0.0)
+    if wishes.l2 is not None:
+        return fm._replace(frequency=frequency)
+    return L2(defaults.NETWORK_PRIOR / examples, defaults.NETWORK_PRIOR / examples, frequency)
+
+
+def _start(facts: TableFacts, family: Family, wishes: Wishes, is_normalized: bool) -> Start:
+    if family.is_fm:
+        return Start()
+    scale, distillation = wishes.scale, wishes.distillation
+    # The FM's weights know the labels of the very rows that the network trains on. The statistics do not.
+    with_weights = scale is not None or not facts.has_statistics or family.multiplies_vectors
+    if scale is None and (family.is_baseline or wishes.model_params.get("embedding_dim") == 0):
+        scale = 0.0
+    elif scale is None:
+        scale = defaults.NORMALIZED_SCALE if is_normalized else 1.0
+    if distillation is None:
+        is_worn_off = is_normalized and scale > 0
+        distillation = defaults.NORMALIZED_DISTILLATION if is_worn_off and not facts.has_several_labels else 0.0
+    return Start(scale, distillation, with_weights, with_sums=family.is_fnn and scale > 0 and not is_normalized)
+
+
+def _pace(l2: L2, rows: int, facts: TableFacts | UpdateFacts, wishes: Wishes, rate_share: float | None = None) -> Pace:
+    """A round is about an epoch of `rows`: longer in a small table, and shorter in a large one."""
+    batch_size = wishes.batch_size or default_batch_size(facts.training_rows)
+    expanded = min(facts.impressions * rows / batch_size, EPOCH_STEPS)  # a summed log needs the steps of the whole
+    epoch = math.ceil(max(rows / batch_size, expanded, defaults.FEWEST_STEPS))
+    steps = round(min(epoch, max(defaults.LONG_ROUND, epoch / defaults.MOST_ROUNDS_AN_EPOCH)))
+    return Pace(l2, batch_size, steps, math.ceil(wishes.max_epochs * epoch / steps), rate_share=rate_share)
