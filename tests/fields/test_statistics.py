@@ -131,7 +131,7 @@ def test_hiding_a_value_gives_the_statistics_of_a_new_one():
     X, y = routes()
     encoder = kc.FieldEncoder(statistics=True).fit(X, y)
     hidden = np.broadcast_to(np.arange(len(encoder.layout.slots)) == 0, (9, len(encoder.layout.slots)))
-    found = encoder.layout.hide({k: tf.constant(v) for k, v in encoder.transform(X[:9]).items()}, tf.constant(hidden))
+    found = encoder.layout.drop_ids({k: tf.constant(v) for k, v in encoder.transform(X[:9]).items()}, tf.constant(hidden))
     for key, expected in encoder.transform(X[:9].assign(origin="new")).items():
         assert_allclose(found[key], expected, atol=1e-5)
 
