@@ -46,7 +46,7 @@ def epoch_seconds(model, *data):
 
 def from_files(pattern):
     import keras_ctr as kc
-    from keras_ctr.data.encoding import encode
+    from keras_ctr.engine.encoding import encode
 
     files = kc.read(pattern, label="y", progress=False)
     encoder, first_pass = timed(lambda: kc.FieldEncoder(min_count=1).fit(files))

@@ -16,7 +16,7 @@ from keras_ctr import (
     serving,
     spark,
 )
-from keras_ctr._legacy import modules as _modules
+from keras_ctr._legacy import formats as _formats
 from keras_ctr.calibration import calibrate
 from keras_ctr.comparison import compare
 from keras_ctr.encoder import FieldEncoder
@@ -28,7 +28,7 @@ from keras_ctr.monitoring.shifts import drift
 from keras_ctr.recommender import Recommender
 from keras_ctr.reporting import report
 
-_modules.register()
+_formats.register_modules()
 
 __version__ = "0.3.0"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_ctr.data.encoding import encode
+from keras_ctr.engine.encoding import encode
 from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.tasks.probability import Probability
 

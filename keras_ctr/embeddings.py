@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from keras_ctr.fields.vocabulary import VocabularyField
 from keras_ctr.models.base import CTRModel, model_of
-from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.tokens import factorize
 
 __all__ = ["get", "load", "nearest"]
 
@@ -29,7 +29,7 @@ def _locate(model: CTRModel, column: Hashable) -> tuple[int, VocabularyField]:
 
 
 def _spelled(values: Any) -> pa.Array:
-    codes, tokens = spelling.factorize(pd.Series(values))
+    codes, tokens = factorize(pd.Series(values))
     return tokens.take(codes)
 
 

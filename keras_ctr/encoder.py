@@ -15,22 +15,23 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 
 from keras_ctr._system import memory
+from keras_ctr.data.rows import CELLS, OUTCOME
 from keras_ctr.fields import schema
-from keras_ctr.fields.arrays import concatenate
-from keras_ctr.fields.base import MISSING, BadValueError, Field, require_count
-from keras_ctr.fields.fitting import columns_of, fit_fields, observe
+from keras_ctr.fields.arrays import Arrays, concatenate
+from keras_ctr.fields.base import MISSING, Field, columns_of, require_count
 from keras_ctr.fields.infer import infer
 from keras_ctr.fields.layout import Layout
 from keras_ctr.fields.lists import ListField
 from keras_ctr.io import context
-from keras_ctr.io.clicks import with_clicks
 from keras_ctr.io.frames import as_frame, is_frame
 from keras_ctr.io.tables import FrameTable, Table, as_table
 from keras_ctr.parsing.arrow_reader import ArrowReader
+from keras_ctr.parsing.errors import BadValueError
+from keras_ctr.parsing.reader import Array, Reader
 from keras_ctr.statistics import fitting
 from keras_ctr.statistics.features import Statistics
-from keras_ctr.statistics.fitting import Clicks
-from keras_ctr.statistics.orders import CELLS, OUTCOME, in_folds
+from keras_ctr.statistics.fitting import Clicks, with_clicks
+from keras_ctr.statistics.orders import in_folds
 
 
 def column_list(columns: Hashable | Iterable[Hashable]) -> list[str]:
@@ -94,7 +95,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if not len(table):
             raise ValueError(f"{table.source} has no rows to fit the encoder on.")
         fields = self._choose_fields(table, clicks, evidence or table)
-        fit_fields(fields, table.arranged(fields))
+        table.arranged(fields).fit(fields)
         memory.release()  # counting needs several times the memory of its result
         self.set_fields(fields, len(table))
         self.columns_ = table.columns  # all of them, for arrays, which have no names
@@ -142,13 +143,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             if not field.has_column and name in table.columns:
                 raise ValueError(f"{name!r} is a column, so the {type(field).__name__} needs another name.")
         derived = [name for name, field in given.items() if not field.has_column]
-        table.require(
-            [
-                *(name for name in given if name not in derived),
-                *column_list(self.ignore),
-                *column_list(self.training_only),
-            ]
-        )
+        named = [*(name for name in given if name not in derived), *column_list(self.ignore)]
+        table.require(named + column_list(self.training_only))
         given = table.known_fields() | given
         side_columns = [name for field in given.values() for name in field.side_columns]
         left_out = {*column_list(self.ignore), *side_columns}
@@ -163,9 +159,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             }
             if clicks:
                 tied = {name for field in given.values() for name in field.partners}
-                fields |= fitting.judge_whole_numbers(
-                    {n: f for n, f in fields.items() if n not in {*given, *tied}}, evidence, clicks
-                )
+                free = {name: field for name, field in fields.items() if name not in {*given, *tied}}
+                fields |= fitting.judge_whole_numbers(free, evidence, clicks)
             for name, field in fields.items():
                 field.name = name
                 field.take_defaults(self.min_count, table.max_size)
@@ -176,14 +171,17 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self._check_training_only(linked)
         return linked
 
+    @property
+    def _withheld(self) -> set[str]:
+        return set(column_list(self.training_only))
+
     def _check_training_only(self, fields: list[Field]) -> None:
-        withheld = set(column_list(self.training_only))
         for field in fields:
-            if isinstance(field, ListField) and field.name in withheld:
+            if isinstance(field, ListField) and field.name in self._withheld:
                 raise ValueError(f"Column {field.name!r} holds lists, so it cannot be `training_only`.")
-            if not field.has_column and withheld & set(field.inputs):
+            if not field.has_column and self._withheld & set(field.inputs):
                 raise ValueError(f"{field.name!r} is made of a `training_only` column, which scoring does not have.")
-        if {field.name for field in fields} <= withheld:
+        if {field.name for field in fields} <= self._withheld:
             raise ValueError("Every column is `training_only`, which leaves nothing to score with.")
 
     def transform(self, X: Any) -> dict[str, np.ndarray]:
@@ -203,9 +201,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.fit_table(table, clicks)
         if self.statistics_ is None:
             return self.transform(table)
-        chunks = table.map(
-            lambda chunk: self.encode(chunk, clicks(table, chunk)), self.columns_in(table) + table.targets, "Encoding"
-        )
+        columns = self.columns_in(table) + table.targets
+        chunks = table.map(lambda chunk: self.encode(chunk, clicks(table, chunk)), columns, "Encoding")
         return in_folds(self.statistics_, concatenate(list(chunks)))
 
     def table(self, X: Any) -> Table:
@@ -215,9 +212,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             return as_table(X).arranged(self.fields_)
         frame, columns = as_frame(context.spread(X, self.fields_) if isinstance(X, Mapping) else X), self.columns_
         if isinstance(frame.columns, pd.RangeIndex) and not all(name.isdigit() for name in columns):
-            columns = (
-                columns if frame.shape[1] == len(columns) else [c for c in columns if c in columns_of(self.fields_)]
-            )
+            if frame.shape[1] != len(columns):
+                columns = [name for name in columns if name in columns_of(self.fields_)]
             if frame.shape[1] != len(columns):
                 raise ValueError(f"The array has {frame.shape[1]} columns, but the encoder reads {columns}.")
             frame = frame.set_axis(columns, axis=1)
@@ -225,31 +221,32 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def columns_in(self, table: Table) -> list[str]:
         """The columns to read from `table`: those of all fields, except absent ones that only training needs."""
-        absent = set(column_list(self.training_only)) - set(table.columns)
+        absent = self._withheld - set(table.columns)
         return columns_of(field for field in self.fields_ if field.name not in absent)
 
-    def encode(self, frame: pd.DataFrame, clicks: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    def encode(self, frame: pd.DataFrame, clicks: np.ndarray | None = None) -> Arrays:
         """`transform` for one chunk of a table. Given its `clicks`, it adds what redrawing the statistics needs."""
         if absent := [name for name in columns_of(self.fields_) if name not in frame]:
             frame = frame.copy(deep=False)
             frame[absent] = None
-        read, layout = ArrowReader(frame), self.layout
-        values, for_redrawing = [field.encode(read) for field in self.fields_], {}
+        arrays, cells = self.read(ArrowReader(frame), self.layout)
+        if self.statistics_ and clicks is not None:
+            arrays |= {CELLS: cells, OUTCOME: np.stack(self.statistics_.scale.outcomes(clicks), 1, dtype=np.float32)}
+        return {key: np.ascontiguousarray(array) for key, array in arrays.items()}
+
+    def read(self, reader: Reader, layout: Layout) -> tuple[dict[str, Array], Array]:
+        """A model's inputs, from any reader; and each row's cells, if there are label statistics."""
+        values, cells = [reader.encoded(field) for field in self.fields_], None
         if self.statistics_:
-            features, cells = self.statistics_.encode(read)
+            features, cells = self.statistics_.encode(reader)
             values.append(features)
-            if clicks is not None:
-                outcome = np.stack(self.statistics_.scale.outcomes(clicks), 1, dtype=np.float32)
-                for_redrawing = {CELLS: np.ascontiguousarray(cells), OUTCOME: outcome}
-        packed = layout.pack(values, np.stack)
-        return {
-            key: np.ascontiguousarray(packed[key], spec.dtype) for key, spec in layout.specs().items()
-        } | for_redrawing
+        packed = layout.pack(values, reader.stack)
+        return {key: packed[key].astype(spec.dtype, copy=False) for key, spec in layout.specs().items()}, cells
 
     @property
     def layout(self) -> Layout:
         """Where each field stands, in a model's inputs and in its table."""
-        fields, withheld = self.table_fields, set(column_list(self.training_only))
+        fields, withheld = self.table_fields, self._withheld
         positions = {field.name: position for position, field in enumerate(fields)}
         return Layout([field.slot(positions)._replace(training_only=field.name in withheld) for field in fields])
 
@@ -259,7 +256,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         Given `clicks`, its label statistics take in the rows too.
         """
         table, grown = self.table(X), self.copy()
-        tallies = observe(grown.fields_, table)
+        tallies = table.tally(grown.fields_)
         sources, offset = [], 0
         for before, field in zip(self.fields_, grown.fields_, strict=True):
             rows = field.grow(tallies)
@@ -278,8 +275,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     @property
     def served_fields(self) -> list[Field]:
-        withheld = set(column_list(self.training_only))
-        return [field for field in self.fields_ if field.name not in withheld]
+        return [field for field in self.fields_ if field.name not in self._withheld]
 
     def index(self, column: Hashable) -> int:
         """The position of a column's field."""
@@ -346,13 +342,12 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def summary(self) -> pd.DataFrame:
         """Each field's kind, its number of table rows, its share of missing values, a note, and why it was chosen."""
         self.require_fitted()
-        withheld = set(column_list(self.training_only))
         rows = {
             field.name: {
                 "kind": type(field).__name__,
                 "size": field.size,
                 "missing": round(field.missing_share, 3),
-                "note": _note(field) + (", in training only" if field.name in withheld else ""),
+                "note": _note(field) + (", in training only" if field.name in self._withheld else ""),
                 "why": field.reason or "given",
             }
             for field in self.fields_

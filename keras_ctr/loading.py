@@ -6,8 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from keras_ctr.estimator import folder
-from keras_ctr.estimator.by_task import estimator_class
+from keras_ctr.estimator import estimator_class, folder
 from keras_ctr.models.file import load_model
 from keras_ctr.recommender import Recommender
 from keras_ctr.recommender.folder import FACTS as RECOMMENDER_FACTS

@@ -10,7 +10,7 @@ import pandas as pd
 from keras_ctr.encoder import FieldEncoder, columns_of
 from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.optimizers import RowAdam
-from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.tokens import matches
 
 __all__ = ["grow", "unseen"]
 
@@ -62,7 +62,7 @@ def unseen(model: CTRModel | FieldEncoder, X: Any) -> pd.Series:
         for index, field in enumerate(fields):
             vocabulary = field.vocabulary
             codes, tokens = field.factorize(frame)
-            present = ~spelling.matches(tokens, "^$")
+            present = ~matches(tokens, "^$")
             rowless = present & (vocabulary.lookup(tokens) < vocabulary.first_token_id)
             counts[index] = rowless[codes].sum(), present[codes].sum()
         return counts

@@ -15,8 +15,10 @@ import tensorflow as tf
 import keras_ctr as kc
 from keras_ctr.engine.quick_encoder import QuickEncoder
 from keras_ctr.layers.lookup.field_embedding import embedding_of
-from keras_ctr.serving.onnx.raw import EncoderGraph
-from keras_ctr.serving.saved_model.files import EncoderServer
+from keras_ctr.serving.onnx.raw import described_inputs, encoder_model
+from keras_ctr.serving.onnx.reader import OnnxReader
+from keras_ctr.serving.saved_model.files import input_specs
+from keras_ctr.serving.saved_model.reader import Tables
 
 ROOT = Path(__file__).parents[1]
 # Arguments that make `CTRClassifier` run a single trial of each stage.
@@ -135,21 +137,24 @@ def assert_quick_agrees(encoder, *tables):
 def assert_agree(encoder, frame):
     """The quick encoder and both exports encode `frame` as the ordinary encoder does."""
     assert_quick_agrees(encoder, frame, frame.to_dict("list"), frame[-1:])
-    server = EncoderServer(encoder)
-    signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in server.specs.items()}
     ours = encoder.transform(frame)
-    assert_same_inputs(encoder, server.encode(tensors(frame, signature)), ours)
+    assert_same_inputs(encoder, encoded_by_tensorflow(encoder, frame), ours)
     if not any(isinstance(field, kc.fields.Hashed) for field in encoder.served_fields):
         assert_same_inputs(encoder, encoded_by_onnx(encoder, frame), ours)
 
 
+def encoded_by_tensorflow(encoder, frame):
+    signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in input_specs(encoder).items()}
+    return Tables(encoder).encode(tensors(frame, signature))
+
+
 def encoded_by_onnx(encoder, frame, changes=()):
     """`changes` replace some inputs of the request."""
-    graph = EncoderGraph(encoder)
-    session = session_of(graph.to_model().SerializeToString())
-    inputs = onnx_request(frame, graph.signature(), encoder)
+    reader = OnnxReader(encoder)
+    session = session_of(encoder_model(reader).SerializeToString())
+    inputs = onnx_request(frame, described_inputs(reader), encoder)
     inputs |= {name: np.array(changes[name], inputs[name].dtype) for name in changes}
-    return dict(zip(graph.encoded, session.run(None, inputs)))
+    return dict(zip(reader.outputs, session.run(None, inputs)))
 
 
 def onnx_request(frame, signature, encoder):

@@ -11,8 +11,6 @@ import zipfile
 import keras
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_equal
 from support import ROOT, predict, served
 
@@ -77,23 +75,6 @@ def test_a_users_file_of_the_same_name_is_refused(theirs, write, model, job):
     with pytest.raises(FileExistsError):
         write(model)
     assert contents(job) == before
-
-
-scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
-values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8)
-
-
-@given(st.dictionaries(st.text(), values, max_size=4), st.sampled_from([None, 2]), st.booleans())
-def test_the_leading_json_of_a_small_file_is_all_of_it(tmp_path_factory, data, indent, is_ascii):
-    file = tmp_path_factory.getbasetemp() / "small.json"
-    file.write_text(json.dumps(data, indent=indent, ensure_ascii=is_ascii), encoding="utf-8")
-    assert atomic.leading_json(file) == data
-
-
-def test_only_the_start_of_a_large_file_is_parsed(tmp_path):
-    data = {"a": 1, "b": {"c": "d", "large": ["价"] * 1_000_000, "late": 2}, "later": 3}
-    (tmp_path / "large.json").write_text(json.dumps(data, ensure_ascii=False), encoding="utf-8")
-    assert atomic.leading_json(tmp_path / "large.json") == {"a": 1, "b": {"c": "d", "large": {}}}
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,9 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
 
 PathLike = str | os.PathLike[str]
-
-_NEXT_KEY = re.compile(r'\s*[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*')
 
 
 def is_uri(path: PathLike) -> bool:
@@ -48,29 +44,19 @@ def require_no_input(path: PathLike, inputs: Iterable[PathLike]) -> None:
         raise ValueError(f"{path} is one of the input files, so it is not replaced.")
 
 
-def opening(path: Traversable) -> bytes:
+def opening(path: Path) -> bytes:
     """The first megabyte of a file, which `is_ours` can parse at once however large the file is."""
     with path.open("rb") as file:
         return file.read(1 << 20)
 
 
-def leading_json(path: Traversable) -> dict[str, Any]:
-    """The entries of a file's JSON object, as far as its `opening` holds them. Any other file has none."""
-    text, decoder = opening(path).decode(errors="replace"), json.JSONDecoder()
-
-    def entries(at: int) -> dict[str, Any]:
-        found = {}
-        while key := _NEXT_KEY.match(text, at):
-            try:
-                found[json.loads(key[1])], at = decoder.raw_decode(text, key.end())
-            except json.JSONDecodeError:  # the opening ends within this entry
-                return found | {json.loads(key[1]): entries(key.end())}
-        return found
-
+def has_keys(path: Path, *keys: str) -> bool:
+    """Whether the file is a JSON object with these keys."""
     try:
-        return entries(0)
+        data = json.loads(path.read_bytes())
     except (ValueError, RecursionError):
-        return {}
+        return False
+    return isinstance(data, dict) and data.keys() >= set(keys)
 
 
 @contextlib.contextmanager

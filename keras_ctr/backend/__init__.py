@@ -3,6 +3,6 @@
 It deals in tensors, arrays and functions, and imports nothing of ours but `_system`, so any module may import it.
 """
 
-from keras_ctr.backend.tensorflow import batches, cluster, kernels, optimizer, scorer, step, tensors
+from keras_ctr.backend.tensorflow import batches, cluster, kernels, optimizer, step, tensors
 
-__all__ = ["batches", "cluster", "kernels", "optimizer", "scorer", "step", "tensors"]
+__all__ = ["batches", "cluster", "kernels", "optimizer", "step", "tensors"]

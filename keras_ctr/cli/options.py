@@ -12,7 +12,7 @@ from keras_ctr import fields
 from keras_ctr._system import atomic
 from keras_ctr.backend import cluster
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.estimator import folder
+from keras_ctr.estimator import folder, task_arguments
 from keras_ctr.fields.base import Field
 from keras_ctr.io import read
 from keras_ctr.io.files import Files
@@ -63,7 +63,7 @@ def task_options(arguments: Namespace, data: Files) -> tuple[str, dict[str, Any]
         raise ValueError(f"--task names {unknown[0]!r}, which is no --label.")
     kind = "multi" if len(labels) > 1 else by_kind(next(iter(kinds.values()), "binary")).kind
     require_clicks(arguments, kind)
-    return kind, {"binary": {}, "multi": {"tasks": kinds or None}}.get(kind, {"task": kind})
+    return kind, task_arguments(kind, kinds or None)
 
 
 def require_clicks(arguments: Namespace, kind: str) -> None:

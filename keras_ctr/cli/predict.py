@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
@@ -37,12 +38,7 @@ def run(arguments: Namespace) -> None:
         kept = {name: inert(chunk[name]) for name in arguments.keep}
         return pd.DataFrame(kept | predictions).set_axis(header, axis=1)
 
-    with contextlib.ExitStack() as stack:
-        output: Any = sys.stdout
-        if arguments.out:
-            output = stack.enter_context(
-                stack.enter_context(atomic.replacing(arguments.out)).open("w", encoding="utf-8", newline="")
-            )
+    with output_to(arguments.out) as output:
         for index, scored in enumerate(table.map(score, model.encoder.columns_in(table) + arguments.keep, "Scoring")):
             scored.to_csv(output, header=not index, index=False, lineterminator="\n")
 
@@ -61,3 +57,13 @@ def inert(column: pd.Series) -> pd.Series:
         return column
     risky = column.str.contains(_FORMULA, na=False) & ~column.str.contains(NUMBER.replace("(", "(?:"), na=False)
     return column.where(~risky, "'" + column)
+
+
+@contextlib.contextmanager
+def output_to(path: str | None) -> Iterator[TextIO]:
+    """A file that appears whole or not at all, or else standard output."""
+    if not path:
+        yield sys.stdout
+        return
+    with atomic.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        yield file

@@ -13,7 +13,7 @@ import pandas as pd
 
 from keras_ctr._system import atomic
 from keras_ctr.cli.options import read_data
-from keras_ctr.cli.predict import inert
+from keras_ctr.cli.predict import inert, output_to
 from keras_ctr.io import read
 from keras_ctr.io.files import Files
 from keras_ctr.recommender import Recommender, folder
@@ -80,10 +80,7 @@ def _recommender(arguments: Namespace, events: Files | None, users: Files | None
 def _write(lists: pd.DataFrame, out: str | None) -> None:
     header = inert(pd.Series(lists.columns.astype(str))).tolist()
     lists = lists.astype(dict.fromkeys(lists.columns[:2], str) | {"score": "float32"}).apply(inert)
-    if out is None:
-        lists.to_csv(sys.stdout, header=header, index=False, lineterminator="\n")
-        return
-    with atomic.replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with output_to(out) as file:
         lists.to_csv(file, header=header, index=False, lineterminator="\n")
 
 

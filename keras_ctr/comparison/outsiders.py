@@ -20,7 +20,6 @@ from sklearn.utils.validation import has_fit_parameter
 from keras_ctr.exceptions import ModelWarning
 from keras_ctr.io.tables import Table
 from keras_ctr.parsing.numbers import read_numbers
-from keras_ctr.reporting import inputs
 from keras_ctr.tasks import Task
 
 
@@ -38,8 +37,8 @@ class PlainRows:
         labels = task.read(table.all_labels(), table)
         y = task.targets(labels) if task.shape else pd.Series(labels).infer_objects().to_numpy()
         y = y.astype(int) if y.dtype == bool else y  # which every library takes
-        weights = inputs.weights_of(None, table, len(table), is_labelled=True)
-        return cls(_features(X, table, [name for name in table.columns if name not in left_out]), y, weights)
+        names = [name for name in table.columns if name not in left_out]
+        return cls(_features(X, table, names), y, table.all_weights())
 
     def select(self, marks: np.ndarray) -> PlainRows:
         return PlainRows(self.X[marks], self.y[marks], None if self.weights is None else self.weights[marks])
@@ -107,9 +106,8 @@ def _behind_encoder(estimator: Any, train: PlainRows) -> Pipeline:
 
 
 def _seeded(estimator: Any, seed: int) -> Any:
-    open_seeds = [
-        key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
-    ]
+    parameters = estimator.get_params()
+    open_seeds = [key for key in parameters if key.endswith("random_state") and parameters[key] is None]
     return estimator.set_params(**dict.fromkeys(open_seeds, seed)) if open_seeds else estimator
 
 

@@ -15,9 +15,8 @@ from keras_ctr import models as zoo
 from keras_ctr.comparison import outsiders
 from keras_ctr.data.moments import Moments
 from keras_ctr.encoder import column_list
-from keras_ctr.estimator import CTRRegressor
+from keras_ctr.estimator import CTRRegressor, estimator_class, task_arguments
 from keras_ctr.estimator.base import Estimator
-from keras_ctr.estimator.by_task import estimator_class, task_arguments
 from keras_ctr.exceptions import BetterModelWarning
 from keras_ctr.io.tables import Table
 from keras_ctr.recipe import holdout
@@ -160,10 +159,9 @@ def _left_out(template: Estimator) -> list[str]:
 
 def _targets(test: Table, goal: Task) -> tuple[Any, np.ndarray | None]:
     """The test rows' labels as numbers, and their weights."""
-    targets, weights = goal.targets(test.all_labels()), inputs.weights_of(None, test, len(test), is_labelled=True)
-    goal.require_variety(
-        Moments.of(targets, np.ones(len(test)) if weights is None else weights), "Scoring the test rows"
-    )
+    targets, weights = goal.targets(test.all_labels()), test.all_weights()
+    moments = Moments.of(targets, np.ones(len(test)) if weights is None else weights)
+    goal.require_variety(moments, "Scoring the test rows")
     return goal.columns(targets) if goal.shape else targets, weights
 
 

@@ -15,11 +15,11 @@ from keras_ctr._system import scratch
 from keras_ctr.backend import batches
 from keras_ctr.data.moments import Moments
 from keras_ctr.fields.arrays import Arrays, Spec, concatenate, length, shapes_of, take, widen, widest
-from keras_ctr.statistics.orders import CELLS, OUTCOME
 
 Redraw = Callable[[Iterator[Arrays]], Iterator[Arrays]]
 
 LABEL, WEIGHT = "label", "weight"
+CELLS, OUTCOME = "cells", "outcome"  # for redrawing label statistics: the cells of a row, and its trials and clicks
 SHARD_ROWS = 8192
 _BLOCK_ROWS = 32768
 _SHUFFLE_BYTES = 64 << 20

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from keras_ctr.encoder import FieldEncoder, columns_of
@@ -25,7 +24,6 @@ class QuickEncoder:
         self.fields, self.statistics = encoder.fields_, encoder.statistics_
         self.needed = columns_of(encoder.served_fields)
         self.optional = [name for name in columns_of(self.fields) if name not in self.needed]
-        self.dtypes = {key: np.dtype(spec.dtype) for key, spec in self.layout.specs().items()}
         self.indexes: dict[int, Any] = {}
 
     def suits(self, encoder: FieldEncoder) -> bool:
@@ -42,11 +40,7 @@ class QuickEncoder:
         if not 0 < rows <= MOST_ROWS:
             return self.encoder.transform(X)
         read = PlainReader({name: [None] * rows for name in self.optional} | columns, rows, self.indexes)
-        values = [field.encode(read) for field in self.fields]
-        if self.statistics:
-            values.append(self.statistics.encode(read)[0])
-        packed = self.layout.pack(values, read.stack)
-        return {key: np.asarray(packed[key], dtype) for key, dtype in self.dtypes.items()}
+        return self.encoder.read(read, self.layout)[0]
 
     def _columns(self, X: Any) -> dict[str, Any] | None:
         """The columns to read, if `X` plainly has them."""

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 from keras import KerasTensor
 
-from keras_ctr import backend
+from keras_ctr.backend import tensors
 from keras_ctr.engine.parts import Parts
 from keras_ctr.fields.arrays import Arrays, length
 
@@ -22,7 +22,7 @@ class Scorer:
     def __init__(self, parts: Parts, eagerly: bool) -> None:
         self.parts, self.specs = parts, parts.lookup.layout.specs()
         self.no_outputs = np.empty((0, parts.network.output.shape[1]), np.float32)
-        self.score = self._score if eagerly else backend.scorer.traced(self._score, list(self.specs.values()))
+        self.score = self._score if eagerly else tensors.traced(self._score, list(self.specs.values()))
 
     def _score(self, *arrays: Any) -> tuple[KerasTensor, Any]:
         inputs = dict(zip(self.specs, map(keras.ops.convert_to_tensor, arrays), strict=True))

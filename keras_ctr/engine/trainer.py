@@ -13,11 +13,11 @@ import numpy as np
 from keras_ctr._system import compat, memory, process
 from keras_ctr._system.quiet import quietly
 from keras_ctr.backend import batches, cluster, step
-from keras_ctr.data.encoding import encode, is_raw_in_memory
 from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine.batches import Batches, for_evaluation, for_training
+from keras_ctr.engine.encoding import encode, is_raw_in_memory
 from keras_ctr.engine.parts import Parts
 from keras_ctr.engine.quick_encoder import QuickEncoder
 from keras_ctr.engine.scorer import SCORING_BATCH, Scorer
@@ -218,9 +218,7 @@ class Trainer(compat.Model):
     @property
     def _needs_keras_to_predict(self) -> bool:
         """Whether predicting is more than `parts.predict`, as in a subclass with a `call` of its own."""
-        is_overridden = any(
-            getattr(type(self), name) is not getattr(Trainer, name) for name in ("call", "predict_step")
-        )
+        is_overridden = type(self).call is not Trainer.call or type(self).predict_step is not Trainer.predict_step
         return is_overridden or self.distributed or self.run_eagerly
 
     @settled
@@ -313,13 +311,8 @@ class Trainer(compat.Model):
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
 
-    @settled
-    def get_weights(self) -> list[np.ndarray]:
-        return super().get_weights()
-
-    @settled
-    def set_weights(self, weights: Sequence[np.ndarray]) -> None:
-        super().set_weights(weights)
+    get_weights = settled(keras.Model.get_weights)
+    set_weights = settled(keras.Model.set_weights)
 
     @settled
     def save_own_variables(self, store: Any) -> None:

@@ -17,9 +17,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from keras_ctr import calibration, models, refresh
 from keras_ctr._system import atomic
-from keras_ctr.data.encoding import require_no_label
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows
 from keras_ctr.encoder import FieldEncoder, column_list
+from keras_ctr.engine.encoding import require_no_label
 from keras_ctr.estimator import facts, folder
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records

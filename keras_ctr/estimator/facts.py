@@ -20,11 +20,8 @@ _NOT_KEPT = ("encoder", "checkpoint", "verbose")  # the model has the first, and
 def of_table(table: Table, y: Any) -> dict[str, Any]:
     """The training rows' number, and the columns in which the command line will look for their labels and weights."""
     names: list[Any] = table.label_names or [getattr(y, "name", None)]
-    return {
-        "rows": len(table),
-        "label": names if len(names) > 1 else names[0],
-        "weight": getattr(table, "weight", None),
-    }
+    label = names if len(names) > 1 else names[0]
+    return {"rows": len(table), "label": label, "weight": getattr(table, "weight", None)}
 
 
 def of_estimator(estimator: Any) -> dict[str, Any]:
@@ -36,26 +33,19 @@ def of_estimator(estimator: Any) -> dict[str, Any]:
     facts |= {"parameters": {k: v for k, v in estimator.get_params(False).items() if k not in _NOT_KEPT}}
     facts |= {"has_encoder": estimator.encoder is not None}
     if "trials_" in fitted:
-        facts |= {
-            "trials": estimator.trials_.reset_index().to_dict("list"),
-            "history": estimator.history_.to_dict("list"),
-        }
+        facts["trials"] = estimator.trials_.reset_index().to_dict("list")
+        facts["history"] = estimator.history_.to_dict("list")
     return _plain(facts)
 
 
 def parameters(facts: Mapping[str, Any], model: models.CTRModel, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """The estimator's arguments. One that was no plain data, such as a function, gives way to what the model has."""
     name = type(model).__name__
-    implied: dict[str, Any] = {
-        "model": name.lower() if name in models.__all__ else type(model),
-        "task": model.task.kind,
-    }
-    implied |= {"negative_sample_rate": facts.get("negative_sample_rate", 1.0)}
+    implied: dict[str, Any] = {"model": name.lower() if name in models.__all__ else type(model)}
+    implied |= {"task": model.task.kind, "negative_sample_rate": facts.get("negative_sample_rate", 1.0)}
     implied |= {"encoder": model.encoder.copy() if facts.get("has_encoder") else None}
-    saved = {
-        name: tuple(v) if name in ("l2", "ignore") and isinstance(v, list) else v
-        for name, v in facts.get("parameters", {}).items()
-    }
+    saved = dict(facts.get("parameters", {}))
+    saved |= {name: tuple(saved[name]) for name in ("l2", "ignore") if isinstance(saved.get(name), list)}
     return {name: value for name, value in (implied | saved).items() if name in defaults}
 
 

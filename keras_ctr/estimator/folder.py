@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from keras_ctr._legacy import outputs as legacy
+from keras_ctr._legacy import formats as legacy
 from keras_ctr._system import atomic
 from keras_ctr.models import CTRModel
 from keras_ctr.models.file import is_replaceable, load_model
-from keras_ctr.serving import saved_model
+from keras_ctr.serving.saved_model import files as saved_model
 from keras_ctr.tasks import Binary
 
 MODEL, FACTS, EXPORT, ONNX = "model.keras", "metrics.json", "saved_model", "model.onnx"
@@ -55,14 +55,14 @@ def read(path: atomic.PathLike) -> tuple[CTRModel, dict[str, Any]]:
     has_facts = file.name == MODEL and beside.exists() and (Path(path).is_dir() or _are_our_facts(beside))
     facts = _read_facts(beside) if has_facts else {}
     if isinstance(model.task, Binary) and not model.classes:
-        model.classes = legacy.classes_beside(facts) or [0, 1]
+        model.classes = facts.get("classes") or [0, 1]  # format version 1 kept them only beside the model
     own = {"classes": model.classes and list(model.classes), "negative_sample_rate": model.negative_sample_rate}
     return model, facts | {name: value for name, value in own.items() if value is not None}
 
 
 def _read_facts(file: Path) -> dict[str, Any]:
     try:
-        return legacy.upgraded(json.loads(file.read_bytes()))
+        return {"metrics": legacy.METRICS} | json.loads(file.read_bytes())
     except (ValueError, TypeError) as error:
         raise ValueError(f"{file} is not JSON that `save` or `train` wrote: {error}") from None
 
@@ -74,9 +74,9 @@ def parts(path: str) -> list[Path]:
 
 
 def _are_our_facts(file: Path) -> bool:
-    return atomic.leading_json(file).keys() >= {"model", "classes", "negative_sample_rate"}
+    return atomic.has_keys(file, "model", "classes", "negative_sample_rate")
 
 
 def _has_our_onnx(folder: Path) -> bool:
     are_there = (folder / ONNX).is_file() and (folder / FACTS).is_file()
-    return are_there and atomic.leading_json(folder / FACTS).get("onnx") is True
+    return are_there and _read_facts(folder / FACTS).get("onnx") is True

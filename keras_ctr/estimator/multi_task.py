@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.data.encoding import encode
 from keras_ctr.data.rows import LABEL
+from keras_ctr.engine.encoding import encode
 from keras_ctr.estimator.base import Estimator
 from keras_ctr.fields.arrays import Arrays, concatenate, take
 from keras_ctr.io.tables import Table

@@ -13,9 +13,8 @@ import scipy.sparse
 from tqdm import tqdm
 
 from keras_ctr.encoder import FieldEncoder, columns_of
-from keras_ctr.explain import background as backgrounds
 from keras_ctr.explain.logits import by_task, logits_of
-from keras_ctr.fields.base import require_count
+from keras_ctr.fields.base import Field, require_count
 from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.reporting.shuffling import at_most
 
@@ -25,7 +24,7 @@ _ALWAYS_EXACT = 5  # columns
 _CHUNK_ROWS = 32_768
 
 
-class _Plan(NamedTuple):
+class _Mixes(NamedTuple):
     """The mixed rows to score for each row, and how their logits add up to its contributions."""
 
     own: np.ndarray  # `(mixes, columns)`: whether the column is the row's own
@@ -65,15 +64,15 @@ def contributions(
     model, rng = model_of(model), np.random.default_rng(random_state)
     frame, players = _frame(model.encoder, X), _players(model.encoder)
     if background is None:
-        others = backgrounds.drawn(model.encoder, _DRAWN_ROWS, rng)
+        others = _drawn(model.encoder, _DRAWN_ROWS, rng)
     elif len(others := _frame(model.encoder, background)):
         others = at_most(others, _MOST_BACKGROUND_ROWS, rng)
     else:
         raise ValueError("`background` has no rows.")
-    plan = _plan(len(players), len(others), permutations, rng)
-    size = max(_CHUNK_ROWS // len(plan.own), 1)
+    mixes = _mixes(len(players), len(others), permutations, rng)
+    size = max(_CHUNK_ROWS // len(mixes.own), 1)
     starts = tqdm(range(0, max(len(frame), 1), size), "Explaining", delay=5, leave=False, disable=None)
-    values = np.concatenate([_explain(model, frame.iloc[at : at + size], others, players, plan) for at in starts])
+    values = np.concatenate([_explain(model, frame.iloc[at : at + size], others, players, mixes) for at in starts])
     names = [*players, f"({_BASE})" if _BASE in players else _BASE]
     index = X.index if isinstance(X, pd.DataFrame) else None
     return by_task(model, [pd.DataFrame(part, index, names) for part in np.moveaxis(values, 2, 0)])
@@ -126,7 +125,7 @@ def _players(encoder: FieldEncoder) -> dict[str, list[str]]:
     return {name: [name, *sides.get(name, ())] for name in columns_of(encoder.served_fields) if name not in followers}
 
 
-def _plan(columns: int, donors: int, permutations: int, rng: np.random.Generator) -> _Plan:
+def _mixes(columns: int, donors: int, permutations: int, rng: np.random.Generator) -> _Mixes:
     """All subsets of the columns if they are few, or no more than the random orders would pass through."""
     if columns <= _ALWAYS_EXACT or 2**columns <= 2 * permutations * (columns + 1):
         parts = [_all_subsets(columns)] * donors
@@ -134,8 +133,8 @@ def _plan(columns: int, donors: int, permutations: int, rng: np.random.Generator
         orders = [rng.permutation(columns) for _ in range(donors * permutations)]
         parts = [_along(way) for order in orders for way in (order, order[::-1])]
     own, factors = zip(*parts, strict=True)
-    mixes = np.concatenate(own)
-    return _Plan(mixes, np.arange(len(mixes)) * donors // len(mixes), scipy.sparse.hstack(factors) / len(parts))
+    count = sum(map(len, own))
+    return _Mixes(np.concatenate(own), np.arange(count) * donors // count, scipy.sparse.hstack(factors) / len(parts))
 
 
 def _all_subsets(columns: int) -> tuple[np.ndarray, Any]:
@@ -155,14 +154,28 @@ def _along(order: np.ndarray) -> tuple[np.ndarray, Any]:
 
 
 def _explain(
-    model: CTRModel, rows: pd.DataFrame, others: pd.DataFrame, players: Mapping[str, list[str]], plan: _Plan
+    model: CTRModel, rows: pd.DataFrame, others: pd.DataFrame, players: Mapping[str, list[str]], mixes: _Mixes
 ) -> np.ndarray:
     """`(rows, columns + 1, tasks)`."""
-    cells = backgrounds.stacked(model.encoder, [rows, others])
+    cells = _stacked(model.encoder, [rows, others])
     mixed: dict[Hashable, Any] = {}
-    for own, names in zip(plan.own.T, players.values(), strict=True):
-        sources = np.where(own[:, None], np.arange(len(rows)), len(rows) + plan.donors[:, None]).ravel()
+    for own, names in zip(mixes.own.T, players.values(), strict=True):
+        sources = np.where(own[:, None], np.arange(len(rows)), len(rows) + mixes.donors[:, None]).ravel()
         mixed |= {name: cells[name].take(sources).reset_index(drop=True) for name in names}
     logits = logits_of(model, pd.DataFrame(mixed))
-    sums = plan.factors @ logits.reshape(len(plan.own), len(rows) * logits.shape[1])
+    sums = mixes.factors @ logits.reshape(len(mixes.own), len(rows) * logits.shape[1])
     return sums.reshape(len(sums), len(rows), logits.shape[1]).swapaxes(0, 1)
+
+
+def _drawn(encoder: FieldEncoder, rows: int, rng: np.random.Generator) -> pd.DataFrame:
+    """A model keeps no real rows. In these, each column follows the frequencies that its field counted."""
+    empty = dict.fromkeys(columns_of(encoder.served_fields), [None] * rows)
+    values = {field.name: field.draw(rows, rng) for field in encoder.served_fields if field.has_column}
+    return pd.DataFrame(empty | values)
+
+
+def _stacked(encoder: FieldEncoder, frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """One table of all, in which each cell means what it meant in its own, whatever their types."""
+    fields = {field.name: field for field in encoder.fields_}
+    parts = {name: [frame[name] for frame in frames] for name in frames[0]}
+    return pd.DataFrame({name: fields.get(name, Field()).concatenate(parts[name]) for name in parts})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,11 @@ class Spec(NamedTuple):
 
     shape: tuple[int | None, ...]
     dtype: str
+
+    @classmethod
+    def of(cls, spec: Any) -> Self:
+        """From anything with a `shape` and a `dtype`, such as the `tf.TensorSpec` of a user's kind."""
+        return cls(tuple(spec.shape), getattr(spec.dtype, "name", spec.dtype))
 
 
 def length(arrays: Arrays) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,10 +16,9 @@ from keras_ctr.fields.forms import Form, Ids, Slot
 from keras_ctr.fields.histograms import Histograms
 from keras_ctr.fields.tally import Tallies
 from keras_ctr.parsing.arrow_reader import ArrowReader
-from keras_ctr.parsing.errors import BadValueError, refuse
+from keras_ctr.parsing.errors import BadValueError as BadValueError  # for a user's kind, like the next
+from keras_ctr.parsing.errors import refuse as refuse
 from keras_ctr.parsing.reader import MISSING, RESERVED, UNKNOWN, Reader, Tokens
-
-__all__ = ["MISSING", "RESERVED", "UNKNOWN", "BadValueError", "Field", "fitted", "floats", "integers", "refuse"]
 
 FEW_VALUES = 12  # up to which a row for each loses nothing
 
@@ -222,3 +221,7 @@ class Field(frame_kinds.Server):
         if len({part.dtype for part in parts}) > 1:
             parts = [part.astype(object) for part in parts]
         return pd.concat(parts, ignore_index=True)
+
+
+def columns_of(fields: Iterable[Field]) -> list[str]:
+    return list(dict.fromkeys(name for field in fields for name in field.inputs))

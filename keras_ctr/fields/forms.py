@@ -71,7 +71,7 @@ class Form:
         raise NotImplementedError
 
     def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
-        """Makes the inputs from what each field encoded. `stack` is NumPy's or TensorFlow's."""
+        """Makes the inputs from what each field encoded. `stack` is the reader's."""
         return {self.key: stack(values, axis=1)}
 
     def rows(self, inputs: Inputs) -> KerasTensor:
@@ -183,39 +183,33 @@ class Mixture(Form):
 
     def __init__(self, fields: np.ndarray, slots: Sequence[Slot], offsets: np.ndarray, sizes: np.ndarray) -> None:
         super().__init__(fields, slots, offsets, sizes)
-        self.key, self.size = f"mixture_{fields[0]}", int(sizes[0])
-
-    def specs(self) -> dict[str, Spec]:
-        return {self.key: Spec((None, self.size), "float32")}
-
-    def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
-        return {self.key: values[0]}
-
-    def rows(self, inputs: Inputs) -> KerasTensor:
-        return ops.convert_to_tensor(np.arange(self.size, dtype=np.int32) + self.offsets)
-
-    def pool(self, values: KerasTensor, inputs: Inputs, pair_weights: PairWeights) -> KerasTensor:
-        return (inputs[self.key] @ values)[:, None]
-
-    def hide(self, inputs: Inputs, dropped: KerasTensor) -> Inputs:
-        only_unknown = np.eye(1, self.size, dtype=np.float32)
-        return {self.key: ops.where(self._own(dropped), only_unknown, inputs[self.key])}
-
-    def place_of(self, field: int) -> dict[str, Any]:
-        return {"input": self.key}
-
-
-class Features(Form):
-    """Label statistics, as one matrix. Each field of it is a weighted sum of all its rows, like a `Mixture`."""
-
-    name = prefix = "statistics"
-    holds_ids = False
+        self.key = self.prefix if self.joint else f"mixture_{fields[0]}"
 
     def specs(self) -> dict[str, Spec]:
         return {self.key: Spec((None, int(self.sizes.sum())), "float32")}
 
     def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
         return {self.key: values[0]}
+
+    def rows(self, inputs: Inputs) -> KerasTensor:
+        return ops.convert_to_tensor(np.arange(self.sizes[0], dtype=np.int32) + self.offsets)
+
+    def pool(self, values: KerasTensor, inputs: Inputs, pair_weights: PairWeights) -> KerasTensor:
+        return (inputs[self.key] @ values)[:, None]
+
+    def hide(self, inputs: Inputs, dropped: KerasTensor) -> Inputs:
+        only_unknown = np.eye(1, self.sizes[0], dtype=np.float32)
+        return {self.key: ops.where(self._own(dropped), only_unknown, inputs[self.key])}
+
+    def place_of(self, field: int) -> dict[str, Any]:
+        return {"input": self.key}
+
+
+class Features(Mixture):
+    """Label statistics, as one matrix. Each field of it is a weighted sum of all its rows, as in `Mixture`."""
+
+    name = prefix = "statistics"
+    joint = True
 
     def rows(self, inputs: Inputs) -> KerasTensor:
         return ops.convert_to_tensor(np.arange(self.sizes[0], dtype=np.int32)[:, None] + self.offsets)
@@ -231,6 +225,3 @@ class Features(Form):
             depends[fields, feature] = 1
         blanks = np.concatenate([slot.blanks for slot in self.slots], dtype=np.float32)
         return {self.key: ops.where(ops.cast(dropped, "float32") @ depends > 0, blanks, inputs[self.key])}
-
-    def place_of(self, field: int) -> dict[str, Any]:
-        return {"input": self.key}

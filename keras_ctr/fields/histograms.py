@@ -29,18 +29,14 @@ def of_counts(counts: np.ndarray, fitted_counts: np.ndarray) -> Histograms:
 
 def of_ids(ids: np.ndarray, rows: np.ndarray, seen: np.ndarray, min_count: int = 1) -> Histograms:
     """Each id has so many `rows`. They are binned by turns, and by how often training has `seen` them."""
-    lines = []
+    lines: dict[str, list[np.ndarray]] = {"unseen": [], "values": [], "frequencies": []}
     for times in (seen, seen - 1):
         known = times >= min_count
         bands = np.minimum(np.log2(times[known]).astype(int), _GROUPS - 1)
-        lines.append(
-            {
-                "unseen": np.bincount(~known, rows, 2),
-                "values": np.bincount(ids[known] % _GROUPS, rows[known], _GROUPS),
-                "frequencies": np.bincount(bands, rows[known], _GROUPS),
-            }
-        )
-    return {name: np.stack([line[name] for line in lines]) for name in lines[0]}
+        lines["unseen"].append(np.bincount(~known, rows, 2))
+        lines["values"].append(np.bincount(ids[known] % _GROUPS, rows[known], _GROUPS))
+        lines["frequencies"].append(np.bincount(bands, rows[known], _GROUPS))
+    return {name: np.stack(both) for name, both in lines.items()}
 
 
 def fine_edges(grid: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from keras_ctr.exceptions import DataWarning
-from keras_ctr.fields.base import FEW_VALUES, Field, refuse
+from keras_ctr.fields.base import FEW_VALUES, Field
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.fields.lists import MultiValued
@@ -18,10 +18,11 @@ from keras_ctr.fields.text import Text
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.fields.vector import Vector
 from keras_ctr.parsing import brackets, words
-from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.items import flatten, holds_lists
 from keras_ctr.parsing.numbers import GAP, MONEY, NO_NUMBER, parse_numbers, read_numbers
 from keras_ctr.parsing.times import digits_in
+from keras_ctr.parsing.tokens import LARGE_FLOAT, NUMBER, factorize, matches
 from keras_ctr.parsing.vectors import read_components
 
 _DECORATED_NUMBER = r"^[-+]?[$£¥€]? ?\d+([.,'\p{Zs}]\d{3})*([.,]\d+)? ?[%€]?$"
@@ -67,9 +68,7 @@ def _as_time(column: pd.Series) -> Field | None:
     if found is None:
         return None
     could_be_ids = found.unit is not None or digits_in(found.format) > 0
-    return because(
-        Timestamp(format=found.format, unit=found.unit), found.reason, "Categorical()" if could_be_ids else ""
-    )
+    return because(Timestamp(found.format, found.unit), found.reason, "Categorical()" if could_be_ids else "")
 
 
 def _has_fractions(numbers: np.ndarray) -> bool:
@@ -121,13 +120,13 @@ class _Cells:
 
     def __init__(self, column: pd.Series) -> None:
         self.column = column
-        self.codes, self.tokens = spelling.factorize(column)
-        self.gaps = spelling.matches(self.tokens, GAP)
+        self.codes, self.tokens = factorize(column)
+        self.gaps = matches(self.tokens, GAP)
         self.counts = np.bincount(self.codes, minlength=len(self.tokens)) * ~self.gaps
         self.some = self.tokens.filter(~self.gaps)[:_LOOKED_AT]  # different ones
 
     def like(self, pattern: str) -> np.ndarray:
-        return spelling.matches(self.tokens, pattern)
+        return matches(self.tokens, pattern)
 
     def share(self, marks: np.ndarray) -> float:
         return self.counts[marks].sum() / self.counts.sum()
@@ -135,7 +134,7 @@ class _Cells:
     def kind(self, untyped: bool, is_category: bool) -> Field:
         if not self.counts.any():
             return because(Categorical(), "no values")
-        if is_category and self.share(self.like(spelling.NUMBER)) > 0.9:
+        if is_category and self.share(self.like(NUMBER)) > 0.9:
             return because(Categorical(), "its type")
         found = _as_time(self.column) or self._as_number(untyped) or self._as_list() or self._as_text()
         return found or self._as_category()
@@ -149,7 +148,7 @@ class _Cells:
             return self._as_money(decorated, unreadable)
         if not _has_fractions(numbers[np.isfinite(numbers)]):
             field = _from_numbers(numbers)
-            if self.like(spelling.LARGE_FLOAT).any() and not unreadable.any():
+            if self.like(LARGE_FLOAT).any() and not unreadable.any():
                 field.dtype = "float64"
             return field
         if unreadable.any():

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keras_ctr.fields.base import refuse
 from keras_ctr.parsing import times
-from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.numbers import GAP, read_numbers
+from keras_ctr.parsing.tokens import TEXT, factorize, matches
 
 _NUMBERED_DATES = ["%Y-%m-%d", "%m-%d-%Y", "%d-%m-%Y", "%m-%d-%y", "%d-%m-%y", "%d-%b-%Y", "%d-%b-%y"]
 _NAMED_DATES = ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y"]
@@ -53,7 +53,7 @@ def _from_numbers(numbers: np.ndarray, expected: bool) -> Notation | None:
         return None
     # A few ids may look like dates by chance.
     if (expected or len(distinct) >= 25) and distinct[-1] < 1e14 and not (distinct % 1).any():
-        tokens = pa.array(distinct.astype(np.int64)).cast(spelling.TEXT)
+        tokens = pa.array(distinct.astype(np.int64)).cast(TEXT)
         widths = {len(tokens[0].as_py()), len(tokens[-1].as_py())}
         for format in _DIGITS.get(widths.pop(), []) if len(widths) == 1 else []:
             if _plausible(times.parse(tokens[:20], format)[0]) and _plausible(times.parse(tokens, format)[0]):
@@ -71,11 +71,11 @@ def _plausible(seconds: np.ndarray) -> bool:
 
 
 def _from_text(column: pd.Series) -> Notation | None:
-    codes, tokens = spelling.factorize(column)
-    counts = np.bincount(codes, minlength=len(tokens)) * ~spelling.matches(tokens, GAP)
+    codes, tokens = factorize(column)
+    counts = np.bincount(codes, minlength=len(tokens)) * ~matches(tokens, GAP)
 
     def mostly(pattern: str) -> bool:
-        return bool(counts[spelling.matches(tokens, pattern)].sum() > 0.9 * counts.sum())
+        return bool(counts[matches(tokens, pattern)].sum() > 0.9 * counts.sum())
 
     if mostly(times.ISO):
         return Notation("ISO dates")
@@ -84,15 +84,12 @@ def _from_text(column: pd.Series) -> Notation | None:
     commonest = tokens.take([counts.argmax()])
     formats = [f for f in _formats_of(commonest) if mostly(times.pattern_of(f)[0])]
     # A day above 12, in even one cell, tells the day from the month.
-    fits = {format: counts[spelling.matches(tokens, times.pattern_of(format)[0])].sum() for format in formats}
+    fits = {format: counts[matches(tokens, times.pattern_of(format)[0])].sum() for format in formats}
     best = [format for format in formats if fits[format] == max(fits.values())]
     ask = "name it, as in kc.fields.Timestamp(format={!r}), or convert the column with pd.to_datetime"
     if len(best) > 1 and "%m" in best[0]:
-        refuse(
-            column,
-            counts[codes] > 0,
-            f"whose day and month could be swapped; the format= is open, so {ask.format(best[0])}",
-        )
+        problem = f"whose day and month could be swapped; the format= is open, so {ask.format(best[0])}"
+        refuse(column, counts[codes] > 0, problem)
     if best:
         return Notation(f"times written as {best[0]}", format=best[0])
     if mostly(_LIKE_A_DATE):
@@ -101,9 +98,6 @@ def _from_text(column: pd.Series) -> Notation | None:
 
 
 def _formats_of(token: pa.Array) -> list[str]:
-    def matches(pattern: str) -> bool:
-        return bool(spelling.matches(token, pattern)[0])
-
-    dates = [date for date in _DATES if matches(times.pattern_of(date)[0].removesuffix("$"))]
+    dates = [date for date in _DATES if matches(token, times.pattern_of(date)[0].removesuffix("$"))[0]]
     formats = [date + rest for date in dates for rest in _AFTER_DATE] + _WHOLE_FORMATS
-    return [format for format in formats if matches(times.pattern_of(format)[0])]
+    return [format for format in formats if matches(token, times.pattern_of(format)[0])[0]]

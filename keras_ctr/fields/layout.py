@@ -39,14 +39,11 @@ class Layout:
         for field, slot in enumerate(slots):
             groups.setdefault(slot.form if FORMS[slot.form].joint else field, []).append(field)
         self.forms = [self._form(fields) for fields in groups.values()]
-        self._form_of = {field: form for form in self.forms for field in form.fields.tolist()}
+        self._specs = {key: Spec.of(spec) for form in self.forms for key, spec in form.specs().items()}
 
     def _form(self, fields: list[int]) -> Form:
         slots = [self.slots[field] for field in fields]
         return FORMS[slots[0].form](np.array(fields), slots, self.offsets[fields], self.sizes[fields])
-
-    def form_of(self, field: int) -> Form:
-        return self._form_of[field]
 
     def owner(self, field: int) -> int:
         """The field whose rows `field` reads."""
@@ -58,14 +55,13 @@ class Layout:
         return slice(int(self.offsets[field]), int(self.offsets[field] + self.sizes[field]))
 
     def specs(self) -> dict[str, Spec]:
-        specs = {key: spec for form in self.forms for key, spec in form.specs().items()}
-        return {key: Spec(tuple(s.shape), keras.backend.standardize_dtype(s.dtype)) for key, s in specs.items()}
+        return self._specs
 
     def inputs(self) -> dict[str, KerasTensor]:
         return {key: keras.Input(spec.shape[1:], dtype=spec.dtype, name=key) for key, spec in self.specs().items()}
 
     def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
-        """Lays out what each field encoded as a model's inputs. `stack` is NumPy's or TensorFlow's.
+        """Lays out what each field encoded as a model's inputs. `stack` is the reader's.
 
         The fields of the statistics come last, and have one value together.
         """
@@ -76,7 +72,8 @@ class Layout:
 
     def join(self, pooled: Sequence[KerasTensor]) -> KerasTensor:
         """From one tensor `(B, n, W)` for each form to `(B, F, W)`, with the fields in their order."""
-        runs = [(form, len(list(run))) for form, run in itertools.groupby(range(len(self.slots)), self.form_of)]
+        form_of = {field: form for form in self.forms for field in form.fields.tolist()}
+        runs = [(form, len(list(run))) for form, run in itertools.groupby(form_of[field] for field in sorted(form_of))]
         pieces = {}
         for form, block in zip(self.forms, pooled, strict=True):
             lengths = [length for owner, length in runs if owner is form]
@@ -113,22 +110,21 @@ class Layout:
 
     def checked(self, inputs: Mapping[str, Any]) -> Inputs:
         """`check` for tensors, eager or in a graph. Returns them in the right dtypes."""
-        inputs, specs, conditions = dict(inputs), self.specs(), {}
+        inputs, specs = dict(inputs), self.specs()
         if tensors.is_eager():
             self.check(inputs)
         else:
             inputs |= {key: tensors.with_rank(inputs[key], len(specs[key].shape)) for key in specs if key in inputs}
             self.check_shapes(inputs)
-            conditions = dict(_ids_inside(form, inputs[form.key]) for form in self.forms if form.holds_ids)
-        return tensors.guarded({key: ops.cast(inputs[key], spec.dtype) for key, spec in specs.items()}, conditions)
+            inputs |= {form.key: _inside(form, inputs[form.key]) for form in self.forms if form.holds_ids}
+        return {key: ops.cast(inputs[key], spec.dtype) for key, spec in specs.items()}
 
 
 def _are_compatible(shape: tuple[int | None, ...], other: tuple[int | None, ...]) -> bool:
     return len(shape) == len(other) and all(a == b or None in (a, b) for a, b in zip(shape, other, strict=True))
 
 
-def _ids_inside(form: Form, ids: KerasTensor) -> tuple[str, KerasTensor]:
-    """The message for an id outside its field, and the condition that there is none."""
+def _inside(form: Form, ids: KerasTensor) -> KerasTensor:
     names = [slot.name for slot in form.slots]
     message = f"An id is outside its field. Fields {names} have the sizes {form.sizes.tolist()}."
-    return message, ops.all((ids >= 0) & (ids <= ops.cast(form.sizes - 1, ids.dtype)))
+    return tensors.asserted(ids, (ids >= 0) & (ids <= ops.cast(form.sizes - 1, ids.dtype)), message)

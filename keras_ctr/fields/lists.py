@@ -20,10 +20,10 @@ from keras_ctr.fields.histograms import Histograms
 from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.vocabulary import VocabularyField
 from keras_ctr.parsing import brackets
-from keras_ctr.parsing import tokens as spelling
 from keras_ctr.parsing.arrow_reader import ArrowReader
 from keras_ctr.parsing.items import flatten, holds_lists
 from keras_ctr.parsing.reader import Items, Reader
+from keras_ctr.parsing.tokens import factorize, holds_numbers
 
 _LARGE_WEIGHT = 1000
 
@@ -53,10 +53,6 @@ class ListField(Field):
         self.weights = None if self.weights is None else str(self.weights)
 
     @property
-    def vocabulary(self) -> VocabularyField:
-        raise NotImplementedError
-
-    @property
     def inputs(self) -> dict[str, Spec]:
         shape = (None,) if self.from_text else (None, None)
         weights = dict.fromkeys(self.side_columns, Spec(shape, "string" if self.from_text else "float64"))
@@ -75,7 +71,7 @@ class ListField(Field):
     def prepare(self, sample: pd.DataFrame) -> None:
         column = sample[self.name]
         as_text = not holds_lists(column)
-        if as_text and (separator := brackets.separator_in(spelling.factorize(column)[1])):
+        if as_text and (separator := brackets.separator_in(factorize(column)[1])):
             self.separator, self.bracketed = separator, True
         self.from_text = as_text and self.separator is not None
 
@@ -88,9 +84,7 @@ class ListField(Field):
         return Bag(items.padded(ids, self.vocabulary.missing_id), items.padded(weights.astype(np.float32), 1))
 
     def _items(self, read: Reader) -> Items:
-        items = read.items(
-            self.name, self.separator, self.bracketed, None if self.weights is None else str(self.weights)
-        )
+        items = read.items(self.name, self.separator, self.bracketed, *self.side_columns)
         return items.where(items.places(from_end=self.keeps_last) < self.max_length)
 
     def factorize(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
@@ -151,18 +145,12 @@ class MultiValued(ListField, VocabularyField):
         ListField.__post_init__(self)
         VocabularyField.__post_init__(self)
 
-    @property
-    def vocabulary(self) -> VocabularyField:
-        return self
-
     def slot(self, positions: Mapping[str, int]) -> Slot:
         return super().slot(positions)._replace(interact=self.interact)
 
     def prepare(self, sample: pd.DataFrame) -> None:
         super().prepare(sample)
-        self.from_numbers = spelling.holds_numbers(
-            flatten(sample[self.name].head(1000), self.separator, self.bracketed)[0]
-        )
+        self.from_numbers = holds_numbers(flatten(sample[self.name].head(1000), self.separator, self.bracketed)[0])
 
     def describe(self) -> str:
         split = ", in brackets" if self.bracketed else f", split at {self.separator!r}" if self.separator else ""

@@ -57,11 +57,11 @@ def loads(texts: Sequence[str]) -> list[Field]:
     return link([from_data(json.loads(text)) for text in texts])
 
 
-def check_version(version: int, source: str = "This model") -> None:
-    if version > FORMAT_VERSION:
+def check_version(version: int, source: str = "This model", newest: int = FORMAT_VERSION) -> None:
+    if version > newest:
         raise ValueError(
             f"{source} was saved in format version {version}, by a newer keras_ctr. "
-            f"This one reads up to version {FORMAT_VERSION}: upgrade keras_ctr."
+            f"This one reads up to version {newest}: upgrade keras_ctr."
         )
 
 

@@ -15,10 +15,10 @@ from keras_ctr.fields.histograms import Histograms
 from keras_ctr.fields.sources import Source
 from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.vocabulary import VocabularyField
-from keras_ctr.parsing import tokens as spelling
 from keras_ctr.parsing import words
 from keras_ctr.parsing.arrow_reader import ArrowReader
 from keras_ctr.parsing.reader import Reader, Tokens
+from keras_ctr.parsing.tokens import factorize, matches
 from keras_ctr.parsing.words import WHOLE_TEXT
 
 _FEWEST_OF_A_PAIR = 5  # a rarer pair costs time and rows, and L2 would leave it next to nothing
@@ -71,14 +71,14 @@ class Text(VocabularyField):
     def observe(self, frame: pd.DataFrame, tallies: Tallies) -> None:
         whole, single, pairs, text_of_row = ArrowReader(frame).words(self.name, self.max_length, self.tokens)
         repeats = np.bincount(np.asarray(text_of_row), minlength=len(whole.distinct))
-        is_short = ~spelling.matches(whole.distinct, f"^{WHOLE_TEXT}$")
+        is_short = ~matches(whole.distinct, f"^{WHOLE_TEXT}$")
         tallies.of(self).add_counts(whole.distinct.filter(is_short), repeats[is_short])
         for terms in (single, pairs) if self.pairs else (single,):
             codes, tokens = terms.values
             tallies.of(self).add_counts(tokens, np.bincount(codes, terms.spread(repeats), len(tokens)))
 
     def _deserving(self, tokens: pa.Array, counts: np.ndarray, room: int | None) -> np.ndarray:
-        rare_pair = spelling.matches(tokens, f"^[^{WHOLE_TEXT}].* ") & (counts < _FEWEST_OF_A_PAIR)
+        rare_pair = matches(tokens, f"^[^{WHOLE_TEXT}].* ") & (counts < _FEWEST_OF_A_PAIR)
         return super()._deserving(tokens, np.where(rare_pair, 0, counts), room)
 
     def finish(self, tallies: Tallies, rows: int) -> None:
@@ -92,7 +92,7 @@ class Text(VocabularyField):
 
     def sources(self) -> list[Source]:
         """Texts that repeat are ids, so they get statistics as ids do."""
-        whole = self.counts[RESERVED:][spelling.matches(self.tokens, f"^{WHOLE_TEXT}")]
+        whole = self.counts[RESERVED:][matches(self.tokens, f"^{WHOLE_TEXT}")]
         return [Categorical.of_every_value(self)] if whole.sum() > self.rows / 2 else []
 
     def cross_tokens(self, read: Reader) -> Tokens:
@@ -100,14 +100,16 @@ class Text(VocabularyField):
 
     def l2_scales(self) -> np.ndarray:
         """Halfway, by ratio, between the prior of an id for each word's effect and that for the whole text's."""
-        whole = np.append([True] * RESERVED, spelling.matches(self.tokens, f"^{WHOLE_TEXT}"))
+        whole = np.append([True] * RESERVED, matches(self.tokens, f"^{WHOLE_TEXT}"))
         terms_a_text = self.counts[~whole].sum() / self.rows
         return np.where(whole, 1, max(terms_a_text, 1) ** -0.5)
 
     def factorize(self, frame: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
-        """The words."""
-        codes, texts = spelling.factorize(frame[self.name])
-        return words.split(texts.take(codes))[:2]
+        """The words, and "" for each missing text."""
+        codes, texts = factorize(frame[self.name])
+        blanks = np.count_nonzero(matches(texts, "^$")[codes])
+        codes, tokens, _ = words.split(texts.take(codes))
+        return np.append(codes, np.full(blanks, len(tokens))), pa.concat_arrays([tokens, pa.array([""], tokens.type)])
 
     def slot(self, positions: Mapping[str, int]) -> Slot:
         return super().slot(positions)._replace(only_first_is_new=True)
@@ -116,16 +118,9 @@ class Text(VocabularyField):
         return {self.name: self.commonest().removeprefix(WHOLE_TEXT)}
 
     def describe(self) -> str:
-        whole = spelling.matches(self.tokens, f"^{WHOLE_TEXT}")
-        pairs = spelling.matches(self.tokens, " ") & ~whole
+        whole = matches(self.tokens, f"^{WHOLE_TEXT}")
+        pairs = matches(self.tokens, " ") & ~whole
         return f"{(~whole & ~pairs).sum():,} words, {pairs.sum():,} pairs, {whole.sum():,} whole texts"
-
-    def histograms(self, frame: pd.DataFrame) -> Histograms:
-        codes, texts = spelling.factorize(frame[self.name])
-        blanks = np.count_nonzero(spelling.matches(texts, "^$")[codes])
-        codes, tokens = self.factorize(frame)
-        tokens = pa.concat_arrays([tokens, pa.array([""], tokens.type)])
-        return self.histograms_of(np.append(codes, np.full(blanks, len(tokens) - 1)), tokens, len(frame))
 
     def fitted_histograms(self, rows: int) -> Histograms:
         """Its counts are of terms, and say little of the rows."""

@@ -17,10 +17,20 @@ from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, fitted, floats, re
 from keras_ctr.fields.histograms import Histograms
 from keras_ctr.fields.sources import Source
 from keras_ctr.fields.tally import Tallies
-from keras_ctr.parsing import tokens as spelling
 from keras_ctr.parsing.arrow_reader import ArrowReader
 from keras_ctr.parsing.numbers import GAP
 from keras_ctr.parsing.reader import Reader, Tokens
+from keras_ctr.parsing.tokens import (
+    TEXT,
+    WHOLE,
+    compact,
+    holds_numbers,
+    matches,
+    other_accents,
+    plain_punctuation,
+    rewritten,
+    to_numbers,
+)
 
 _TRUTH_VALUES = {"True": "1", "False": "0", "1": "True", "0": "False"}
 _MOST_BINS = 16
@@ -53,7 +63,7 @@ class VocabularyField(Source):
     min_count: int | None = None
     max_size: int | None = None
 
-    tokens: pa.Array = fitted(load=lambda values: spelling.compact(pa.array(values, spelling.TEXT)))
+    tokens: pa.Array = fitted(load=lambda values: compact(pa.array(values, TEXT)))
     edges: np.ndarray = fitted(load=floats)
     whole_numbers: bool = fitted(False)
     from_numbers: bool = fitted(False)  # whether it was fitted on numbers, and not on text that spells them
@@ -77,11 +87,11 @@ class VocabularyField(Source):
         self.max_size = self.max_size or max_size
 
     def prepare(self, sample: pd.DataFrame) -> None:
-        self.from_numbers = spelling.holds_numbers(sample[self.name])
+        self.from_numbers = holds_numbers(sample[self.name])
 
     def raw_values(self) -> list[Any]:
         """The tokens, in the type that they came in."""
-        whole = self.from_numbers and spelling.matches(self.tokens, spelling.WHOLE).all()
+        whole = self.from_numbers and matches(self.tokens, WHOLE).all()
         return [int(token) if whole else token for token in self.tokens.to_pylist()]
 
     def own_tokens(self, read: Reader) -> Tokens:
@@ -102,14 +112,14 @@ class VocabularyField(Source):
         """Gives a row to each frequent token."""
         tally = tallies.pop(self)
         tokens, counts, missing = tally.result()
-        whole = spelling.matches(tokens, spelling.WHOLE)
-        self.whole_numbers = bool(counts[whole].sum() > 0.9 * counts[~spelling.matches(tokens, GAP)].sum())
+        whole = matches(tokens, WHOLE)
+        self.whole_numbers = bool(counts[whole].sum() > 0.9 * counts[~matches(tokens, GAP)].sum())
         self.min_count = self.min_count or default_min_count(rows, self.whole_numbers)
         kept = self._deserving(tokens, counts, room=self.max_size)
-        self.tokens, self.edges = spelling.compact(tokens.filter(kept)), np.empty(0)
+        self.tokens, self.edges = compact(tokens.filter(kept)), np.empty(0)
         rare = tokens.filter(~kept)
         if self.whole_numbers and self.size_bins:
-            numbers = spelling.to_numbers(rare)
+            numbers = to_numbers(rare)
             sized = np.isfinite(numbers)
             numbers_rows = sized.any() and counts.max() == 1 and np.ptp(numbers[sized]) < 10 * rows
             if not numbers_rows:  # a row number's size says where the row stood, which must not be learned
@@ -133,18 +143,18 @@ class VocabularyField(Source):
         known = self.counts + np.bincount(ids[~new], counts[~new], self.size).astype(np.int64)
         known[MISSING] += missing
         self.counts = np.concatenate([known, counts[new]])
-        self.tokens = spelling.compact(pa.concat_arrays([self.tokens.cast(spelling.TEXT), tokens.filter(new)]))
+        self.tokens = compact(pa.concat_arrays([self.tokens.cast(TEXT), tokens.filter(new)]))
         return sources
 
     def _deserving(self, tokens: pa.Array, counts: np.ndarray, room: int | None) -> np.ndarray:
         frequent = counts >= (self.min_count or 1)
         if self.dtype == "float64":  # only whole floats have one spelling in Python and TensorFlow alike
-            frequent &= spelling.matches(tokens, spelling.WHOLE)
+            frequent &= matches(tokens, WHOLE)
         return frequent if room is None else frequent & (np.cumsum(frequent) <= room)
 
     def lookup(self, tokens: pa.Array) -> np.ndarray:
         ids = self.find(tokens)
-        positions, variants = spelling.rewritten(tokens.filter(ids < 0), spelling.other_accents)
+        positions, variants = rewritten(tokens.filter(ids < 0), other_accents)
         ids[np.flatnonzero(ids < 0)[positions]] = self.find(variants)
         for synonym, row in self.truth_synonyms().items():
             ids[pc.equal(tokens, synonym).to_numpy(zero_copy_only=False)] = row
@@ -171,7 +181,7 @@ class VocabularyField(Source):
         return np.append(needed.to_numpy().astype(np.int32) + self.first_token_id, np.int32(-1))[found]
 
     def _warn_of_lookalikes(self, unseen: pa.Array) -> None:
-        positions, plain = spelling.rewritten(unseen, spelling.plain_punctuation)
+        positions, plain = rewritten(unseen, plain_punctuation)
         for index in np.flatnonzero(self.find(plain) >= 0)[:1]:
             self.warn_of_lookalike(unseen[positions[index]].as_py(), plain[index].as_py())
 
@@ -186,12 +196,12 @@ class VocabularyField(Source):
     def _fallback(self, tokens: pa.Array) -> np.ndarray:
         if not len(self.edges):
             return np.full(len(tokens), UNKNOWN)
-        numbers = spelling.to_numbers(tokens)
+        numbers = to_numbers(tokens)
         return np.where(np.isfinite(numbers), RESERVED + np.searchsorted(self.edges, numbers, side="right"), UNKNOWN)
 
     def entries(self) -> tuple[list[str], np.ndarray]:
         """Every token that `lookup` has a row for, the missing one included, and those rows."""
-        positions, variants = spelling.rewritten(self.tokens, spelling.other_accents)
+        positions, variants = rewritten(self.tokens, other_accents)
         free, synonyms = self.find(variants) < 0, self.truth_synonyms()
         tokens = ["", *self.tokens.to_pylist(), *variants.filter(free).to_pylist(), *synonyms]
         rows = self.first_token_id + np.append(np.arange(len(self.tokens)), positions[free])
@@ -231,12 +241,12 @@ class VocabularyField(Source):
 
     def histograms_of(self, codes: np.ndarray, tokens: pa.Array, rows: int) -> Histograms:
         """For the values in `rows` rows. Those of one list are no independent draws, so together they count as one."""
-        counts, is_blank = np.bincount(codes, minlength=len(tokens)), spelling.matches(tokens, "^$")
+        counts, is_blank = np.bincount(codes, minlength=len(tokens)), matches(tokens, "^$")
         missing, counts, tokens = counts[is_blank].sum(), counts[~is_blank], tokens.filter(~is_blank)
         shares = counts * ((rows - missing) / max(counts.sum(), 1))
         found = {"missing": histograms.share(missing, rows)} | self._histograms_of_ids(self.lookup(tokens), shares)
         if len(self.size_edges):
-            numbers = spelling.to_numbers(tokens)
+            numbers = to_numbers(tokens)
             sized = np.isfinite(numbers)
             found["size"] = histograms.binned(numbers[sized], self.size_edges, shares[sized])
         return found

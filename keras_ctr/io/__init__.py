@@ -22,6 +22,8 @@ _SPARSE = ("libfm", "libsvm", "libffm", "yzx")
 FORMATS = ("csv", "tsv", "parquet", "jsonl", *_SPARSE)
 _SUFFIXES = {name: name for name in FORMATS} | {"tab": "tsv", "pq": "parquet", "fm": "libfm", "svm": "libsvm"}
 _SUFFIXES |= {"ffm": "libffm", "svmlight": "libsvm", "json": "jsonl", "ndjson": "jsonl"}
+_QUOTED = (csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC, "minimal", "all")
+_UNQUOTED = (csv.QUOTE_NONE, "none")
 
 
 def read(
@@ -96,17 +98,9 @@ def read(
 def _is_quoted(quoting: bool | int | str | None) -> bool | None:
     if quoting is None or isinstance(quoting, bool):
         return quoting
-    if quoting not in (
-        csv.QUOTE_MINIMAL,
-        csv.QUOTE_ALL,
-        csv.QUOTE_NONNUMERIC,
-        csv.QUOTE_NONE,
-        "minimal",
-        "all",
-        "none",
-    ):
+    if quoting not in _QUOTED + _UNQUOTED:
         raise ValueError(f"`quoting` must be True, False or a constant of the module csv. Received: {quoting!r}")
-    return quoting not in (csv.QUOTE_NONE, "none")
+    return quoting in _QUOTED
 
 
 def _format_of(path: Path) -> str:

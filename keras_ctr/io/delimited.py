@@ -21,7 +21,7 @@ import pyarrow.csv
 
 from keras_ctr.exceptions import DataWarning
 from keras_ctr.io.files import Files, Parsed, completed, joint_header
-from keras_ctr.io.paths import MAX_LINE_BYTES, READ_ERRORS, Part, open_bytes
+from keras_ctr.io.paths import MAX_LINE_BYTES, Part, open_bytes, reading
 from keras_ctr.io.tables import check_columns
 from keras_ctr.parsing.tokens import NUMBER
 
@@ -247,13 +247,10 @@ class DelimitedFiles(Files):
         if isinstance(names, str):
             raise TypeError(f"`names` must be a list of names. Received: names={names!r}")
         self._files, self._partitions, headers = [], [part.partition for part in parts], []
+        given = [str(name) for name in names or ()] or None
         for path, partition in parts:
-            try:
-                file = _File(
-                    path, [str(name) for name in names or ()] or None, dialect, next(iter(self.label_names), None)
-                )
-            except READ_ERRORS as error:
-                raise ValueError(f"{path} cannot be read: {error}") from None
+            with reading(path):
+                file = _File(path, given, dialect, next(iter(self.label_names), None))
             self._files.append(file)
             headers.append(file.header + [name for name in partition if name not in file.header])
         self.header = joint_header(self.paths, headers)
@@ -278,11 +275,8 @@ class DelimitedFiles(Files):
             names = list(dict.fromkeys(self.header))
             for file, partition in zip(self._files, self._partitions, strict=True):
                 file.rows = 0
-                try:
-                    for table in file.tables():
-                        yield completed(table.rename_columns(file.header), names, partition)
-                except READ_ERRORS as error:
-                    raise ValueError(f"{file.path} cannot be read: {error}") from None
+                with reading(file.path):
+                    yield from (completed(t.rename_columns(file.header), names, partition) for t in file.tables())
 
         return Parsed(tables(), self.bar("Parsing"))
 

@@ -15,9 +15,10 @@ import pyarrow.feather
 from tqdm import tqdm
 
 from keras_ctr._system import scratch
-from keras_ctr.fields.base import BadValueError, Field, refuse
+from keras_ctr.fields.base import Field
 from keras_ctr.io.frames import from_arrow
 from keras_ctr.io.tables import Table
+from keras_ctr.parsing.errors import BadValueError, refuse
 from keras_ctr.parsing.numbers import NO_NUMBER, read_numbers
 from keras_ctr.parsing.tokens import TEXT, factorize, matches, to_numbers
 

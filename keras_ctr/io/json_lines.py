@@ -39,10 +39,8 @@ def _cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
             yield from _cells(value, f"{prefix}{name}.")
         elif isinstance(value, list):
             yield prefix + name, [None if item is None else str(item) for item in value]
-        elif value is not None:
-            yield prefix + name, str(value)
         else:
-            yield prefix + name, None
+            yield prefix + name, None if value is None else str(value)
 
 
 def _column(cells: list[Any]) -> pa.Array:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.fields.base import BadValueError
 from keras_ctr.io.frames import as_frame, is_frame
 from keras_ctr.io.tables import FrameTable, Table, as_table
+from keras_ctr.parsing.errors import BadValueError
 from keras_ctr.parsing.numbers import read_numbers
 
 LARGEST = 1e30  # models work in float32, which needs some room beyond the largest target
@@ -62,9 +62,8 @@ def _as_labels(y: Any, rows: int) -> Any:
 def _name_among_columns(y: Any, labels: np.ndarray, frame: pd.DataFrame) -> list[str]:
     """The column that a numeric target was taken from and left in. Clicks get a warning of the leak instead."""
     name = str(getattr(y, "name", None))
-    is_copy = (
-        list(frame.columns).count(name) == 1 and frame[name].to_numpy(object, na_value=None).tolist() == labels.tolist()
-    )
+    is_column = list(frame.columns).count(name) == 1
+    is_copy = is_column and frame[name].to_numpy(object, na_value=None).tolist() == labels.tolist()
     return [name] if is_copy and len(pd.unique(labels)) > 2 else []
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import glob
 import io
@@ -16,7 +17,6 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 MAX_LINE_BYTES = 4 << 20
-READ_ERRORS = (OSError, EOFError, lzma.LZMAError, UnicodeError, LookupError)
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 # Such folders keep the files of deleted rows, and only their own library knows which.
@@ -95,13 +95,19 @@ def open_bytes(path: Path) -> Any:
     return lzma.open(path) if suffix == ".xz" else pa.input_stream(path, _CODECS.get(suffix))
 
 
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Names the file in an error of the disk, of decompression or of decoding."""
+    try:
+        yield
+    except (OSError, EOFError, lzma.LZMAError, UnicodeError, LookupError) as error:
+        raise ValueError(f"{path} cannot be read: {error}") from None
+
+
 def numbered_lines(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
     """The lines of a UTF-8 file, counted from 1."""
-    try:
-        with io.TextIOWrapper(open_bytes(path), "utf-8-sig", errors) as text:
-            for number, line in enumerate(iter(functools.partial(text.readline, MAX_LINE_BYTES + 1), ""), 1):
-                if len(line) > MAX_LINE_BYTES:
-                    raise ValueError(f"{path}, line {number:,}: longer than the limit of {MAX_LINE_BYTES:,} bytes.")
-                yield number, line
-    except READ_ERRORS as error:
-        raise ValueError(f"{path} cannot be read: {error}") from None
+    with reading(path), io.TextIOWrapper(open_bytes(path), "utf-8-sig", errors) as text:
+        for number, line in enumerate(iter(functools.partial(text.readline, MAX_LINE_BYTES + 1), ""), 1):
+            if len(line) > MAX_LINE_BYTES:
+                raise ValueError(f"{path}, line {number:,}: longer than the limit of {MAX_LINE_BYTES:,} bytes.")
+            yield number, line

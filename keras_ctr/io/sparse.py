@@ -25,12 +25,13 @@ from keras_ctr.parsing.tokens import NUMBER, matches
 
 ALL, WEIGHTS = "features", "_weights"
 _LINES_BYTES = 2 << 20
+FieldMapSource = str | os.PathLike[str] | Mapping[int, Hashable]
 
 
 class FieldMap:
     """For each index, its field and the name of its value."""
 
-    def __init__(self, source: str | os.PathLike[str] | Mapping[int, Hashable]) -> None:
+    def __init__(self, source: FieldMapSource) -> None:
         if isinstance(source, Mapping):
             entries = [(str(field), str(index), int(index)) for index, field in source.items()]
         else:
@@ -42,9 +43,7 @@ class FieldMap:
                     raise ValueError(f"{source}, line {number:,}: expected field:value<TAB>index, not {line[:80]!r}.")
         self.names = list(dict.fromkeys(field for field, _, _ in entries))
         check_columns(self.names, "The field map")
-        self.fields = pc.index_in(
-            pa.array([entry[0] for entry in entries], pa.string()), pa.array(self.names, pa.string())
-        )
+        self.fields = pa.array([field for field, _, _ in entries], pa.string()).dictionary_encode().indices
         self.values = pa.array([value for _, value, _ in entries], pa.string())
         self.indices = pa.array([index for _, _, index in entries], pa.int64())
 
@@ -52,13 +51,7 @@ class FieldMap:
 class SparseFiles(Files):
     """Each entry belongs to a field: by the field map, by libffm's number, or else by its position in the row."""
 
-    def __init__(
-        self,
-        paths: list[Path],
-        format: str,
-        field_map: str | os.PathLike[str] | Mapping[int, Hashable] | None,
-        progress: bool,
-    ) -> None:
+    def __init__(self, paths: list[Path], format: str, field_map: FieldMapSource | None, progress: bool) -> None:
         super().__init__(paths, "label", None, progress)
         self.format, self._map = format, None if field_map is None else FieldMap(field_map)
         self._by_position = self._map is None and format != "libffm"

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from keras_ctr.fields.base import Field
+from keras_ctr.fields.base import Field, columns_of
+from keras_ctr.fields.tally import Tallies
 from keras_ctr.io.frames import as_frame, with_plain_columns
 
 MAX_COLUMNS = 10_000
@@ -83,6 +84,10 @@ class Table:
             return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
         return np.concatenate(chunks)
 
+    def all_weights(self) -> np.ndarray | None:
+        chunks = [weights for weights in self.map(self.weights_in, self.targets) if weights is not None]
+        return np.concatenate(chunks) if chunks else None
+
     @functools.cached_property
     def accepted_by(self) -> list[object]:
         """The tasks that have checked its labels. For files, each check is a pass."""
@@ -136,21 +141,34 @@ class Table:
             start += len(chunk)
         return pd.concat(parts).set_axis(pd.Index(positions))
 
+    def tally(self, fields: Sequence[Field]) -> Tallies:
+        """Shows every row to the fields, in one pass."""
+        tallies = Tallies(bounded=self.max_size is not None)
+
+        def observe(chunk: pd.DataFrame) -> None:
+            for field in fields:
+                field.observe(chunk, tallies)
+
+        list(self.map(observe, columns_of(fields), "Counting"))
+        return tallies
+
+    def fit(self, fields: Sequence[Field]) -> None:
+        """Settles the rows of fields that are prepared and linked."""
+        tallies = self.tally(fields)
+        for field in fields:
+            field.finish(tallies, len(self))
+
 
 class FrameTable(Table):
-    """A table in memory. Its labels and weights pair with the rows by position."""
+    """A table in memory. Its labels and weights pair with the rows by position. `names` are the labels'."""
 
     def __init__(
-        self,
-        frame: pd.DataFrame,
-        labels: Any = None,
-        weights: np.ndarray | None = None,
-        label_names: Sequence[str] = (),
+        self, frame: pd.DataFrame, labels: Any = None, weights: np.ndarray | None = None, names: Sequence[str] = ()
     ) -> None:
         check_columns(frame.columns, self.source)
         self.frame = with_plain_columns(frame).set_axis([str(name) for name in frame.columns], axis=1)
         self.frame.index = pd.RangeIndex(len(frame))
-        self.labels, self.weights, self._label_names = labels, weights, list(label_names)
+        self.labels, self.weights, self._label_names = labels, weights, list(names)
 
     @property
     def label_names(self) -> list[str]:

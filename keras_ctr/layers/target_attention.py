@@ -4,7 +4,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, ops
 
-from keras_ctr._legacy.later_weights import with_later_weights
+from keras_ctr._legacy.formats import with_later_weights
 from keras_ctr.layers.dice import Dice
 from keras_ctr.layers.shapes import Shape, register
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -31,7 +30,8 @@ from keras_ctr.models import families
 from keras_ctr.models.arguments import Arguments, taking_suggestions
 from keras_ctr.monitoring.profile import PROFILE_ROWS, Profile
 from keras_ctr.regularization import L2, L2_NAMES, rare_row_priors, rare_row_strengths
-from keras_ctr.serving import onnx, saved_model
+from keras_ctr.serving.onnx import files as onnx
+from keras_ctr.serving.saved_model import files as saved_model
 from keras_ctr.tasks import Task, by_kind
 
 # Outside training a `training_only` field is always unknown, so that row needs more examples than other fields'.
@@ -285,10 +285,8 @@ class CTRModel(Trainer):
         return model
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            "encoder": self.encoder.get_config(),
-            "profile": self.profile and self.profile.dumps(),
-        } | self._architecture()
+        profile = self.profile and self.profile.dumps()
+        return {"encoder": self.encoder.get_config(), "profile": profile} | self._architecture()
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> CTRModel:
@@ -299,8 +297,7 @@ class CTRModel(Trainer):
 
 
 def _is_unzipped_model(folder: Path) -> bool:
-    metadata = json.loads((folder / "metadata.json").read_bytes())
-    return isinstance(metadata, dict) and "keras_version" in metadata
+    return atomic.has_keys(folder / "metadata.json", "keras_version")
 
 
 def _network(logit: Callable[..., keras.KerasTensor], looked_up: Any, embedding_dropout: float) -> keras.Model:

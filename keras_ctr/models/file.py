@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import zipfile
 import zlib
@@ -9,7 +10,6 @@ from pathlib import Path
 
 import keras
 
-from keras_ctr._system import atomic
 from keras_ctr.fields import schema
 from keras_ctr.models.base import CTRModel
 
@@ -60,6 +60,6 @@ def _starts_as_archive(path: Path) -> bool:
 
 def _format_version(archive: zipfile.ZipFile) -> int | None:
     try:
-        return atomic.leading_json(zipfile.Path(archive, "config.json"))["config"]["encoder"]["format_version"]
-    except (FileNotFoundError, KeyError, TypeError):
+        return json.loads(archive.read("config.json"))["config"]["encoder"]["format_version"]
+    except (KeyError, TypeError, ValueError):
         return None

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr.encoder import columns_of
-from keras_ctr.fields.base import BadValueError, Field
+from keras_ctr.fields.base import Field
 from keras_ctr.fields.histograms import Histograms
 from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.monitoring import profile
+from keras_ctr.parsing.errors import BadValueError
 
 __all__ = ["drift"]
 

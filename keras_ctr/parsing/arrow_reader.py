@@ -24,8 +24,7 @@ class ArrowReader(Reader):
     """Reads a DataFrame. `read[name]` is a column as it stands."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        super().__init__()
-        self.frame = frame
+        self.frame, self.results = frame, {}
 
     def __getitem__(self, name: str) -> pd.Series:
         return self.frame[name]

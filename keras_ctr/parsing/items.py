@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keras_ctr.parsing import brackets
-from keras_ctr.parsing import tokens as spelling
 from keras_ctr.parsing.errors import BadValueError, refuse
+from keras_ctr.parsing.tokens import LIST_TYPES, factorize, matches
 
 MAX_LIST_LENGTH = 100_000
 
@@ -22,14 +22,14 @@ def _holds_arrow_lists(column: pd.Series) -> bool:
 
 def holds_lists(column: pd.Series) -> bool:
     if column.dtype == object:
-        return any(issubclass(kind, spelling.LIST_TYPES) for kind in set(map(type, column)))
+        return any(issubclass(kind, LIST_TYPES) for kind in set(map(type, column)))
     return _holds_arrow_lists(column)
 
 
 def flatten(column: pd.Series, separator: str | None, bracketed: bool = False) -> tuple[pd.Series, np.ndarray]:
     """Returns the items of all cells in one Series, and the number in each cell."""
     if column.dtype == object and holds_lists(column):
-        other = np.array([not isinstance(cell, spelling.LIST_TYPES) for cell in column])
+        other = np.array([not isinstance(cell, LIST_TYPES) for cell in column])
         cells = column.to_numpy().copy()
         cells[other] = _split(column.where(other), separator, bracketed).filter(other).to_numpy(zero_copy_only=False)
         lengths = np.fromiter(map(len, cells), np.int64, len(cells))
@@ -42,14 +42,14 @@ def flatten(column: pd.Series, separator: str | None, bracketed: bool = False) -
 
 
 def _split(column: pd.Series, separator: str | None, bracketed: bool) -> pa.Array:
-    codes, tokens = spelling.factorize(column)
+    codes, tokens = factorize(column)
     if separator is None:  # the field was fitted on real lists, which may since have been written to a file
-        no_list = ~spelling.matches(tokens, f"^$|{brackets.BRACKETED}")
+        no_list = ~matches(tokens, f"^$|{brackets.BRACKETED}")
         refuse(column, no_list[codes], "but its field takes lists; for text, give the field a `separator`")
         separator, bracketed = brackets.separator_in(tokens) or ",", True
     if bracketed:
         tokens, separator = brackets.unwrap(tokens, separator), brackets.SEPARATOR
-    empty = spelling.matches(tokens, "^$")
+    empty = matches(tokens, "^$")
     lists = pc.split_pattern(tokens, separator)
     return pc.if_else(empty, pa.scalar([], lists.type), lists).take(codes)
 

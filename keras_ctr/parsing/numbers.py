@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_ctr.parsing import tokens as spelling
+from keras_ctr.parsing.tokens import NUMBER, factorize, matches
 
 NO_NUMBER = r"^(|NA|N/A|#N/A|n/a|NaN|nan|NULL|null|None|<NA>)$"
 # With what MySQL, Hive, R, Stata, spreadsheets and people write for a missing value.
@@ -27,7 +27,7 @@ def read_numbers(column: pd.Series, money: bool = False) -> tuple[np.ndarray, np
     """
     if column.dtype.kind in "iufb":
         return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
-    codes, tokens = spelling.factorize(column)
+    codes, tokens = factorize(column)
     numbers, unreadable = parse_numbers(tokens, money)
     return numbers[codes], unreadable[codes]
 
@@ -42,9 +42,7 @@ def parse_numbers(tokens: pa.Array, money: bool = False) -> tuple[np.ndarray, np
         tokens = pc.utf8_normalize(tokens, "NFKC")  # full-width digits
     tokens = pc.utf8_trim_whitespace(tokens)
     if money:
-        tokens = pc.if_else(
-            spelling.matches(tokens, MONEY), pc.replace_substring_regex(tokens, MONEY_MARKS, ""), tokens
-        )
-    readable = spelling.matches(tokens, f"{spelling.NUMBER}|{INFINITY}")
+        tokens = pc.if_else(matches(tokens, MONEY), pc.replace_substring_regex(tokens, MONEY_MARKS, ""), tokens)
+    readable = matches(tokens, f"{NUMBER}|{INFINITY}")
     numbers = pc.if_else(readable, tokens, "nan").cast("float64").to_numpy()
-    return numbers, ~readable & ~spelling.matches(tokens, GAP)
+    return numbers, ~readable & ~matches(tokens, GAP)

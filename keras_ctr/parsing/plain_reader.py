@@ -22,7 +22,7 @@ from keras_ctr.parsing.flat_items import FlatItems
 from keras_ctr.parsing.integer_index import IntegerIndex
 from keras_ctr.parsing.items import MAX_LIST_LENGTH
 from keras_ctr.parsing.numbers import without_money_marks
-from keras_ctr.parsing.reader import Array, Reader, Vocabulary, Words, once
+from keras_ctr.parsing.reader import Array, Vocabulary, Words, once
 from keras_ctr.parsing.token_index import TokenIndex
 from keras_ctr.parsing.tokens import JOINT, LIST_TYPES, TEXT, Coded, factorize_few, normalize, to_number
 
@@ -41,8 +41,7 @@ class PlainReader(ArrowReader):
     """
 
     def __init__(self, columns: Mapping[str, list[Any] | pd.Series], rows: int, indexes: dict[int, Any]) -> None:
-        Reader.__init__(self)
-        self.columns, self.rows, self.indexes = columns, rows, indexes
+        self.columns, self.rows, self.indexes, self.results = columns, rows, indexes, {}
 
     @once
     def __getitem__(self, name: str) -> pd.Series:

@@ -103,59 +103,50 @@ def once(method: Method) -> Method:
     return cast(Method, remembering)
 
 
-class Reader:
+class Reader(Protocol):
     """Some rows of raw values. A primitive that cannot read a cell raises an error that names its column."""
 
-    def __init__(self) -> None:
-        self.results: dict[Hashable, Any] = {}
+    results: dict[Hashable, Any]  # of the methods marked `once`
+
+    def encoded(self, field: Any) -> Any:
+        return field.encode(self)
 
     # From a column.
 
     def tokens(self, name: str, floats: bool = False) -> Tokens:
         """One token for each row. With `floats`, text such as 1e+16 stands for the whole number."""
-        raise NotImplementedError
 
     def numbers(self, name: str, money: bool = False, strict: bool = True, /) -> Array:
         """Quantities as float64, with NaN for a gap. Other text is refused or, unless `strict`, is NaN too."""
-        raise NotImplementedError
 
     def sizes(self, name: str) -> Array:
         """The number that each row's token spells, or NaN."""
-        raise NotImplementedError
 
     def is_gap(self, name: str) -> Array:
         """Where `sizes` is NaN, whether the value is missing, and not some word."""
-        raise NotImplementedError
 
     def seconds(self, name: str, format: str | None, unit: str | None, zone: str = "UTC", /) -> tuple[Array, Array]:
         """Seconds since 1970, or NaN; and whether they are in UTC, and not as the clocks of `zone` showed them."""
-        raise NotImplementedError
 
     def items(self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None) -> Items:
         """The tokens of lists, without the missing ones. Their weights are 1, or those in the column `weights`."""
-        raise NotImplementedError
 
     def words(self, name: str, most: int, known: pa.Array) -> Words:
         """The terms of texts, from their first `most` words. Only the `known` terms must come out right."""
-        raise NotImplementedError
 
     def vectors(self, name: str, length: int) -> Array:
         """`(rows, length)`, with NaN all through a row that is missing."""
-        raise NotImplementedError
 
     # From tokens.
 
     def spell(self, numbers: Array) -> Tokens:
         """The tokens of whole floats, or of NaN."""
-        raise NotImplementedError
 
     def join(self, parts: Sequence[Tokens]) -> Tokens:
         """One token for each row's combination. `JOINT` stands at its ends too, so that normalising leaves it alone."""
-        raise NotImplementedError
 
     def lookup(self, vocabulary: Vocabulary, tokens: Tokens) -> Array:
         """The id of each token. One that has none gets that of its bin by size, or else `UNKNOWN`."""
-        raise NotImplementedError
 
     def lookup_all(self, vocabulary: Vocabulary, parts: Sequence[Tokens]) -> list[Array]:
         """`lookup` for each part. An export may need only one copy of the vocabulary for them."""
@@ -163,18 +154,14 @@ class Reader:
 
     def hash(self, tokens: Tokens, buckets: int) -> Array:
         """The bucket of each token, or -1 for a missing one."""
-        raise NotImplementedError
 
     # For arrays, where NumPy's own functions would not reach an export's arrays, or are slow on a request.
 
     def find(self, keys: np.ndarray, numbers: Array) -> Array:
         """The place of each int64 among the sorted `keys`. The last key is above all, and stands for the absent."""
-        raise NotImplementedError
 
     def take(self, table: np.ndarray, places: Array) -> Array:
         """`table[places]`, for a vector."""
-        raise NotImplementedError
 
     def stack(self, vectors: Sequence[Array], axis: int = 0, dtype: DTypeLike | None = None) -> Array:
         """Equally long vectors as the rows of a matrix or, with `axis=1`, as its columns."""
-        raise NotImplementedError

@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_ctr.parsing import tokens as spelling
 from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.numbers import GAP, read_numbers
 from keras_ctr.parsing.reader import Array
+from keras_ctr.parsing.tokens import factorize, matches
 
 DAY = 86_400
 UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}  # how many make a second
@@ -95,9 +95,9 @@ def read_seconds(column: pd.Series, format: str | None, unit: str | None) -> tup
         seconds = np.floor(numbers / UNITS[unit])
         refuse(column, unreadable | (np.abs(seconds) > FURTHEST), problem)
         return seconds, True
-    codes, tokens = spelling.factorize(column)
+    codes, tokens = factorize(column)
     seconds, zoned = parse(tokens, format)
-    refuse(column, (np.isnan(seconds) & ~spelling.matches(tokens, GAP))[codes], problem)
+    refuse(column, (np.isnan(seconds) & ~matches(tokens, GAP))[codes], problem)
     return seconds[codes], zoned[codes]
 
 
@@ -128,10 +128,10 @@ def _with_offset(match: re.Match[str]) -> str:
 def parse(tokens: pa.Array, format: str | None) -> tuple[np.ndarray, np.ndarray]:
     """The seconds of each token, or NaN; and whether it has a zone, so that those are UTC and not a clock's."""
     pattern, parts = pattern_of(format)
-    tokens = pc.if_else(spelling.matches(tokens, pattern), tokens, "")
+    tokens = pc.if_else(matches(tokens, pattern), tokens, "")
     zoned = np.full(len(tokens), "zone" in parts)
     if format is None:
-        zoned = ~spelling.matches(tokens, f"^.{{0,10}}$|{_NO_ZONE}")
+        zoned = ~matches(tokens, f"^.{{0,10}}$|{_NO_ZONE}")
         # Every time gets a zone: pandas 2 would give one without it the offset of the one before.
         for old, new in [(" ?(UTC|GMT)$", "Z"), ("^.{10}$", r"\0T00:00"), (_NO_ZONE, r"\0Z"), (r"\.\d+", "")]:
             tokens = pc.replace_substring_regex(tokens, old, new)

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from keras_ctr.parsing import tokens as spelling
 from keras_ctr.parsing.integer_index import IntegerIndex
 from keras_ctr.parsing.reader import RESERVED, UNKNOWN, Vocabulary
+from keras_ctr.parsing.tokens import matches, other_accents, plain_punctuation, to_number
 
 _COMMON = 50_000  # tokens of a vocabulary, which starts with the most frequent
 
@@ -53,7 +53,7 @@ class TokenIndex:
     def _integers(self) -> tuple[IntegerIndex, np.ndarray]:
         """The common tokens that are such numbers, and their rows. 0 is always one, so that there are some."""
         tokens = self.field.tokens[:_COMMON]
-        numbers = tokens.filter(spelling.matches(tokens, r"^-?[1-9]\d{0,17}$")).cast("int64").to_numpy()
+        numbers = tokens.filter(matches(tokens, r"^-?[1-9]\d{0,17}$")).cast("int64").to_numpy()
         numbers = np.sort(np.append(numbers, 0))
         return IntegerIndex(numbers), self(list(map(str, numbers.tolist())))
 
@@ -72,11 +72,11 @@ class TokenIndex:
 
     def _unseen(self, token: str) -> int:
         if not token.isascii():
-            if row := self._find(spelling.other_accents(token)):
+            if row := self._find(other_accents(token)):
                 return row
-            if self._find(plain := spelling.plain_punctuation(token)) and plain:
+            if self._find(plain := plain_punctuation(token)) and plain:
                 self.field.warn_of_lookalike(token, plain)
-        if self.edges and math.isfinite(number := spelling.to_number(token)):
+        if self.edges and math.isfinite(number := to_number(token)):
             return RESERVED + bisect.bisect_right(self.edges, number)
         return UNKNOWN
 

@@ -7,18 +7,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_ctr.parsing import tokens as spelling
 from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.items import flatten, holds_lists
 from keras_ctr.parsing.numbers import parse_numbers, read_numbers
+from keras_ctr.parsing.tokens import factorize, matches
 
 
 def read_components(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of all cells in one array, with NaN for what is no number, and how many each cell has."""
     if not holds_lists(column):
-        codes, tokens = spelling.factorize(column)
+        codes, tokens = factorize(column)
         cells = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pc.replace_substring_regex(tokens, r"[][,;|]", " ")))
-        cells = pc.if_else(spelling.matches(tokens, r"^(\[\s*\])?$"), pa.scalar([], cells.type), cells).take(codes)
+        cells = pc.if_else(matches(tokens, r"^(\[\s*\])?$"), pa.scalar([], cells.type), cells).take(codes)
         return parse_numbers(pc.list_flatten(cells))[0], pc.list_value_length(cells).to_numpy()
     if column.dtype == object and all(
         isinstance(c, np.ndarray) and c.dtype.kind == "f" and c.ndim == 1 for c in column

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from keras_ctr.data.encoding import encode
 from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.engine.encoding import encode
 from keras_ctr.io.labels import column_names, labelled
 from keras_ctr.io.tables import Table, as_table
 from keras_ctr.tasks import Task

@@ -54,7 +54,7 @@ class Split:
         return self.rows if marks is None else self.rows.select(lambda positions: marks[positions] == held_out)
 
     @functools.cached_property
-    def statistics(self) -> LeakFree[Rows] | None:
+    def statistics(self) -> LeakFree | None:
         """As the rows that are not held out give them."""
         statistics = self.encoder.statistics_
         if statistics is None:

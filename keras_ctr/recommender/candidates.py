@@ -12,6 +12,7 @@ from keras_ctr.recommender.log import Log
 from keras_ctr.recommender.neighbours import Neighbours
 
 _TINY = np.finfo(np.float32).tiny
+Matrices = dict[str, sparse.Matrix]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Candidates:
         order = np.lexsort((-scores["share_of_best"] - scores["had"], rows))
         return Shortlist(histories, rows, chosen.indices[order], scores.take(order))
 
-    def _profiles(self, histories: Log) -> dict[str, sparse.Matrix]:
+    def _profiles(self, histories: Log) -> Matrices:
         """`(histories, items)` matrices that look back from one event to many."""
         if not self.is_ordered:
             return dict.fromkeys(("recent", "taste"), histories.profile(defaults.PAIRED_EVENTS, 1.0))
@@ -100,13 +101,7 @@ class Candidates:
         rows, places = sparse.ranges(np.minimum(count + np.diff(left_out.indptr), len(items)))
         return sparse.from_entries(1 / (1 + places), rows, items[places], left_out.shape)
 
-    def _scores(
-        self,
-        histories: Log,
-        profiles: dict[str, sparse.Matrix],
-        sources: dict[str, sparse.Matrix],
-        chosen: sparse.Matrix,
-    ) -> pd.DataFrame:
+    def _scores(self, histories: Log, profiles: Matrices, sources: Matrices, chosen: sparse.Matrix) -> pd.DataFrame:
         """What is known of each pair in `chosen`."""
         ties, popularity = self.neighbours.ties, self.neighbours.popularity
         rows, items = sparse.ranges(np.diff(chosen.indptr))[0], chosen.indices
@@ -121,9 +116,8 @@ class Candidates:
         for name, profile in views:
             if (vectors := self.vectors.get(name)) is not None:
                 centres = sparse.of_unit_length(profiles[profile] @ vectors)
-                scores[name if name == profile else f"{name}_{profile}"] = np.einsum(
-                    "pk,pk->p", centres[rows], vectors[items]
-                )
+                column = name if name == profile else f"{name}_{profile}"
+                scores[column] = np.einsum("pk,pk->p", centres[rows], vectors[items])
 
         best = np.full(chosen.shape[0], _TINY)
         np.maximum.at(best, rows, scores["neighbours"])

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keras_ctr.fields.base import refuse
 from keras_ctr.io.frames import from_arrow, plain
 from keras_ctr.io.tables import as_table
+from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.items import flatten, holds_lists
 from keras_ctr.parsing.tokens import factorize
 from keras_ctr.recommender.ids import UNKNOWN, IdIndex

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from keras_ctr.fields.base import refuse
 from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io.tables import as_table
+from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.recommender.ids import IdIndex
 from keras_ctr.recommender.log import Log, arbitrary_times

@@ -35,7 +35,7 @@ class Saved(NamedTuple):
 
 def require_replaceable(path: atomic.PathLike) -> None:
     def is_ours(folder: Path) -> bool:
-        return atomic.leading_json(folder / FACTS).keys() >= {"format_version", "columns"}
+        return atomic.has_keys(folder / FACTS, "format_version", "columns")
 
     atomic.require_ours(path, is_ours, "saved recommender")
 
@@ -92,11 +92,7 @@ def _checked_facts(folder: Path) -> dict[str, Any]:
         raise FileNotFoundError(f"{folder} is no saved recommender: it has no {FACTS}.")
     try:
         facts = json.loads((folder / FACTS).read_bytes())
-        if facts["format_version"] > FORMAT_VERSION:
-            raise ValueError(
-                f"{folder} was saved in format version {facts['format_version']}, by a newer keras_ctr. "
-                f"This one reads up to version {FORMAT_VERSION}: upgrade keras_ctr."
-            )
+        schema.check_version(facts["format_version"], str(folder), FORMAT_VERSION)
         digests = {folder / Path(name).name: digest for name, digest in facts["files"].items()}
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
         raise ValueError(f"{folder / FACTS} is cut off, or was not written by keras_ctr.") from None
@@ -118,8 +114,6 @@ def _write_entities(folder: Path, name: str, entities: Entities) -> None:
 
 
 def _read_entities(folder: Path, name: str, files: dict[str, str]) -> Entities:
-    ids, attributes = (
-        IdIndex(plain_ids.from_table(pq.read_table(folder / f"{name}_ids.parquet"))),
-        f"{name}_attributes.parquet",
-    )
+    ids = IdIndex(plain_ids.from_table(pq.read_table(folder / f"{name}_ids.parquet")))
+    attributes = f"{name}_attributes.parquet"
     return Entities(ids, pq.read_table(folder / attributes) if attributes in files else pa.table({}))

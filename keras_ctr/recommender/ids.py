@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keras_ctr.fields.base import refuse
+from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.tokens import factorize, matches
 
 UNKNOWN = -1

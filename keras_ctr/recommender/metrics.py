@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
-from keras_ctr.fields.base import refuse, require_count
+from keras_ctr.fields.base import require_count
 from keras_ctr.io.tables import as_table
+from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.recommender.events import Columns, Events
 from keras_ctr.recommender.ids import UNKNOWN, IdIndex, as_column
@@ -62,9 +63,8 @@ def ranking_metrics(
     scores = scores_by_user(hits["user"].to_numpy(), hits["rank"].to_numpy(), np.bincount(relevant["user"]), k)
     metrics = pd.DataFrame({"value": scores.mean(), "error": scores.sem()})
     catalogue = items if catalogue is None else IdIndex(as_column(catalogue, "catalogue"))
-    metrics.loc["coverage"] = _coverage(
-        lists.assign(item=catalogue.codes(items.values)[lists["item"]]), catalogue, users
-    )
+    in_catalogue = lists.assign(item=catalogue.codes(items.values)[lists["item"]])
+    metrics.loc["coverage"] = _coverage(in_catalogue, catalogue, users)
     margin = _QUANTILE * metrics.pop("error")
     return metrics.assign(low=metrics["value"] - margin, high=metrics["value"] + margin).clip(0, 1)
 
@@ -75,13 +75,9 @@ def scores_by_user(users: np.ndarray, ranks: np.ndarray, relevant: np.ndarray, k
     ideal = np.cumsum(1 / np.log2(2 + np.arange(relevant.max())))[np.minimum(relevant, k) - 1]
     reciprocal = np.zeros(len(relevant))
     np.maximum.at(reciprocal, users, 1 / ranks)
-    return pd.DataFrame(
-        {
-            "recall": np.bincount(users, minlength=len(relevant)) / relevant,
-            "ndcg": np.bincount(users, 1 / np.log2(1 + ranks), len(relevant)) / ideal,
-            "mrr": reciprocal,
-        }
-    )
+    recall = np.bincount(users, minlength=len(relevant)) / relevant
+    ndcg = np.bincount(users, 1 / np.log2(1 + ranks), len(relevant)) / ideal
+    return pd.DataFrame({"recall": recall, "ndcg": ndcg, "mrr": reciprocal})
 
 
 def _with_ranks(lists: pd.DataFrame, column: pd.Series, items: pd.Series) -> pd.DataFrame:

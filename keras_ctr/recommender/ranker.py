@@ -38,9 +38,8 @@ class Trained(NamedTuple):
     def shortfall(self) -> str:
         if self.model is None:
             return "Too few events have a history to train a ranker"
-        return "The ranker validated no better (NDCG {ranker:.4f} against {candidates:.4f})".format(
-            **self.validation["ndcg"]
-        )
+        ndcg = self.validation["ndcg"]
+        return f"The ranker validated no better (NDCG {ndcg['ranker']:.4f} against {ndcg['candidates']:.4f})"
 
 
 UNTRAINED = Trained(None, pd.DataFrame(columns=["recall", "ndcg", "mrr"], dtype=float))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -13,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr.reporting.segments import Segments
-from keras_ctr.tasks.single import SingleTask
+from keras_ctr.tasks.base import Task
 
 
 @dataclasses.dataclass(frozen=True)
 class Scored:
     """Checked labels and, by model, their predictions. A single model has the name `None`."""
 
-    task: SingleTask
+    task: Task
     y: np.ndarray
     predictions: dict[Any, np.ndarray]
     weights: np.ndarray
@@ -95,12 +94,6 @@ class Evaluation:
         frame.loc["calibration_error", "low"] = np.maximum(frame["value"]["calibration_error"] - noise, 0)
         return frame
 
-    @property
-    def intervals(self) -> pd.DataFrame:
-        """Each metric's `value`, and the `low` and `high` end of its 95% interval. For several models, by model."""
-        frames = {name: self.intervals_of(name) for name in self.scorecards}
-        return frames[None] if None in frames else pd.concat(frames, names=["model"])
-
     def behind_best(self) -> pd.DataFrame:
         """How far each model's AUC or RMSE is from the best, with 95% intervals that allow for picking the best.
 
@@ -113,14 +106,6 @@ class Evaluation:
         behind, margins = merits.max() - merits, factor * spreads[merits.argmax()]
         columns = {"behind": behind, "behind_low": behind - margins, "behind_high": behind + margins}
         return pd.DataFrame(columns, pd.Index(list(self.scorecards), name="model"))
-
-    @property
-    def differences(self) -> pd.DataFrame:
-        """Like `intervals`, for each `model` minus each `other` one, from paired resamples."""
-        if len(self.scorecards) < 2:
-            raise ValueError("Differences need several models: pass `probabilities` as a dict.")
-        frames = {pair: self.difference(*pair) for pair in itertools.permutations(self.scorecards, 2)}
-        return pd.concat(frames, names=["model", "other"])
 
     def difference(self, model: Any, other: Any) -> pd.DataFrame:
         i, j = map(list(self.scorecards).index, (model, other))

@@ -15,10 +15,10 @@ from keras_ctr.models.base import CTRModel
 from keras_ctr.reporting import predictors
 from keras_ctr.reporting.evaluation import Scored
 from keras_ctr.tasks import by_kind
-from keras_ctr.tasks.single import SingleTask
+from keras_ctr.tasks.base import Task
 
 
-def known_tasks(sources: Sequence[Any], task: Any) -> dict[Any, SingleTask]:
+def known_tasks(sources: Sequence[Any], task: Any) -> dict[Any, Task]:
     """Each task by its label's name, as far as `task` or our own models say."""
     found = [model.task for model in predictors.own_models(dict(enumerate(sources))).values()]
     if any(own.kinds != found[0].kinds for own in found):
@@ -78,8 +78,7 @@ def weights_of(sample_weight: Any, table: Table | None, rows: int, is_labelled: 
     if isinstance(sample_weight, str) and table is not None:
         sample_weight = table.column(sample_weight)
     elif sample_weight is None and table is not None and is_labelled:
-        parts: list[Any] = list(table.map(table.weights_in, table.targets))
-        sample_weight = None if parts[0] is None else np.concatenate(parts)
+        sample_weight = table.all_weights()
     if labels.as_weights(sample_weight, rows) is None:
         return None
     return np.asarray(sample_weight, float).ravel()
@@ -109,7 +108,7 @@ def of_task(predictions: Any, task: Any, tasks: Sequence[Any]) -> Any:
 
 
 def scored(
-    task: SingleTask, y: np.ndarray, predictions: dict[Any, Any], weights: np.ndarray | None
+    task: Task, y: np.ndarray, predictions: dict[Any, Any], weights: np.ndarray | None
 ) -> tuple[Scored, np.ndarray]:
     """One task's rows that have a label, and the marks of those rows."""
     kept = ~pd.isna(y)
@@ -118,6 +117,5 @@ def scored(
     present = pd.Series(y[kept]).infer_objects().to_numpy()
     task.check_labels(present, "")
     checked = {name: task.checked_predictions(values, len(y))[kept] for name, values in predictions.items()}
-    return Scored(
-        task, task.numbers(present), checked, np.ones(len(present)) if weights is None else weights[kept]
-    ), kept
+    weights = np.ones(len(present)) if weights is None else weights[kept]
+    return Scored(task, task.numbers(present), checked, weights), kept

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr._legacy import outputs as legacy
+from keras_ctr._legacy import formats as legacy
 from keras_ctr._system import atomic
 from keras_ctr.reporting.evaluation import Evaluation
 from keras_ctr.reporting.verdict import Paragraph
+from keras_ctr.tasks.base import Task
 from keras_ctr.tasks.scorecards import figure
-from keras_ctr.tasks.single import SingleTask
 
 _MOST_BARS, _MOST_SLICES = 20, 10
 _HEAD_BYTES = 1000
@@ -53,7 +53,7 @@ def verdict(title: str, headline: str, paragraphs: Sequence[Paragraph]) -> str:
     return _section(title, note, f'<div class="verdict">{"".join(lines)}</div>')
 
 
-def importance(rises: pd.Series, task: SingleTask, model: Any) -> str:
+def importance(rises: pd.Series, task: Task, model: Any) -> str:
     longest = rises.max() if rises.max() > 0 else np.inf
     bars = [
         f'<span>{escape(str(name))}</span><div class="bar" style="width: {max(rise, 0) / longest:.1%}"></div>'
@@ -71,7 +71,7 @@ def curves(evaluation: Evaluation) -> str:
     return _section("Curves", "A grey line shows chance or, under Calibration, a perfect match.", picture)
 
 
-def over_time(periods: pd.DataFrame, task: SingleTask) -> str:
+def over_time(periods: pd.DataFrame, task: Task) -> str:
     picture = _picture("The metrics over time", lambda plots, narrow: plots.over_time(periods, task, narrow))
     figures = f"<details><summary>The figures</summary>{_segment_table(periods, task)}</details>"
     column = periods.index.names[0]
@@ -89,7 +89,7 @@ def metrics(evaluation: Evaluation) -> str:
     return content
 
 
-def slices(worst: pd.DataFrame, task: SingleTask) -> str:
+def slices(worst: pd.DataFrame, task: Task) -> str:
     rows = [
         (
             [row.column, row.value],
@@ -102,7 +102,7 @@ def slices(worst: pd.DataFrame, task: SingleTask) -> str:
     return _section("Clearly worse slices", note, table)
 
 
-def segments(frame: pd.DataFrame, task: SingleTask) -> str:
+def segments(frame: pd.DataFrame, task: Task) -> str:
     return _section(f"By {frame.index.names[0] or 'segment'}", "", _segment_table(frame, task))
 
 
@@ -195,7 +195,7 @@ def _estimate_table(columns: dict[Any, pd.DataFrame]) -> str:
     return _table(["metric"], list(columns), rows)
 
 
-def _segment_table(frame: pd.DataFrame, task: SingleTask) -> str:
+def _segment_table(frame: pd.DataFrame, task: Task) -> str:
     names = [name for name in task.scorecard.metrics if name in frame]
     rows = [
         (

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr.reporting.evaluation import Evaluation
+from keras_ctr.tasks.base import Task
 from keras_ctr.tasks.scorecards import Scorecard
-from keras_ctr.tasks.single import SingleTask
 
 try:
     import matplotlib
@@ -59,28 +59,28 @@ def _best_first(scorecard: Scorecard, weights: np.ndarray) -> tuple[np.ndarray, 
     return clicks[drawn], rows[drawn]
 
 
-def _roc(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: SingleTask) -> None:
+def _roc(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: Task) -> None:
     for clicks, rows in (_best_first(scorecard, weights) for scorecard in scorecards):
         axes.plot([0, *(rows - clicks) / (rows - clicks)[-1]], [0, *clicks / clicks[-1]])
     axes.axline((0, 0), slope=1, **_GUIDE)
     axes.set(title="ROC", xlabel="false positive rate", ylabel="true positive rate")
 
 
-def _precision(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: SingleTask) -> None:
+def _precision(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: Task) -> None:
     for clicks, rows in (_best_first(scorecard, weights) for scorecard in scorecards):
         axes.plot(clicks / clicks[-1], clicks / rows)
     axes.axhline(clicks[-1] / rows[-1], **_GUIDE)
     axes.set(title="Precision and recall", xlabel="recall", ylabel="precision")
 
 
-def _lift(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: SingleTask) -> None:
+def _lift(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: Task) -> None:
     for clicks, rows in (_best_first(scorecard, weights) for scorecard in scorecards):
         axes.plot(rows / rows[-1], clicks / rows * rows[-1] / clicks[-1])
     axes.axhline(1, **_GUIDE)
     axes.set(title="Lift", xlabel="share of rows, best first", ylabel="click rate over the average")
 
 
-def _calibration(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: SingleTask) -> None:
+def _calibration(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: Task) -> None:
     means = [scorecard.bin_means(weights) for scorecard in scorecards]
     for predicted, real in means:
         axes.plot(predicted, real, marker="o", markersize=4)
@@ -90,7 +90,7 @@ def _calibration(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: S
     axes.set(title="Calibration", xlabel="mean prediction", ylabel=task.words.mean)
 
 
-def _errors(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: SingleTask) -> None:
+def _errors(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: Task) -> None:
     errors = [scorecard.p - scorecard.y for scorecard in scorecards]
     edges = np.histogram_bin_edges([], 40, tuple(np.quantile(errors, [0.005, 0.995])))
     for error in errors:
@@ -101,7 +101,7 @@ def _errors(axes: Any, scorecards: Scorecards, weights: np.ndarray, task: Single
 _PANELS = {"roc": _roc, "precision": _precision, "lift": _lift, "calibration": _calibration, "errors": _errors}
 
 
-def over_time(periods: pd.DataFrame, task: SingleTask, narrow: bool = False) -> Figure:
+def over_time(periods: pd.DataFrame, task: Task, narrow: bool = False) -> Figure:
     """The main metric and the calibration for each of the `periods`, which `Report.over_time` gave."""
     models = dict(iter(periods.groupby(level=1, sort=False))) if periods.index.nlevels > 1 else {None: periods}
     names = [str(name) for name in periods.index.unique(0)]

@@ -14,7 +14,7 @@ from keras_ctr.io import labels
 from keras_ctr.io.frames import as_frame, is_frame
 from keras_ctr.models.base import CTRModel
 from keras_ctr.tasks import Binary, Regression
-from keras_ctr.tasks.single import SingleTask
+from keras_ctr.tasks.base import Task
 
 
 def is_model(source: Any) -> bool:
@@ -27,7 +27,7 @@ def own_models(sources: Mapping[Any, Any]) -> dict[Any, CTRModel]:
     return {name: model for name, model in models.items() if isinstance(model, CTRModel)}
 
 
-def usual_task(sources: Sequence[Any], name: Any) -> SingleTask | None:
+def usual_task(sources: Sequence[Any], name: Any) -> Task | None:
     """What the estimators of other libraries predict, unless something else says more."""
     models = [source for source in sources if is_model(source)]
     if name is not None or not models:

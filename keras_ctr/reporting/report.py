@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -129,12 +130,15 @@ class Report:
     @property
     def intervals(self) -> pd.DataFrame:
         """Each metric's `value`, and the `low` and `high` end of its 95% interval. For several models, by model."""
-        return self._evaluation.intervals
+        frames = {name: self._evaluation.intervals_of(name) for name in self._evaluation.scorecards}
+        return frames[None] if None in frames else pd.concat(frames, names=["model"])
 
     @property
     def differences(self) -> pd.DataFrame:
         """Like `intervals`, for each `model` minus each `other` one, from paired resamples."""
-        return self._evaluation.differences
+        if not (pairs := list(itertools.permutations(self._evaluation.scorecards, 2))):
+            raise ValueError("Differences need several models: pass `probabilities` as a dict.")
+        return pd.concat({pair: self._evaluation.difference(*pair) for pair in pairs}, names=["model", "other"])
 
     def behind_best(self) -> pd.DataFrame:
         """How far each model's AUC or RMSE is from the best, with 95% intervals that allow for picking the best."""

@@ -37,8 +37,5 @@ def importance(
     if repeats < 1:
         raise ValueError(f"`repeats` must be at least 1. Received: repeats={repeats!r}")
     orders = [rng.permutation(len(sample)) for _ in range(repeats)]
-    losses = {
-        field.name: np.mean([loss(swapped(sample, {field: order})) for order in orders])
-        for field in column_fields(model)
-    }
+    losses = {f.name: np.mean([loss(swapped(sample, {f: order})) for order in orders]) for f in column_fields(model)}
     return (pd.Series(losses, name="importance") - loss(sample)).sort_values(ascending=False)

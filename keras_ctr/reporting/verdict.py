@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr.reporting.evaluation import Evaluation
+from keras_ctr.tasks.base import Task
 from keras_ctr.tasks.scorecards import figure
-from keras_ctr.tasks.single import SingleTask
 
 _SLIGHT = 0.05  # of the labels' scale: many rows can prove a gap that is too small to matter
 _SURE = 1.5  # times the margin of a 95% interval, which luck hardly ever reaches
@@ -88,7 +88,7 @@ def _calibration(evaluation: Evaluation, model: Any) -> Paragraph:
     return Paragraph(f"It is not calibrated, as its predictions are too {direction}:", f"{means}.")
 
 
-def _slices(slices: pd.DataFrame, task: SingleTask) -> Paragraph:
+def _slices(slices: pd.DataFrame, task: Task) -> Paragraph:
     none = "No slice of the rows is clearly worse than the rest."
     if slices.empty:
         return Paragraph(none)
@@ -103,7 +103,7 @@ def _slices(slices: pd.DataFrame, task: SingleTask) -> Paragraph:
     return Paragraph(f"It does worst where {_where(worst)}.", f"{loss}; {means}.{further}")
 
 
-def _means(predicted: float, real: float, task: SingleTask) -> str:
+def _means(predicted: float, real: float, task: Task) -> str:
     return f"it predicts {task.show(predicted)} on average, and the {task.words.mean} is {task.show(real)}"
 
 

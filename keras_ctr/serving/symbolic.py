@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self, TypeVar, cast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -15,20 +15,53 @@ class NotExportableError(TypeError):
     """An export has no operation for something that a field's `encode` does."""
 
 
+class Operation(NamedTuple):
+    """The names of an elementwise operation."""
+
+    onnx: str
+    tensorflow: str  # among its `raw_ops`
+
+
+_OPERATIONS: dict[np.ufunc, Operation] = {
+    np.add: Operation("Add", "AddV2"),
+    np.subtract: Operation("Sub", "Sub"),
+    np.multiply: Operation("Mul", "Mul"),
+    np.divide: Operation("Div", "RealDiv"),
+    np.power: Operation("Pow", "Pow"),
+    np.negative: Operation("Neg", "Neg"),
+    np.absolute: Operation("Abs", "Abs"),
+    np.floor: Operation("Floor", "Floor"),
+    np.ceil: Operation("Ceil", "Ceil"),
+    np.sqrt: Operation("Sqrt", "Sqrt"),
+    np.exp: Operation("Exp", "Exp"),
+    np.log: Operation("Log", "Log"),
+    np.minimum: Operation("Min", "Minimum"),
+    np.maximum: Operation("Max", "Maximum"),
+    np.isnan: Operation("IsNaN", "IsNan"),
+    np.equal: Operation("Equal", "Equal"),
+    np.less: Operation("Less", "Less"),
+    np.less_equal: Operation("LessOrEqual", "LessEqual"),
+    np.greater: Operation("Greater", "Greater"),
+    np.greater_equal: Operation("GreaterOrEqual", "GreaterEqual"),
+    np.bitwise_and: Operation("And", "LogicalAnd"),
+    np.bitwise_or: Operation("Or", "LogicalOr"),
+    np.invert: Operation("Not", "LogicalNot"),
+}
+
+
 class Symbolic(NDArrayOperatorsMixin):
     """A subclass supplies its graph's operations. The types of results are those that NumPy would give."""
 
-    elementwise: ClassVar[Mapping[np.ufunc, Any]]  # the graph's operation for each ufunc
     dtype: np.dtype
 
     def constant(self, data: np.ndarray) -> Self:
         raise NotImplementedError
 
-    def astype(self, dtype: DTypeLike) -> Self:
+    def astype(self, dtype: DTypeLike, copy: bool = False) -> Self:
         raise NotImplementedError
 
-    def apply(self, operation: Any, operands: Sequence[Self], dtype: np.dtype) -> Self:
-        """One of `elementwise`, whose result has the type `dtype`."""
+    def apply(self, operation: Operation, operands: Sequence[Self], dtype: np.dtype) -> Self:
+        """`dtype` is that of the result."""
         raise NotImplementedError
 
     def choose(self, chosen: Self, other: Self) -> Self:
@@ -64,12 +97,12 @@ class Symbolic(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         options.pop("out", None)  # `a += b` makes a new array
-        if method != "__call__" or options or ufunc not in {*self.elementwise, *_COMPOSED}:
+        if method != "__call__" or options or ufunc not in {*_OPERATIONS, *_COMPOSED}:
             raise NotExportableError(f"np.{ufunc.__name__}")
         *dtypes, result = ufunc.resolve_dtypes((*map(_type_of, inputs), None))
-        if ufunc not in self.elementwise:
+        if ufunc not in _OPERATIONS:
             return _COMPOSED[ufunc](*inputs).astype(result)
-        return self.apply(self.elementwise[ufunc], list(map(self.alike, inputs, dtypes)), result)
+        return self.apply(_OPERATIONS[ufunc], list(map(self.alike, inputs, dtypes)), result)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function not in _FUNCTIONS:
@@ -139,7 +172,7 @@ def _interp(like: Symbolic, numbers: Symbolic, grid: np.ndarray, values: np.ndar
     return value + slope * (numbers.astype(float).clip(grid[0], grid[-1]) - start)
 
 
-# For a graph that has no operation of its own.
+# ONNX has no operation of its own for these.
 _COMPOSED: dict[np.ufunc, Callable[..., Any]] = {
     np.floor_divide: lambda a, b: np.floor(a / b),
     np.remainder: lambda a, b: a - a // b * b,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import base64
 import dataclasses
-from typing import Any
+from base64 import b64decode, b64encode
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ import pandas as pd
 from keras_ctr.statistics.outcomes import Outcomes
 
 MOST_CELLS = 2_000_000  # 32 MB; beyond that the rarest are forgotten
+_SAVED = {"codes": "<i8", "counts": "<f4", "sums": "<f4"}  # little-endian on every machine
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -34,19 +35,10 @@ class Cells:
         kept = np.sort(np.argsort(-counts[:-1], kind="stable")[:MOST_CELLS]) if len(merged) > MOST_CELLS else slice(-1)
         return Cells(*(np.append(array[kept], array[-1]) for array in (merged, counts, sums)))
 
-    def with_totals(self, counts: np.ndarray, sums: np.ndarray) -> Cells:
-        return Cells(self.codes, counts.astype(np.float32), sums.astype(np.float32))
-
     def to_data(self) -> dict[str, str]:
-        """Little-endian int64 and float32, in Base64: as JSON numbers they would take three times the room."""
-        arrays = {
-            "codes": self.codes.astype("<i8"),
-            "counts": self.counts.astype("<f4"),
-            "sums": self.sums.astype("<f4"),
-        }
-        return {name: base64.b64encode(array.tobytes()).decode() for name, array in arrays.items()}
+        """In Base64: as JSON numbers they would take three times the room."""
+        return {name: b64encode(getattr(self, name).astype(dtype).tobytes()).decode() for name, dtype in _SAVED.items()}
 
     @classmethod
-    def from_data(cls, data: dict[str, Any]) -> Cells:
-        types = {"codes": "<i8", "counts": "<f4", "sums": "<f4"}
-        return cls(*(np.frombuffer(base64.b64decode(data[name]), dtype) for name, dtype in types.items()))
+    def from_data(cls, data: dict[str, str]) -> Self:
+        return cls(*(np.frombuffer(b64decode(data[name]), dtype) for name, dtype in _SAVED.items()))

@@ -97,7 +97,7 @@ class Statistics:
             source.choose_keys(sample, functools.partial(evidence.telling, outcomes=outcomes))
         sources = [source for source in sources if source.keys()]
         parts = [key for source in sources for key in source.keys()]  # noqa: SIM118  (a field is no dict)
-        columns = np.array(_part_values(sources, ArrowReader(sample)), np.int64)
+        columns = np.array(part_values(sources, ArrowReader(sample)), np.int64)
         varied = [place for place, part in enumerate(parts) if not part.is_share and np.ptp(columns[place])]
         crossable = [place for place in varied if parts[place].crossed]
         keys = [[place] for place in varied if parts[place].rated]
@@ -156,25 +156,22 @@ class Statistics:
         hidden_with = [[self._parts[p][0] for p in key if self._parts[p][1].can_be_new] for key in self.keys]
         names, blanks = self.names, self._count_features(np.zeros((len(self.keys), 1)))[:, 0]
         features = [(f"rate of {name}", hidden, 0.0) for name, hidden in zip(names, hidden_with, strict=True)]
-        features += [
-            (f"count of {names[k]}", hidden_with[k], float(b)) for k, b in zip(self._counted, blanks, strict=True)
-        ]
+        features += [(f"count of {names[k]}", hidden_with[k], float(blanks[n])) for n, k in enumerate(self._counted)]
         features += [(f"rank of {self._parts[place][0]}", [], 0.0) for place in self._shares]
         features += [("", [], 0.0)] * self._filling
         groups: list[Field] = []
         for start in range(0, self.width, GROUP):
             group = StatisticsGroup()
             group.name, group.counts = f"(statistics {len(groups) + 1})", np.ones(GROUP, np.int64)
-            group.features, group.hidden_with, group.blanks = map(
-                list, zip(*features[start : start + GROUP], strict=True)
-            )
+            own = features[start : start + GROUP]
+            group.features, group.hidden_with, group.blanks = map(list, zip(*own, strict=True))
             groups.append(group)
         return groups
 
     def encode(self, read: Reader) -> tuple[Array, Array]:
         """The features from all rows that the cells hold, `(rows, width)`; and each row's cells, `(rows, keys)`."""
-        values = _part_values(self.sources, read)
-        found = read.find(self.cells.codes, self._codes(read, values))
+        values = part_values(self.sources, read)
+        found = read.find(self.cells.codes, self.codes(read, values))
         sums, counts = read.take(self.cells.sums, found), read.take(self.cells.counts, found)
         blocks = [self._rates(sums, counts), self._count_features(counts)]  # each `(features, rows)`, which is quickest
         if len(self._shares):
@@ -184,11 +181,8 @@ class Statistics:
         blocks.append(np.zeros_like(values[0], np.float32)[None][np.zeros(self._filling, int)])
         return np.concatenate(blocks).T, found.T
 
-    def codes(self, read: Reader) -> Array:
-        """The code of each row's cell for each key, `(keys, rows)`."""
-        return self._codes(read, _part_values(self.sources, read))
-
-    def _codes(self, read: Reader, values: list[Array]) -> Array:
+    def codes(self, read: Reader, values: list[Array]) -> Array:
+        """From the `part_values` to the code of each row's cell for each key, `(keys, rows)`."""
         used, places, factors, codes = self._hashing
         ids = read.stack([values[place] for place in used], 0, np.int64)
         for place, factor in zip(places, factors, strict=True):
@@ -209,15 +203,12 @@ class Statistics:
         features[:, keys : keys + len(self._counted)] = self._count_features(counts.T).T
         return features
 
-    def replace(self, **changes: Any) -> Statistics:
-        return dataclasses.replace(self, **changes)
-
     def linked(self, fields: Sequence[Field]) -> Statistics:
         """With copies of the sources, which find their partners among `fields`."""
         sources, by_name = [copy.copy(source) for source in self.sources], {field.name: field for field in fields}
         for source in sources:
             source.link(by_name)
-        return self.replace(sources=sources)
+        return dataclasses.replace(self, sources=sources)
 
     def to_data(self) -> dict[str, Any]:
         numbers = {name: getattr(self, name).tolist() for name in ("priors", "centres", "spreads")}
@@ -233,5 +224,5 @@ class Statistics:
         return cls(sources, data["keys"], priors, centres, spreads, data["mean"], cells, scale, data.get("label"))
 
 
-def _part_values(sources: Sequence[Source], read: Reader) -> list[Array]:
+def part_values(sources: Sequence[Source], read: Reader) -> list[Array]:
     return [values for source in sources for values in source.key_values(source.encode(read))]

@@ -4,29 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from keras_ctr.fields.base import Field
+from keras_ctr.fields.base import Field, columns_of
 from keras_ctr.fields.categorical import Categorical
-from keras_ctr.fields.fitting import Chunks, columns_of, fit_fields, observe
+from keras_ctr.io.labels import as_numbers, is_click, labelled
+from keras_ctr.io.tables import FrameTable, Table
 from keras_ctr.parsing.arrow_reader import ArrowReader
-from keras_ctr.statistics.features import Statistics
+from keras_ctr.statistics.features import Statistics, part_values
 from keras_ctr.statistics.outcomes import Outcomes, Scale
 from keras_ctr.statistics.whole_numbers import judged
-
-
-class Labelled(Chunks, Protocol):
-    """What the statistics need of an `io.tables.Table`."""
-
-    @property
-    def targets(self) -> list[str]: ...
-
-    def labels_in(self, chunk: pd.DataFrame) -> Any: ...
-
-    def weights_in(self, chunk: pd.DataFrame) -> np.ndarray | None: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,13 +33,32 @@ class Clicks:
     label: str | None = None
     by_weight: bool = False
 
-    def __call__(self, table: Labelled, chunk: pd.DataFrame) -> np.ndarray:
+    def __call__(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
         """`(rows, 2)`: the targets, and their weights, which are 0 where the label is missing."""
         targets, weights = self.targets(table.labels_in(chunk)), table.weights_in(chunk)
         return np.stack([np.nan_to_num(targets), ~np.isnan(targets) * (1 if weights is None else weights)], axis=1)
 
 
-def judge_whole_numbers(inferred: Mapping[str, Field], table: Labelled, clicks: Clicks) -> dict[str, Field]:
+def with_clicks(table: Table, y: Any) -> tuple[Table, Clicks]:
+    """For a plain encoder, which takes numbers, or any two classes, of which the second is the click."""
+    if isinstance(table, FrameTable):
+        if y is None:
+            raise ValueError(f"Label statistics need a label `y` for each of the {len(table):,} rows.")
+        table = labelled(table, y)
+    if len(table.label_names) > 1:
+        first = table.label_names[0]
+        return table, Clicks(lambda labels: as_numbers(labels[first], f"Label {first!r}: ", gaps=True), first)
+    classes = table.distinct_labels()
+    if len(classes) < 2 or (len(classes) > 2 and classes.dtype.kind not in "iuf"):
+        raise ValueError(f"Label statistics need numbers or labels of two classes, but found {classes[:10].tolist()}.")
+    if classes.dtype.kind not in "iuf":
+        return table, Clicks(lambda labels: (labels == max(classes)).astype(float))
+    if set(classes) in ({0, 1}, {-1, 1}):
+        return table, Clicks(lambda labels: is_click(labels).astype(float))
+    return table, Clicks(as_numbers)
+
+
+def judge_whole_numbers(inferred: Mapping[str, Field], table: Table, clicks: Clicks) -> dict[str, Field]:
     """Better kinds for those of the `inferred` fields that hold whole numbers."""
     names = [name for name, field in inferred.items() if isinstance(field, Categorical) and field.may_be_quantity]
     if not names:
@@ -58,7 +67,7 @@ def judge_whole_numbers(inferred: Mapping[str, Field], table: Labelled, clicks: 
     return {name: judged(sample[name], outcomes, inferred[name]) for name in names}
 
 
-def fit(fields: Sequence[Field], table: Labelled, clicks: Clicks, evidence: Labelled) -> Statistics | None:
+def fit(fields: Sequence[Field], table: Table, clicks: Clicks, evidence: Table) -> Statistics | None:
     """The statistics of `table`, if there is anything to keep them of. The labels of `evidence` choose the keys."""
     sources = [source for field in fields for source in field.sources()]
     if not sources:
@@ -68,24 +77,25 @@ def fit(fields: Sequence[Field], table: Labelled, clicks: Clicks, evidence: Labe
         source.take_defaults(None, None)
         source.prepare(sample)
         source.link({field.name: field for field in fields})
-    fit_fields(sources, table)
+    table.fit(sources)
 
     sample, outcomes, scale = _sample(evidence, columns_of(sources), clicks)
     if not outcomes.vary:
         return None
-    statistics = Statistics.design(sources, sample, outcomes, len(evidence)).replace(scale=scale, label=clicks.label)
+    statistics = Statistics.design(sources, sample, outcomes, len(evidence))
+    statistics = dataclasses.replace(statistics, scale=scale, label=clicks.label)
     return _with_rows(statistics, table, clicks) if statistics.width else None
 
 
-def grow(statistics: Statistics, table: Labelled, clicks: Clicks) -> Statistics:
+def grow(statistics: Statistics, table: Table, clicks: Clicks) -> Statistics:
     """The statistics with further rows. Their sources grow in place."""
-    tallies = observe(statistics.sources, table)
+    tallies = table.tally(statistics.sources)
     for source in statistics.sources:
         source.grow(tallies)
     return _with_rows(statistics, table, clicks)
 
 
-def _sample(table: Labelled, columns: list[str], clicks: Clicks) -> tuple[pd.DataFrame, Outcomes, Scale]:
+def _sample(table: Table, columns: list[str], clicks: Clicks) -> tuple[pd.DataFrame, Outcomes, Scale]:
     """The rows of a sample that count, their outcomes, and the scale of those."""
     sample = table.sample([*columns, *table.targets])
     labels = clicks(table, sample).astype(float)
@@ -94,12 +104,13 @@ def _sample(table: Labelled, columns: list[str], clicks: Clicks) -> tuple[pd.Dat
     return sample[counted], scale.outcomes(labels[counted]), scale
 
 
-def _with_rows(statistics: Statistics, table: Labelled, clicks: Clicks) -> Statistics:
+def _with_rows(statistics: Statistics, table: Table, clicks: Clicks) -> Statistics:
     def read(chunk: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        return statistics.codes(ArrowReader(chunk)), clicks(table, chunk)
+        reader = ArrowReader(chunk)
+        return statistics.codes(reader, part_values(statistics.sources, reader)), clicks(table, chunk)
 
     cells = statistics.cells
     for codes, labels in table.map(read, columns_of(statistics.sources) + table.targets, "Rating"):
         counted = labels[:, 1] > 0
         cells = cells.with_rows(codes[:, counted], statistics.scale.outcomes(labels[counted]))
-    return statistics.replace(cells=cells)
+    return dataclasses.replace(statistics, cells=cells)

@@ -9,44 +9,24 @@ from __future__ import annotations
 import dataclasses
 import functools
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, Protocol, Self, TypeVar
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from keras_ctr.data.rows import CELLS, OUTCOME, Rows
 from keras_ctr.fields.arrays import Arrays, length
 from keras_ctr.fields.forms import Features
+from keras_ctr.statistics.cells import Cells
 from keras_ctr.statistics.evidence import shrunken_logit
 from keras_ctr.statistics.features import Statistics
 
-# In encoded rows: the features, and for redrawing them each row's cells and its trials and clicks.
-FEATURES, CELLS, OUTCOME = Features.prefix, "cells", "outcome"
+FEATURES = Features.prefix
 _STEPS = 32  # of a pass; a row sees the rows of all earlier steps
 _FOLDS = 5
 
 
-class Shards(Protocol):
-    """What the orders need of `data.rows.Rows`."""
-
-    def __len__(self) -> int: ...
-
-    def __iter__(self) -> Iterator[Arrays]: ...
-
-    def numbered(self) -> Iterator[tuple[int, Arrays]]: ...
-
-    def map(self, function: Callable[[Arrays], Arrays]) -> Self: ...
-
-    def redrawn(self, redraw: Callable[[Iterator[Arrays]], Iterator[Arrays]]) -> Self: ...
-
-    @classmethod
-    def of(cls, chunks: Iterable[Arrays]) -> Self: ...
-
-
-S = TypeVar("S", bound=Shards)
-
-
 @dataclasses.dataclass
-class LeakFree(Generic[S]):
+class LeakFree:
     """The statistics as some training rows give them. Totals are `(2, cells)`: the trials and the clicks.
 
     Attributes:
@@ -57,7 +37,7 @@ class LeakFree(Generic[S]):
     """
 
     statistics: Statistics
-    rows: S
+    rows: Rows
     times: np.ndarray | None = None
     earlier: np.ndarray | None = None
 
@@ -69,7 +49,7 @@ class LeakFree(Generic[S]):
     def _start(self) -> np.ndarray:
         return _no_totals(self.statistics) if self.earlier is None else self.earlier.astype(np.float32)
 
-    def for_training(self, with_all_counts: bool) -> S:
+    def for_training(self, with_all_counts: bool) -> Rows:
         """The training rows. A count holds no label, so it may be that of all rows which the encoder has seen."""
         if self.times is not None:
             return self._in_time_order(self.times)
@@ -86,9 +66,10 @@ class LeakFree(Generic[S]):
         return _filled(self.statistics, arrays, others)
 
     def without_held_out(self) -> Statistics:
-        return self.statistics.replace(cells=self.statistics.cells.with_totals(*self.totals))
+        counts, sums = self.totals
+        return dataclasses.replace(self.statistics, cells=Cells(self.statistics.cells.codes, counts, sums))
 
-    def _in_random_order(self, counts: np.ndarray) -> S:
+    def _in_random_order(self, counts: np.ndarray) -> Rows:
         statistics, start, step = self.statistics, self._start(), -(len(self.rows) // -_STEPS)
         mean, priors = float(statistics.mean), statistics.priors.astype(np.float32)  # twice as quick as float64
 
@@ -104,7 +85,7 @@ class LeakFree(Generic[S]):
 
         return self.rows.map(lambda arrays: _with_counts(statistics, arrays, counts)).redrawn(redraw)
 
-    def _in_time_order(self, times: np.ndarray) -> S:
+    def _in_time_order(self, times: np.ndarray) -> Rows:
         """Rates and counts come from earlier periods alone. They lag a little, as they will in service."""
         statistics, rows, seen = self.statistics, self.rows, self._start()
         edges = np.unique(np.quantile(times, np.linspace(0, 1, _STEPS + 1)[1:-1], method="nearest"))
@@ -118,7 +99,7 @@ class LeakFree(Generic[S]):
                     members = np.flatnonzero(periods[start : start + length(shard)] == period)
                     known[:, start + members] = before[:, shard[CELLS][members]]
                     _add(seen, shard[CELLS][members], shard[OUTCOME][members])
-            return rows.of(_filled(statistics, s, known[:, start : start + length(s)]) for start, s in rows.numbered())
+            return Rows.of(_filled(statistics, s, known[:, start : start + length(s)]) for start, s in rows.numbered())
 
 
 def in_folds(statistics: Statistics, arrays: Arrays) -> Arrays:

@@ -53,7 +53,5 @@ def _evidence(value_of_row: np.ndarray, counts: np.ndarray, outcomes: Outcomes) 
     information = np.bincount(value_of_row, variances)
     precisions = 1 / (1 / information + 1 / values.strength)
     effects = np.bincount(value_of_row, residuals) / information
-    order = evidence.effect_of_sums(
-        np.bincount(range_of_value, precisions * effects), np.bincount(range_of_value, precisions)
-    )
+    order = evidence.effect_of_sums(*(np.bincount(range_of_value, x) for x in (precisions * effects, precisions)))
     return values.evidence > evidence.CLEAR, order.evidence > evidence.CLEAR

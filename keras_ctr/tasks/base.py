@@ -1,4 +1,4 @@
-"""What a task must provide."""
+"""A task of one label. Each kind overrides what is its own, and `MultiTask` joins several."""
 
 from __future__ import annotations
 
@@ -6,35 +6,45 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 import numpy as np
-from keras import KerasTensor
+from keras import KerasTensor, ops
 
+from keras_ctr.backend import tensors
 from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, Rows, weights_of
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays
+from keras_ctr.io.labels import as_column, as_numbers, refuse_labels, refuse_rows
 from keras_ctr.io.tables import Table
 from keras_ctr.statistics.fitting import Clicks
+from keras_ctr.tasks.scorecards import Scorecard, figure
 
 
-class Rule(NamedTuple):
-    """What the backend asserts of a batch of labels: that it `holds` for all of the `values`."""
+class Words(NamedTuple):
+    """What a report calls things."""
 
-    holds: KerasTensor
-    message: str
-    values: KerasTensor
+    title: str
+    loss: str  # of a row
+    mean: str  # of the labels
+    baseline: str  # the model that always predicts that mean
 
 
 class Task:
     """A kind of label: its checks, the model's head and its link, the loss, the calibration and its report.
 
     A network gives a logit. The head adds a bias, holds the calibration, and turns the logit into a prediction.
-    Targets and logits are `(rows,)`, and slopes and shifts are numbers. Several tasks have one more axis.
+    Targets and logits are `(rows,)`, and slopes and shifts are numbers. `MultiTask` has one more axis.
     """
 
     kind: ClassVar[str]
     loss_name: ClassVar[str] = "loss"  # of what `calibration` minimises
     score_name: ClassVar[str] = "score"
     weights_are_trials: ClassVar[bool] = False
+    output: ClassVar[str]  # the name of the exported prediction
+    loss: ClassVar[str]  # in Keras
+    rule: ClassVar[str]  # what `accepts` asks, as a sentence
+    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of a prediction
+    scorecard: ClassVar[type[Scorecard]]
+    words: ClassVar[Words]
 
     def __str__(self) -> str:
         return repr(self.kind)
@@ -50,9 +60,9 @@ class Task:
         return False
 
     @property
-    def by_name(self) -> dict[Any, Any]:
-        """Each `SingleTask`, by its label's name. An only one has the name `None`."""
-        raise NotImplementedError
+    def by_name(self) -> dict[Any, Task]:
+        """Each single task, by its label's name. An only one has the name `None`."""
+        return {None: self}
 
     @property
     def kinds(self) -> dict[Any, str]:
@@ -71,35 +81,37 @@ class Task:
             table.accepted_by.append(self)
 
     def _check(self, table: Table) -> None:
+        table.require_one_label()
+        list(table.map(lambda chunk: self.check_labels(table.labels_in(chunk), table.label_source), table.targets))
+
+    def check_labels(self, labels: np.ndarray, source: str) -> None:
+        """Refuses labels that do not suit the task, in a message that starts with `source`."""
+        refuse_labels(labels, ~self.accepts(as_numbers(labels, source)), source + self.rule)
+
+    def accepts(self, labels: Any) -> Any:
+        """Which numbers are valid labels, in the arithmetic that arrays and tensors share."""
         raise NotImplementedError
 
     def read(self, labels: Any, table: Table | None) -> Any:
         """What labels mean to the task, in the format of the `table` that brought them."""
         return labels
 
+    def numbers(self, labels: np.ndarray) -> np.ndarray:
+        """Checked labels as float64, in which a report scores them."""
+        return as_numbers(labels)
+
     def targets(self, labels: Any) -> np.ndarray:
         """Checked labels as the float32 numbers that the loss takes."""
-        raise NotImplementedError
-
-    def batch_targets(self, labels: Any) -> tuple[KerasTensor, list[Rule]]:
-        """`targets` for a batch of a user's dataset, and the rules that stand in for `check`."""
-        raise NotImplementedError
+        return self.numbers(labels).astype(np.float32)
 
     def checked_targets(self, labels: Any) -> KerasTensor:
-        """`batch_targets`, with its rules asserted."""
-        import tensorflow as tf
-
-        targets, rules = self.batch_targets(labels)
-        checks = [
-            tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[message, values], summarize=10)
-            for holds, message, values in rules
-        ]
-        with tf.control_dependencies(checks):
-            return tf.identity(targets)
+        """`check` and `targets` for a batch of a user's dataset."""
+        labels = ops.cast(labels, "float32")
+        return tensors.asserted(labels, self.accepts(labels), f"{self.rule}, but found", labels)
 
     def clicks(self, encoder: FieldEncoder) -> Clicks:
         """What the label statistics of `encoder` count."""
-        raise NotImplementedError
+        return Clicks(self.targets, by_weight=self.weights_are_trials)
 
     def with_classes(self, classes: Any) -> Self:
         """The task that reads the labels which an estimator recorded in `model.classes`."""
@@ -129,7 +141,7 @@ class Task:
 
     def singles(self, rows: Arrays) -> list[tuple[Task, Arrays]]:
         """Each single task, with those of the labelled `rows` that it learns from."""
-        raise NotImplementedError
+        return [(self, rows)]
 
     @property
     def first(self) -> Task:
@@ -138,7 +150,7 @@ class Task:
 
     def for_first(self, rows: Arrays) -> Arrays:
         """All `rows`, with the labels of the first task alone."""
-        raise NotImplementedError
+        return rows
 
     # In a Keras model
 
@@ -147,7 +159,7 @@ class Task:
 
     def named(self, prediction: Any) -> dict[str, Any]:
         """What the head gives, by the names of the exports' outputs."""
-        raise NotImplementedError
+        return {self.output: prediction}
 
     def start(self, head: keras.Layer, moments: Moments) -> None:
         """Makes a new head predict the mean, which steps are slow to find."""
@@ -157,15 +169,22 @@ class Task:
         """Tells the head of the targets that it is about to train on."""
 
     def calibrate(self, head: keras.Layer, slope: Any, shift: Any) -> None:
-        raise NotImplementedError
+        for own, own_slope, own_shift in np.broadcast(single_heads(head), slope, shift):
+            own.slope.assign(own_slope)
+            own.shift.assign(own_shift)
 
     def move(self, head: keras.Layer, shift: Any) -> None:
         """Adds to the calibration's shift."""
+        for own, own_shift in np.broadcast(single_heads(head), shift):
+            own.shift.assign_add(own_shift)
+
+    def metrics(self) -> list[keras.Metric]:
         raise NotImplementedError
 
     def compile_options(self, options: dict[str, Any]) -> dict[str, Any]:
         """The arguments of `compile`, with the task's loss and metrics where the user gave none."""
-        raise NotImplementedError
+        metrics = {} if "metrics" in options else {"weighted_metrics": self.metrics()}
+        return {"loss": self.loss} | metrics | options
 
     def for_metrics(self, y: Any, prediction: Any, weights: Any) -> tuple[Any, Any, Any]:
         """A batch as Keras's metrics take it."""
@@ -191,7 +210,7 @@ class Task:
 
     def outputs(self, logits: np.ndarray) -> dict[str, np.ndarray]:
         """The predictions, each `(rows,)`, by the names of the exports' outputs."""
-        raise NotImplementedError
+        return self.named(self.predictions(logits))
 
     @property
     def output_names(self) -> list[str]:
@@ -214,10 +233,37 @@ class Task:
         """The shift that makes the mean prediction that of the targets."""
         raise NotImplementedError
 
+    def noise(self, predictions: np.ndarray, rows: Arrays) -> np.ndarray:
+        """The variance of each row's target around its prediction."""
+        return (rows[LABEL] - predictions) ** 2
+
     def clear_shift(self, logits: np.ndarray, rows: Arrays) -> Any:
         """`matching_shift`, less the part that may be luck. Within two standard errors it is 0."""
-        raise NotImplementedError
+        y, weights, predictions = rows[LABEL], weights_of(rows), self.predictions(logits)
+        if not np.ptp(y[weights > 0]):
+            return 0.0
+        surprise = (weights @ (y - predictions)) ** 2 / (weights**2 @ self.noise(predictions, rows) + 1e-100)
+        return (1 - 4 / surprise) * self.matching_shift(logits, rows) if surprise > 4 else 0.0
 
     def shift_to(self, logits: np.ndarray, others: np.ndarray) -> Any:
         """The shift that gives `logits` the mean prediction of the `others`."""
-        raise NotImplementedError
+        return self.matching_shift(logits, {LABEL: self.predictions(others)})
+
+    # In a report
+
+    def checked_predictions(self, values: Any, rows: int) -> np.ndarray:
+        """What any model predicted for so many rows, as one column of floats."""
+        predictions = as_column(np.asarray(values, float), rows, "predictions")
+        refuse_rows(predictions, ~np.isfinite(predictions), "Predictions must be finite numbers")
+        return predictions
+
+    def headline(self, y: np.ndarray, weights: np.ndarray) -> str:
+        return f"{len(y):,} rows, with labels from {self.show(y.min())} to {self.show(y.max())}"
+
+    def show(self, value: float) -> str:
+        """A label or a prediction, for a sentence."""
+        return figure(value)
+
+
+def single_heads(head: keras.Layer) -> list[keras.Layer]:
+    return list(getattr(head, "heads", [head]))

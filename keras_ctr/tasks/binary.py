@@ -20,7 +20,6 @@ from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.labels import is_click, show
 from keras_ctr.io.tables import Table
 from keras_ctr.parsing.tokens import factorize
-from keras_ctr.tasks.base import Rule
 from keras_ctr.tasks.probability import Probability
 
 _FOR_NUMBERS = "To predict ratings, amounts or rates, use kc.CTRRegressor (--task regression or rate)."
@@ -66,9 +65,8 @@ class Binary(Probability):
             return (is_click(labels) == is_click(click)).astype(float)
         return (labels == click).astype(float)
 
-    def batch_targets(self, labels: Any) -> tuple[KerasTensor, list[Rule]]:
-        labels, rules = super().batch_targets(labels)
-        return ops.cast(is_click(labels), "float32"), rules
+    def checked_targets(self, labels: Any) -> KerasTensor:
+        return ops.cast(is_click(super().checked_targets(labels)), "float32")
 
     def with_classes(self, classes: Any) -> Self:
         return dataclasses.replace(self, classes=tuple(classes)) if classes else self

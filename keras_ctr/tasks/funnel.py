@@ -11,10 +11,10 @@ import numpy as np
 from keras import KerasTensor, ops
 from scipy.special import expit
 
+from keras_ctr.backend import tensors
 from keras_ctr.data.moments import Moments
-from keras_ctr.fields.base import BadValueError
-from keras_ctr.layers.task_heads import FunnelHeads
-from keras_ctr.tasks.base import Rule
+from keras_ctr.layers.heads import FunnelHeads
+from keras_ctr.parsing.errors import BadValueError
 from keras_ctr.tasks.multi import MultiTask
 
 
@@ -54,11 +54,10 @@ class Funnel(MultiTask):
         targets[(targets[:, 0] == 0) & np.isnan(targets[:, 1]), 1] = 0
         return targets
 
-    def batch_targets(self, labels: Any) -> tuple[KerasTensor, list[Rule]]:
-        targets, rules = super().batch_targets(labels)
-        first, second = targets[:, 0], targets[:, 1]
-        in_order = Rule(ops.logical_not(second > first), f"{self._rule}:", second)
-        return ops.stack([first, ops.where(first == 0, 0.0, second)], axis=1), [*rules, in_order]
+    def checked_targets(self, labels: Any) -> KerasTensor:
+        first, second = ops.unstack(super().checked_targets(labels), axis=1)
+        targets = ops.stack([first, ops.where(first == 0, 0.0, second)], axis=1)
+        return tensors.asserted(targets, ops.logical_not(second > first), f"{self._rule}.")
 
     def counted(self, targets: np.ndarray) -> np.ndarray:
         counted = super().counted(targets)

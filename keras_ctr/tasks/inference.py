@@ -10,17 +10,15 @@ import pandas as pd
 
 from keras_ctr.io.labels import show
 from keras_ctr.io.tables import Table
+from keras_ctr.tasks.base import Task
 from keras_ctr.tasks.binary import Binary, are_plain_clicks, two_classes, with_positive
 from keras_ctr.tasks.multi import MultiTask, Tasks, kinds_in, named_as
 from keras_ctr.tasks.probability import is_share
 from keras_ctr.tasks.rate import Rate
 from keras_ctr.tasks.regression import Regression
-from keras_ctr.tasks.single import SingleTask
 
 
-def of_predictions(
-    labels: np.ndarray, table: Table | None, predictions: Iterable[Any], is_weighted: bool
-) -> SingleTask:
+def of_predictions(labels: np.ndarray, table: Table | None, predictions: Iterable[Any], is_weighted: bool) -> Task:
     """For labels, which `table` may have brought, and bare predictions. What could be a mistake is refused."""
     distinct = pd.Series(pd.unique(labels)).dropna().infer_objects().to_numpy()
     if distinct.dtype.kind not in "iuf" or set(distinct) <= {-1, 0, 1}:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import numbers
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import keras
@@ -17,13 +17,12 @@ from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, WEIGHT, weights_of
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays, take
-from keras_ctr.fields.base import BadValueError
 from keras_ctr.io.tables import Table
-from keras_ctr.layers.task_heads import TaskHeads
+from keras_ctr.layers.heads import TaskHeads
+from keras_ctr.parsing.errors import BadValueError
 from keras_ctr.statistics.fitting import Clicks
-from keras_ctr.tasks.base import Rule, Task
+from keras_ctr.tasks.base import Task
 from keras_ctr.tasks.kinds import by_kind
-from keras_ctr.tasks.single import SingleTask
 
 Tasks = Mapping[Any, str] | Sequence[Any]
 
@@ -34,7 +33,7 @@ class MultiTask(Task):
 
     kind = "multi"
 
-    tasks: dict[str, SingleTask]
+    tasks: dict[str, Task]
     weights: tuple[float, ...]
 
     @classmethod
@@ -55,7 +54,7 @@ class MultiTask(Task):
         return str(self.kinds)
 
     @property
-    def by_name(self) -> dict[str, SingleTask]:
+    def by_name(self) -> dict[Any, Task]:
         return self.tasks
 
     @property
@@ -72,10 +71,7 @@ class MultiTask(Task):
         if not set(self.tasks) <= set(named_as(self.tasks, dict.fromkeys(table.label_names))):
             found = table.label_names or "one column with no name"
             raise ValueError(f"The labels must be a table or a dict of {list(self.tasks)}, but found {found}.")
-        for _ in table.map(
-            lambda chunk: self._check_chunk(named_as(self.tasks, table.labels_in(chunk))), table.targets
-        ):
-            pass
+        list(table.map(lambda chunk: self._check_chunk(named_as(self.tasks, table.labels_in(chunk))), table.targets))
 
     def _check_chunk(self, labels: dict[str, np.ndarray]) -> None:
         for name, task in self.tasks.items():
@@ -89,19 +85,17 @@ class MultiTask(Task):
         labels = named_as(self.tasks, labels)
         return np.stack([_with_gaps(task, labels[name]) for name, task in self.tasks.items()], axis=1)
 
-    def batch_targets(self, labels: Any) -> tuple[KerasTensor, list[Rule]]:
+    def checked_targets(self, labels: Any) -> KerasTensor:
         if tuple(getattr(labels, "shape", ())[1:]) == self.shape:  # an array's columns are taken in order
             labels = {name: labels[:, place] for place, name in enumerate(self.tasks)}
         if not isinstance(labels, Mapping) or not set(labels) >= set(self.tasks):
             raise ValueError(f"The labels of a batch must be a dict with the keys {list(self.tasks)}.")
-        columns, rules = [], []
+        columns = []
         for name, task in self.tasks.items():
             column = ops.reshape(ops.cast(labels[name], "float32"), [-1])
             missing = ops.isnan(column)
-            targets, own_rules = task.batch_targets(column)
-            columns.append(ops.where(missing, column, targets))
-            rules += [rule._replace(holds=rule.holds | missing) for rule in own_rules]
-        return ops.stack(columns, axis=1), rules
+            columns.append(ops.where(missing, column, task.checked_targets(ops.where(missing, 0.0, column))))
+        return ops.stack(columns, axis=1)
 
     def clicks(self, encoder: FieldEncoder) -> Clicks:
         """A new encoder keeps its statistics of the first label."""
@@ -152,25 +146,13 @@ class MultiTask(Task):
     def named(self, prediction: Any) -> dict[str, Any]:
         return dict(prediction)
 
-    def _with_heads(self, head: keras.Layer) -> Iterator[tuple[int, tuple[SingleTask, keras.Layer]]]:
-        return enumerate(zip(self.tasks.values(), head.heads, strict=True))
-
     def start(self, head: keras.Layer, moments: Moments) -> None:
-        for place, (task, own) in self._with_heads(head):
-            task.start(own, moments.of_task(place))
+        for place, task in enumerate(self.tasks.values()):
+            task.start(head.heads[place], moments.of_task(place))
 
     def follow(self, head: keras.Layer, moments: Moments) -> None:
-        for place, (task, own) in self._with_heads(head):
-            task.follow(own, moments.of_task(place))
-
-    def calibrate(self, head: keras.Layer, slope: Any, shift: Any) -> None:
-        slopes, shifts = (np.broadcast_to(values, len(self.tasks)) for values in (slope, shift))
-        for place, (task, own) in self._with_heads(head):
-            task.calibrate(own, slopes[place], shifts[place])
-
-    def move(self, head: keras.Layer, shift: Any) -> None:
-        for place, (task, own) in self._with_heads(head):
-            task.move(own, shift[place])
+        for place, task in enumerate(self.tasks.values()):
+            task.follow(head.heads[place], moments.of_task(place))
 
     def compile_options(self, options: dict[str, Any]) -> dict[str, Any]:
         """A dict may name only some tasks. All metrics are weighted, since that is what leaves out missing labels."""
@@ -208,7 +190,7 @@ class MultiTask(Task):
 
     def for_loss(self, head: keras.Layer, y: Any, prediction: Any, weights: Any) -> tuple[Any, Any, Any]:
         y, prediction, weights = self.for_metrics(y, prediction, weights)
-        for name, (_, (task, own)) in zip(list(y), self._with_heads(head), strict=True):
+        for name, task, own in zip(list(y), self.tasks.values(), head.heads, strict=True):
             y[name], prediction[name], _ = task.for_loss(own, y[name], prediction[name], None)
         return y, prediction, weights
 
@@ -237,13 +219,10 @@ class MultiTask(Task):
 
     def _each(self, method: str, logits: np.ndarray, rows: Arrays, without_rows: Any) -> np.ndarray:
         """What that method of each task gives for its own logits and rows."""
-        singles = self.singles({LABEL: rows[LABEL], WEIGHT: weights_of(rows), "logits": logits})
-        return np.array(
-            [
-                getattr(task, method)(own["logits"][:, place], own) if own[WEIGHT].any() else without_rows
-                for place, (task, own) in enumerate(singles)
-            ]
-        )
+        results = []
+        for place, (task, own) in enumerate(self.singles({LABEL: rows[LABEL], WEIGHT: weights_of(rows), "z": logits})):
+            results.append(getattr(task, method)(own["z"][:, place], own) if own[WEIGHT].any() else without_rows)
+        return np.array(results)
 
     def score(self, logits: np.ndarray, rows: Arrays) -> float:
         """The mean of the tasks' AUC or R²."""
@@ -282,7 +261,7 @@ def _keras_name(name: str) -> str:
     return name if re.fullmatch("[A-Za-z0-9][A-Za-z0-9_.-]*", name) else f"task_{name.encode().hex()}"
 
 
-def _with_gaps(task: SingleTask, labels: np.ndarray) -> np.ndarray:
+def _with_gaps(task: Task, labels: np.ndarray) -> np.ndarray:
     targets, present = np.full(len(labels), np.nan, np.float32), ~pd.isna(labels)
     targets[present] = task.targets(labels[present])
     return targets

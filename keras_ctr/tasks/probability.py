@@ -15,12 +15,12 @@ from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, weights_of
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.labels import as_column, refuse_rows
-from keras_ctr.layers.click_probability import ClickProbability
+from keras_ctr.layers.heads import ClickProbability
+from keras_ctr.tasks.base import Task, Words
 from keras_ctr.tasks.scorecards import ClickScorecard
-from keras_ctr.tasks.single import SingleTask, Words
 
 
-class Probability(SingleTask):
+class Probability(Task):
     """Targets from 0 to 1. One of 0.25 counts as a quarter of a click and three quarters of none."""
 
     output = "probability"

@@ -13,15 +13,15 @@ from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, weights_of
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.labels import FINITE, LARGEST
-from keras_ctr.layers.amount import Amount
+from keras_ctr.layers.heads import Amount
+from keras_ctr.tasks.base import Task, Words
 from keras_ctr.tasks.scorecards import RegressionScorecard
-from keras_ctr.tasks.single import SingleTask, Words
 
 _SLOPE_VARIANCE = 0.1  # of the prior that keeps a calibration's slope near 1 on few rows, as that of a probability is
 
 
 @dataclasses.dataclass(frozen=True)
-class Regression(SingleTask):
+class Regression(Task):
     """Predicts the mean of a number.
 
     The loss is the squared error over twice the targets' variance. That is the log likelihood of a normal

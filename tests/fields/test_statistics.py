@@ -1,5 +1,7 @@
 """Label statistics and crosses: what they hold, that no row sees its own label, and that they reach the export."""
 
+import dataclasses
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -13,7 +15,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from support import QUICK, assert_agree, kinds, mixed_table, new_rows, predict, served
 
 import keras_ctr as kc
-from keras_ctr.data.encoding import encode
+from keras_ctr.engine.encoding import encode
 from keras_ctr.statistics import cells, orders
 from keras_ctr.tasks import Binary
 
@@ -87,7 +89,7 @@ def test_fit_transform_and_a_plain_fit_keep_the_labels_out_where_transform_does_
     encoder = kc.FieldEncoder(statistics=True, min_count=10**6)
     assert roc_auc_score(y, encoder.fit_transform(X, y)["statistics"][:, 0]) == pytest.approx(0.5, abs=0.03)
     assert roc_auc_score(y, encoder.transform(X)["statistics"][:, 0]) > 0.8
-    encoder.set_statistics(encoder.statistics_.replace(priors=np.ones(len(encoder.statistics_.keys))))
+    encoder.set_statistics(dataclasses.replace(encoder.statistics_, priors=np.ones(len(encoder.statistics_.keys))))
     history = kc.models.LR(encoder).fit(X, y, epochs=3, validation_split=0.3, verbose=0).history
     assert max(history["auc"] + history["val_auc"]) < 0.54
 
@@ -131,7 +133,9 @@ def test_hiding_a_value_gives_the_statistics_of_a_new_one():
     X, y = routes()
     encoder = kc.FieldEncoder(statistics=True).fit(X, y)
     hidden = np.broadcast_to(np.arange(len(encoder.layout.slots)) == 0, (9, len(encoder.layout.slots)))
-    found = encoder.layout.drop_ids({k: tf.constant(v) for k, v in encoder.transform(X[:9]).items()}, tf.constant(hidden))
+    found = encoder.layout.drop_ids(
+        {k: tf.constant(v) for k, v in encoder.transform(X[:9]).items()}, tf.constant(hidden)
+    )
     for key, expected in encoder.transform(X[:9].assign(origin="new")).items():
         assert_allclose(found[key], expected, atol=1e-5)
 

@@ -8,10 +8,9 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_equal
-from support import new_rows, predict, python, request, served, signature_of, tensors
+from support import encoded_by_tensorflow, new_rows, predict, python, request, served, signature_of, tensors
 
 import keras_ctr as kc
-from keras_ctr.serving.saved_model import EncoderServer
 
 
 @pytest.fixture(scope="module")
@@ -159,6 +158,4 @@ def test_the_sample_request_survives_the_padding_of_tensorflow_serving(saved):
 
 def test_the_export_cuts_a_long_list_before_it_pads_the_others(mixed_fnn):
     X = new_rows().assign(genres=["war|" * 50_000] + ["war"] * 23)
-    server = EncoderServer(mixed_fnn.encoder)
-    signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in server.specs().items()}
-    assert max(tensor.shape[1] for tensor in server.encode(tensors(X, signature)).values()) <= 257
+    assert max(tensor.shape[1] for tensor in encoded_by_tensorflow(mixed_fnn.encoder, X).values()) <= 257

@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import keras_ctr as kc
-from keras_ctr.data.encoding import encode
+from keras_ctr.engine.encoding import encode
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.start import Start
 from keras_ctr.recipe.trial import Outcome

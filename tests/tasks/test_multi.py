@@ -146,10 +146,8 @@ def test_a_batch_gets_the_targets_of_a_table():
     labels = {"buy": np.array([np.nan, 1, np.nan, -1, 1]), "click": np.array([-1, 1, 1, 1, np.nan])}
     expected = [[0, 0], [1, 1], [1, np.nan], [1, 0], [np.nan, 1]]
     task = Funnel.of(["click", "buy"])
-    targets, rules = task.batch_targets(labels)
-    assert_allclose(targets, expected)
+    assert_allclose(task.checked_targets(labels), expected)
     assert_allclose(task.targets(labels), expected)
-    assert all(np.all(rule.holds) for rule in rules)
 
 
 def test_the_columns_of_an_array_take_the_names_of_the_tasks():

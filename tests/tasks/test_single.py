@@ -18,7 +18,7 @@ import keras_ctr as kc
 from keras_ctr.data.moments import Moments
 from keras_ctr.statistics.outcomes import Scale
 from keras_ctr.tasks import Regression
-from keras_ctr.tasks.single import Words
+from keras_ctr.tasks.base import Words
 from keras_ctr_cli import main
 
 

@@ -58,7 +58,7 @@ def is_batched(x: object) -> bool:
 
 def with_checked_labels(batches: Any, checked: Callable[[tf.Tensor], tf.Tensor]) -> Any:
     """Holds a user's dataset to the same labels as a table."""
-    if not isinstance(batches, Dataset) or not isinstance(batches.element_spec, tuple):
+    if not isinstance(batches, tf.data.Dataset) or not isinstance(batches.element_spec, tuple):
         return batches
     return _mapped(batches, lambda x, y, *weight: (x, checked(y), *weight))
 
@@ -76,5 +76,5 @@ def first_labels(batches: Any) -> tuple[Any, list[tf.Tensor]]:
 
 def count(batches: object) -> float:
     """How many batches there are; infinite if that is not known."""
-    known = int(batches.cardinality()) if isinstance(batches, Dataset) else -1
+    known = int(batches.cardinality()) if isinstance(batches, tf.data.Dataset) else -1
     return known if known >= 0 else math.inf

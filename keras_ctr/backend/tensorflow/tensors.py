@@ -1,10 +1,10 @@
-"""The operations that `keras.ops` lacks, or makes slower."""
+"""The operations that `keras.ops` lacks or makes slower, and the tracing of graphs."""
 
 from __future__ import annotations
 
 import contextvars
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -18,6 +18,7 @@ take = tf.gather  # `(x, indices, axis=0)`, for indices that are never negative.
 split = tf.split  # `(x, lengths, axis)`
 is_eager = tf.executing_eagerly
 
+_FEW_EXAMPLES = 128  # for which handing operations to other threads takes longer than running them
 _compiling = contextvars.ContextVar("compiling", default=False)
 
 
@@ -47,11 +48,11 @@ def with_rank(tensor: tf.Tensor, rank: int) -> tf.Tensor:
     return tf.ensure_shape(tensor, [None] * rank) if tf.TensorShape(tensor.shape).rank is None else tensor
 
 
-def guarded(tensors: Mapping[str, tf.Tensor], conditions: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-    """The same tensors, once all `conditions` have held. Each stands under the message for its failure."""
-    guards = [tf.raw_ops.Assert(condition=condition, data=[message]) for message, condition in conditions.items()]
-    with tf.control_dependencies(guards):
-        return {key: tf.identity(tensor) for key, tensor in tensors.items()}
+def asserted(value: Any, holds: tf.Tensor, message: str, *shown: tf.Tensor) -> Any:
+    """A tensor, or a dict of them, as it is. Unless all of `holds` is true, the run fails with `message`."""
+    check = tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[message, *shown], summarize=10)
+    with tf.control_dependencies([check]):
+        return tf.nest.map_structure(tf.identity, value)
 
 
 def present_value(variable: keras.Variable) -> np.ndarray:
@@ -73,3 +74,16 @@ def side_by_side(w: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
         if [part.ref() for part in w.op.outputs] == [w.ref(), v.ref()] and w.op.inputs[0].shape[2] == 1 + v.shape[2]:
             return w.op.inputs[0]
     return keras.ops.concatenate([w, v], axis=2)
+
+
+def traced(function: Callable[..., Any], specs: Sequence[tuple[tuple[int | None, ...], str]]) -> Callable[..., Any]:
+    """`function` as one graph, for any number of threads. It takes contiguous arrays of these types, unchecked."""
+    with tf.init_scope(), quietly():
+        graph = tf.function(function, autograph=False).get_concrete_function(*(tf.TensorSpec(*spec) for spec in specs))
+
+    def call(*arrays: np.ndarray) -> Any:
+        executor = "SINGLE_THREADED_EXECUTOR" if len(arrays[0]) <= _FEW_EXAMPLES else None
+        with tf.experimental.function_executor_type(executor):
+            return private.call_unchecked(graph, arrays)
+
+    return call

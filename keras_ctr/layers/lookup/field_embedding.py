@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
-from keras_ctr._legacy import later_weights
+from keras_ctr._legacy import formats as legacy
 from keras_ctr._system import compat
 from keras_ctr.backend import tensors
 from keras_ctr.encoder import FieldEncoder
@@ -99,8 +99,8 @@ class FieldEmbedding(keras.layers.Layer):
                 f"The weights were trained with another vocabulary in the fields {odd}. Build the model on the "
                 "encoder that they were saved with, or save and load the whole model."
             )
-        earlier = {} if self.own_pairs is None else later_weights.LOOKUP
-        super().load_own_variables(later_weights.with_later_weights(store, earlier))
+        earlier = {} if self.own_pairs is None else legacy.LOOKUP_WEIGHTS
+        super().load_own_variables(legacy.with_later_weights(store, earlier))
 
     def _initial_table(self, shape: tuple[int, int], dtype: str) -> KerasTensor:
         scales = np.where(np.arange(shape[1]) < self.field_bias, 0, self.stddev).astype(np.float32)

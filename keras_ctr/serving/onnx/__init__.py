@@ -1,5 +1,1 @@
-"""ONNX files. Only `network.py` and `raw.py` need the extra `onnx`, and they are imported on first use."""
-
-from keras_ctr.serving.onnx.files import export, require_replaceable
-
-__all__ = ["export", "require_replaceable"]
+"""ONNX files. The modules that need the extra `onnx` are imported on first use."""

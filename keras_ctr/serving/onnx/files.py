@@ -5,14 +5,15 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
+from pathlib import Path
 from typing import Any
 
+from keras_ctr._legacy import formats as legacy
 from keras_ctr._system import atomic
 from keras_ctr.engine.trainer import Trainer
 from keras_ctr.fields import schema
 
 _LARGEST_FILE = 2_000_000_000  # bytes; an ONNX file is one protocol buffer
-_PRODUCERS = (b"keras_ctr", b"tf2onnx")  # format version 1 left the converter's name in the file
 
 
 def export(model: Trainer, path: str | os.PathLike[str], raw: bool = False) -> None:
@@ -22,7 +23,7 @@ def export(model: Trainer, path: str | os.PathLike[str], raw: bool = False) -> N
     from keras_ctr.serving.onnx import network
     from keras_ctr.serving.onnx.raw import convert
 
-    require_replaceable(path)
+    _require_replaceable(path)
     _require_room("table", 4 * model.parts.lookup.table.value.shape.num_elements())
     if raw:
         converted = convert(model)
@@ -32,9 +33,7 @@ def export(model: Trainer, path: str | os.PathLike[str], raw: bool = False) -> N
         return
 
     schema_path = atomic.local(path).with_suffix(".schema.json")
-    atomic.require_ours(
-        schema_path, lambda file: atomic.opening(file).startswith(b'{"format_version"'), "schema of ours"
-    )
+    atomic.require_ours(schema_path, lambda file: atomic.has_keys(file, "format_version", "fields"), "schema of ours")
     converted = network.convert(model)
     outputs = [output.name for output in converted.graph.output]
     with atomic.replacing(path) as draft, atomic.replacing(schema_path) as schema_draft:
@@ -42,9 +41,15 @@ def export(model: Trainer, path: str | os.PathLike[str], raw: bool = False) -> N
         schema_draft.write_text(json.dumps(_describe(model, outputs), ensure_ascii=False), encoding="utf-8")
 
 
-def require_replaceable(path: str | os.PathLike[str]) -> None:
-    def is_ours(file: Any) -> bool:
-        return atomic.opening(file)[4:].startswith(_PRODUCERS)  # the producer follows the version and its own length
+def _require_replaceable(path: str | os.PathLike[str]) -> None:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    def is_ours(file: Path) -> bool:
+        try:
+            return onnx.load_model_from_string(file.read_bytes()).producer_name in ("keras_ctr", legacy.ONNX_PRODUCER)
+        except DecodeError:
+            return False
 
     atomic.require_ours(path, is_ours, "ONNX file that keras_ctr wrote")
 

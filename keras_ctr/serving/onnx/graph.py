@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from keras_ctr.serving.onnx.search_tree import search_tree
-from keras_ctr.serving.symbolic import Symbolic, concatenate
+from keras_ctr.serving.symbolic import Operation, Symbolic, concatenate
 
 STRING = np.dtype(object)
 ML, RUNTIME = "ai.onnx.ml", "com.microsoft"  # the domains of operators beside the default one
@@ -32,6 +32,7 @@ class Graph:
     """Collects nodes and constants. The names that it makes up start with `prefix`."""
 
     def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
         self.nodes: list[Node] = []
         self.constants: dict[str, np.ndarray] = {}
         self._names = (f"{prefix}{number}" for number in itertools.count())
@@ -70,51 +71,23 @@ class Graph:
 class Value(Symbolic):
     """A tensor in a graph. `+` joins text."""
 
-    elementwise: ClassVar[dict[np.ufunc, str]] = {
-        np.add: "Add",
-        np.subtract: "Sub",
-        np.multiply: "Mul",
-        np.divide: "Div",
-        np.power: "Pow",
-        np.negative: "Neg",
-        np.absolute: "Abs",
-        np.floor: "Floor",
-        np.ceil: "Ceil",
-        np.sqrt: "Sqrt",
-        np.exp: "Exp",
-        np.log: "Log",
-        np.minimum: "Min",
-        np.maximum: "Max",
-        np.isnan: "IsNaN",
-        np.equal: "Equal",
-        np.less: "Less",
-        np.less_equal: "LessOrEqual",
-        np.greater: "Greater",
-        np.greater_equal: "GreaterOrEqual",
-        np.bitwise_and: "And",
-        np.bitwise_or: "Or",
-        np.invert: "Not",
-    }
-
     def __init__(self, graph: Graph, name: str, dtype: np.dtype) -> None:
         self.graph, self.name, self.dtype = graph, name, dtype
 
     def op(self, operator: str, *others: Any, dtype: Any = None, domain: str = "", **attributes: Any) -> Value:
         """The operator on this value and `others`. Its result has this value's type, or else `dtype`."""
-        inputs, output = (
-            [self, *map(self.graph.constant, others)],
-            self.graph.value(self.dtype if dtype is None else dtype),
-        )
+        inputs = [self, *map(self.graph.constant, others)]
+        output = self.graph.value(self.dtype if dtype is None else dtype)
         return self.graph.add(operator, inputs, [output], domain, **attributes)[0]
 
     def constant(self, data: np.ndarray) -> Value:
         return self.graph.constant(data)
 
-    def astype(self, dtype: DTypeLike) -> Value:
+    def astype(self, dtype: DTypeLike, copy: bool = False) -> Value:
         return self if self.dtype == dtype else self.op("Cast", dtype=dtype, to=np.dtype(dtype))
 
-    def apply(self, operation: str, operands: Sequence[Value], dtype: np.dtype) -> Value:
-        return operands[0].op("StringConcat" if dtype == STRING else operation, *operands[1:], dtype=dtype)
+    def apply(self, operation: Operation, operands: Sequence[Value], dtype: np.dtype) -> Value:
+        return operands[0].op("StringConcat" if dtype == STRING else operation.onnx, *operands[1:], dtype=dtype)
 
     def choose(self, chosen: Value, other: Value) -> Value:
         if chosen.dtype == bool:  # ONNX Runtime has no `Where` for these

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Spec
 from keras_ctr.fields.base import Field
 from keras_ctr.parsing import times
-from keras_ctr.parsing.numbers import GAP, NO_NUMBER
 from keras_ctr.parsing.reader import RESERVED, UNKNOWN, Array, Vocabulary, Words, once
 from keras_ctr.parsing.tokens import JOINT, TEXT, WHOLE, matches, to_numbers
 from keras_ctr.parsing.words import LONGEST_WHOLE_TEXT, WHOLE_TEXT
@@ -20,6 +20,7 @@ from keras_ctr.serving.export_reader import ExportReader
 from keras_ctr.serving.onnx import lists, strings
 from keras_ctr.serving.onnx.graph import STRING, Graph, Value, repeated, required
 from keras_ctr.serving.onnx.lists import MaskedItems
+from keras_ctr.serving.onnx.network import distinct_names, free_prefix
 from keras_ctr.serving.symbolic import NotExportableError, concatenate, where
 
 _SMALL_NUMBERS = range(-1000, 10_000)
@@ -28,9 +29,10 @@ _NEEDS_TOKENIZER = "needs ONNX Runtime's own operator com.microsoft.Tokenizer."
 
 
 class OnnxReader(ExportReader):
-    """Its tokens are text, or a column of floats as it stands.
+    """Writes the graph of an encoder. Its tokens are text, or a column of floats as it stands.
 
     Attributes:
+        outputs: The model's inputs, by their names in the layout.
         specs: The type of each column's input. Reading a column may change it.
         names: The name of each column's input.
         terms: By column, what a client must know beside that type.
@@ -39,13 +41,14 @@ class OnnxReader(ExportReader):
     format = "an ONNX file"
     advice = "Give it another kind, such as Categorical, or export a SavedModel, or ONNX without `raw`."
 
-    def __init__(self, graph: Graph, specs: Mapping[str, Spec], names: Mapping[str, str]) -> None:
-        super().__init__()
-        self.graph, self.specs, self.names = graph, dict(specs), names
+    def __init__(self, encoder: FieldEncoder, other_names: Collection[str] = ()) -> None:
+        super().__init__(encoder)
+        self.graph, self.names = Graph(free_prefix([*self.specs, *other_names])), distinct_names(self.specs)
         self.terms: dict[str, str] = {}
         self._texts: dict[str, tuple[Value, Value]] = {}  # the tokens of each column of text, and their numbers
         # Tokens whose numbers are looked up, where others take several regular expressions to read.
         self._common = {"": np.nan} | {str(number): float(number) for number in _SMALL_NUMBERS}
+        self.outputs = self._finish(encoder.read(self, encoder.layout)[0])
 
     def input(self, name: str) -> Value:
         dtype = self.specs[name].dtype
@@ -62,7 +65,7 @@ class OnnxReader(ExportReader):
     def __getitem__(self, name: str) -> Value:
         return self._read(name)[0]
 
-    def finish(self, encoded: dict[str, Value]) -> dict[str, Value]:
+    def _finish(self, encoded: dict[str, Value]) -> dict[str, Value]:
         """Adds what needs all columns at once, and returns `encoded` with a check of their lengths."""
         later, self.graph.nodes = self.graph.nodes, []
         if self._texts:
@@ -96,37 +99,27 @@ class OnnxReader(ExportReader):
     def tokens(self, name: str, floats: bool = False) -> Value:
         return self[name]
 
-    @once
-    def numbers(self, name: str, money: bool = False, strict: bool = True) -> Value:
-        if self[name].dtype != STRING:
-            return self[name]
-        numbers = strings.to_numbers(strings.without_money_marks(self[name]) if money else self[name], infinite=True)
-        is_readable: Array = ~np.isnan(numbers) | strings.matches(self[name], GAP)
-        return required(numbers, is_readable, f"Column {name!r} has a value that is no number") if strict else numbers
+    def matches(self, text: Value, pattern: str) -> Value:
+        return strings.matches(text, pattern)
+
+    def quantities(self, text: Value, money: bool) -> Value:
+        return strings.to_numbers(strings.without_money_marks(text) if money else text, infinite=True)
 
     def sizes(self, name: str) -> Value:
         return self._read(name)[1]
 
     @once
-    def is_gap(self, name: str) -> Value:
-        return strings.matches(self[name], NO_NUMBER)
-
-    @once
     def seconds(self, name: str, format: str | None, unit: str | None, zone: str = "UTC") -> tuple[Value, bool]:
         """ONNX cannot take text apart, so a time that is not written as a number comes as Unix seconds."""
-        expected, digits = times.described(format, unit), times.digits_in(format)
-        self.terms[name] = f"As in training: {expected}."
-        if unit is None and not digits:
-            self.specs[name], expected = Spec((None,), "float64"), "a Unix time in seconds"
-            self.terms[name] = f"Unix seconds, or NaN. Training took a time without a zone to be in {zone}."
-        if digits:
+        self.terms[name] = f"As in training: {times.described(format, unit)}."
+        if digits := times.digits_in(format):
             is_whole = strings.matches(strings.spelled(self[name]), rf"\d{{{digits}}}")
             seconds = _from_digits(where(is_whole, self.sizes(name), np.nan), str(format))
-        else:
-            seconds = np.floor(self.sizes(name) / times.UNITS[unit or "s"])
-        is_gap = strings.matches(self[name], GAP) if self[name].dtype == STRING else np.isnan(self[name])
-        is_time = abs(seconds) <= (np.inf if digits else times.FURTHEST)
-        return required(seconds, is_time | is_gap, f"Column {name!r} has a value that is not {expected}"), not digits
+            return self.readable(seconds, ~np.isnan(seconds), name, f"not {times.described(format, None)}"), False
+        if unit is None:
+            self.specs[name] = Spec((None,), "float64")
+            self.terms[name] = f"Unix seconds, or NaN. Training took a time without a zone to be in {zone}."
+        return self.unix_seconds(name, unit or "s"), True
 
     def items(
         self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None

@@ -4,58 +4,29 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import DTypeLike
 
 from keras_ctr.parsing.reader import Items
-from keras_ctr.serving.symbolic import Symbolic, concatenate, where
+from keras_ctr.serving.symbolic import Operation, Symbolic, concatenate, where
 
 
 class TensorArray(Symbolic):
-    elementwise: ClassVar[dict[np.ufunc, Any]] = {
-        np.add: tf.add,
-        np.subtract: tf.subtract,
-        np.multiply: tf.multiply,
-        np.divide: tf.divide,
-        np.floor_divide: tf.math.floordiv,
-        np.remainder: tf.math.floormod,
-        np.power: tf.pow,
-        np.negative: tf.negative,
-        np.absolute: tf.abs,
-        np.floor: tf.floor,
-        np.ceil: tf.math.ceil,
-        np.sqrt: tf.sqrt,
-        np.exp: tf.exp,
-        np.log: tf.math.log,
-        np.log1p: tf.math.log1p,
-        np.minimum: tf.minimum,
-        np.maximum: tf.maximum,
-        np.isnan: tf.math.is_nan,
-        np.isfinite: tf.math.is_finite,
-        np.equal: tf.equal,
-        np.less: tf.less,
-        np.less_equal: tf.less_equal,
-        np.greater: tf.greater,
-        np.greater_equal: tf.greater_equal,
-        np.bitwise_and: tf.logical_and,
-        np.bitwise_or: tf.logical_or,
-        np.invert: tf.logical_not,
-    }
-
     def __init__(self, tensor: tf.Tensor) -> None:
         self.tensor, self.dtype = tensor, np.dtype(tensor.dtype.as_numpy_dtype)
 
     def constant(self, data: np.ndarray) -> TensorArray:
         return TensorArray(tf.constant(data))
 
-    def astype(self, dtype: DTypeLike) -> TensorArray:
+    def astype(self, dtype: DTypeLike, copy: bool = False) -> TensorArray:
         return self if self.dtype == dtype else TensorArray(tf.cast(self.tensor, np.dtype(dtype)))
 
-    def apply(self, operation: Any, operands: Sequence[TensorArray], dtype: np.dtype) -> TensorArray:
-        return TensorArray(operation(*(operand.tensor for operand in operands)))
+    def apply(self, operation: Operation, operands: Sequence[TensorArray], dtype: np.dtype) -> TensorArray:
+        tensors = {name: operand.tensor for name, operand in zip("xy", operands, strict=False)}
+        return TensorArray(getattr(tf.raw_ops, operation.tensorflow)(**tensors))
 
     def choose(self, chosen: TensorArray, other: TensorArray) -> TensorArray:
         return TensorArray(tf.where(self.tensor, chosen.tensor, other.tensor))

@@ -15,22 +15,14 @@ import tensorflow as tf
 from keras_ctr._system import atomic
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine.trainer import Trainer
-from keras_ctr.fields.categorical import Categorical
+from keras_ctr.serving.export_reader import served_inputs
 from keras_ctr.serving.saved_model.reader import Tables
 
 
-class EncoderServer:
-    """`FieldEncoder.encode` in TensorFlow: from a tensor for each column, as in `specs`, to a model's inputs."""
-
-    def __init__(self, encoder: FieldEncoder) -> None:
-        served = {name: spec for field in encoder.served_fields for name, spec in field.inputs.items()}
-        names = input_names(served)
-        self.specs = {name: tf.TensorSpec(spec.shape, spec.dtype, names[name]) for name, spec in served.items()}
-        fields = [*encoder.served_fields, *(encoder.statistics_.sources if encoder.statistics_ else ())]
-        self.encoder, self.tables = encoder, Tables([field for field in fields if isinstance(field, Categorical)])
-
-    def encode(self, columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return {key: array.tensor for key, array in self.tables.reader(columns).encode(self.encoder).items()}
+def input_specs(encoder: FieldEncoder) -> dict[str, tf.TensorSpec]:
+    """By column."""
+    served = served_inputs(encoder)
+    return {column: tf.TensorSpec(*served[column], name) for column, name in input_names(served).items()}
 
 
 class _Endpoint(tf.Module):
@@ -63,11 +55,10 @@ def require_replaceable(path: str | os.PathLike[str]) -> None:
 def export(model: Trainer, path: str | os.PathLike[str]) -> None:
     """Writes the SavedModel, its `signature.json`, and a `sample_request.json` for TensorFlow Serving."""
     require_replaceable(path)
-    server = EncoderServer(model.encoder)
-    specs = server.specs
+    tables, specs = Tables(model.encoder), input_specs(model.encoder)
 
     def probability(columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        return model.parts.predict(server.encode(columns))
+        return model.parts.predict(tables.encode(columns))
 
     # `serve` owns the weights, so that it outlives the loaded object, as in `tf.saved_model.load(path).serve(…)`.
     root, serve = tf.Module(), _Endpoint()
@@ -75,7 +66,7 @@ def export(model: Trainer, path: str | os.PathLike[str]) -> None:
     root.serve, serve.__call__ = serve, tf.function(probability, [specs], autograph=False).get_concrete_function()
     signature = tf.function(lambda columns: model.task.named(probability(columns)), [specs], autograph=False)
     # Only what scoring reads is saved, which leaves out the optimizer's state.
-    serve.lookups, serve.variables = list(server.tables), list(serve.__call__.variables)
+    serve.lookups, serve.variables = list(tables), list(serve.__call__.variables)
     serve.trainable_variables = []
 
     inputs = {

@@ -10,9 +10,11 @@ import pyarrow as pa
 import tensorflow as tf
 
 from keras_ctr._legacy import frame_kinds
+from keras_ctr.backend import tensors
+from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.base import Field
+from keras_ctr.fields.categorical import Categorical
 from keras_ctr.parsing import times, words
-from keras_ctr.parsing.numbers import GAP, NO_NUMBER
 from keras_ctr.parsing.reader import Array, Vocabulary, Words, once
 from keras_ctr.parsing.tokens import JOINT
 from keras_ctr.serving.export_reader import ExportReader
@@ -27,16 +29,22 @@ T = TypeVar("T")
 class Tables(list[tf.Module]):
     """The tables that an export reads. They outlast each trace, and are saved with it.
 
-    Args:
+    Attributes:
         together: Vocabularies that one lookup serves: for a small request, the number of operations is the cost.
     """
 
-    def __init__(self, together: Sequence[Vocabulary]) -> None:
-        self.together = tuple(together)
+    def __init__(self, encoder: FieldEncoder) -> None:
+        fields = [*encoder.served_fields, *(encoder.statistics_.sources if encoder.statistics_ else ())]
+        self.encoder, self.together = encoder, tuple(field for field in fields if isinstance(field, Categorical))
         self._made: dict[object, Any] = {}
 
     def reader(self, columns: Mapping[str, tf.Tensor]) -> TensorReader:
         return TensorReader(columns, self)
+
+    def encode(self, columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """From a tensor for each column to a model's inputs."""
+        arrays, _ = self.encoder.read(self.reader(columns), self.encoder.layout)
+        return {key: array.tensor for key, array in arrays.items()}
 
     def kept(self, key: object, make: Callable[[], T]) -> T:
         if key not in self._made:
@@ -57,17 +65,15 @@ class TensorReader(ExportReader):
     format = "a SavedModel"
 
     def __init__(self, columns: Mapping[str, tf.Tensor], tables: Tables) -> None:
-        super().__init__()
+        super().__init__(tables.encoder)
         self.columns, self.tables = columns, tables
 
     def __getitem__(self, name: str) -> TensorArray:
         return TensorArray(self.columns[name])
 
     def require(self, array: TensorArray, is_good: TensorArray, message: str, name: str) -> TensorArray:
-        data = [f"{message}:", tf.boolean_mask(self.columns[name], ~is_good.tensor)]
-        check = tf.raw_ops.Assert(condition=tf.reduce_all(is_good.tensor), data=data, summarize=1)
-        with tf.control_dependencies([check]):
-            return TensorArray(tf.identity(array.tensor))
+        faults = tf.boolean_mask(self.columns[name], ~is_good.tensor)
+        return TensorArray(tensors.asserted(array.tensor, is_good.tensor, f"{message}:", faults))
 
     def repeated(self, row: np.ndarray) -> TensorArray:
         return TensorArray(tf.broadcast_to(row, [tf.shape(next(iter(self.columns.values())))[0], *row.shape]))
@@ -78,9 +84,6 @@ class TensorReader(ExportReader):
         encoded = self.tables.kept(field, lambda: field.server(self.tables))(self.columns)
         return tf.nest.map_structure(TensorArray, encoded)
 
-    def _is_text(self, name: str) -> bool:
-        return bool(self.columns[name].dtype == tf.string)
-
     def tokens(self, name: str, floats: bool = False) -> str:
         """The column's name stands for them."""
         return name
@@ -88,39 +91,28 @@ class TensorReader(ExportReader):
     def _text(self, tokens: str | TensorArray, normal: bool = True) -> tf.Tensor:
         if not isinstance(tokens, str):
             return tokens.tensor
-        return self.columns[tokens] if self._is_text(tokens) and not normal else self._normalized(tokens)
+        return self.columns[tokens] if self.is_text(tokens) and not normal else self._normalized(tokens)
 
     @once
     def _normalized(self, name: str) -> tf.Tensor:
-        return (strings.normalized if self._is_text(name) else strings.spelled)(self.columns[name])
+        return (strings.normalized if self.is_text(name) else strings.spelled)(self.columns[name])
 
-    @once
-    def numbers(self, name: str, money: bool = False, strict: bool = True) -> Array:
-        if not self._is_text(name):
-            return self[name]
-        text = tf.strings.strip(self.columns[name])
-        numbers = TensorArray(strings.to_quantities(text, money))
-        is_readable: Array = ~np.isnan(numbers) | TensorArray(tf.strings.regex_full_match(text, GAP))
-        message = f"Column {name!r} has a value that is no number"
-        return self.require(numbers, is_readable, message, name) if strict else numbers
+    def matches(self, text: TensorArray, pattern: str) -> TensorArray:
+        return TensorArray(tf.strings.regex_full_match(text.tensor, pattern))
+
+    def quantities(self, text: TensorArray, money: bool) -> TensorArray:
+        return TensorArray(strings.to_quantities(tf.strings.strip(text.tensor), money))
 
     @once
     def sizes(self, name: str) -> Array:
-        return TensorArray(strings.to_numbers(self._text(name))) if self._is_text(name) else self[name]
-
-    def is_gap(self, name: str) -> Array:
-        return TensorArray(tf.strings.regex_full_match(self._text(name), NO_NUMBER))
+        return TensorArray(strings.to_numbers(self._text(name))) if self.is_text(name) else self[name]
 
     @once
     def seconds(self, name: str, format: str | None, unit: str | None, zone: str = "UTC") -> tuple[Array, Array]:
-        if unit is None:
-            seconds, zoned = strings.to_seconds(self._text(name), format)
-        else:
-            seconds, zoned = np.floor(self.sizes(name) / times.UNITS[unit]), True
-        is_time = abs(seconds) <= (times.FURTHEST if unit else np.inf)
-        is_gap = TensorArray(tf.strings.regex_full_match(self._text(name), GAP))
-        message = f"Column {name!r} has a value that is not {times.described(format, unit)}"
-        return self.require(seconds, is_time | is_gap, message, name), zoned
+        if unit is not None:
+            return self.unix_seconds(name, unit), True
+        seconds, zoned = strings.to_seconds(self._text(name), format)
+        return self.readable(seconds, ~np.isnan(seconds), name, f"not {times.described(format, None)}"), zoned
 
     def items(
         self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None
@@ -132,11 +124,9 @@ class TensorReader(ExportReader):
             cells = strings.split(self.columns[weights], separator, bracketed)
             with tf.control_dependencies([tf.debugging.assert_equal(cells.row_splits, lists.row_splits, message)]):
                 given = tf.identity(cells.values)
-            items.weights = TensorArray(
-                strings.to_numbers(tf.strings.strip(given)) if self._is_text(weights) else given
-            )
+            items.weights = TensorArray(strings.to_numbers(tf.strings.strip(given)) if self.is_text(weights) else given)
         items = items.where(TensorArray(tf.not_equal(lists.values, "")))  # which spares the padding the slower test
-        items = items.where(~TensorArray(tf.strings.regex_full_match(items.values.tensor, " *")))
+        items = items.where(~self.matches(items.values, " *"))
         if weights is not None:
             items.weights = TensorArray(tf.debugging.check_numerics(items.weights.tensor, message))
         return items
@@ -147,9 +137,8 @@ class TensorReader(ExportReader):
         whole = words.WHOLE_TEXT + tf.strings.reduce_join(single[:, :longest], axis=1, separator=" ")
         whole = tf.where(lengths > longest, words.WHOLE_TEXT, tf.where(lengths > 0, whole, ""))
         single = single[:, :most]
-        return Words(
-            TensorArray(whole), TensorItems.unweighted(single), TensorItems.unweighted(tf.strings.ngrams(single, 2))
-        )
+        pairs = tf.strings.ngrams(single, 2)
+        return Words(TensorArray(whole), TensorItems.unweighted(single), TensorItems.unweighted(pairs))
 
     def spell(self, numbers: TensorArray) -> TensorArray:
         digits = tf.strings.as_string(tf.cast(numbers.tensor, tf.int64))

@@ -34,7 +34,6 @@ def to_numbers(tokens: tf.Tensor) -> tf.Tensor:
 
 
 def to_quantities(text: tf.Tensor, money: bool) -> tf.Tensor:
-    """`to_numbers`, but "inf" is a number and, with `money`, so is $1,200.50."""
     if money:
         text = tf.where(tf.strings.regex_full_match(text, MONEY), tf.strings.regex_replace(text, MONEY_MARKS, ""), text)
     return to_numbers(tf.strings.regex_replace(text, INFINITY.replace("[-+]?", "([-+]?)"), r"\11e308"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Collection, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,25 +16,13 @@ from keras_ctr.fields.forms import FORMS
 from keras_ctr.io.files import Files
 from keras_ctr.io.labels import labelled, refuse_second_labels
 from keras_ctr.io.tables import Table
-from keras_ctr.statistics.fitting import Clicks
+from keras_ctr.tasks import Task
 
 # The latest encoding of each set of files, with what it depends on. Models that have one encoder share it.
 _ENCODED: weakref.WeakKeyDictionary[Files, tuple[Any, Rows]] = weakref.WeakKeyDictionary()
 
 
-class LabelReader(Protocol):
-    """The part of a task that turns users' labels into numbers."""
-
-    def check(self, table: Table) -> None: ...
-
-    def targets(self, labels: Any) -> np.ndarray: ...
-
-    def clicks(self, encoder: FieldEncoder) -> Clicks: ...
-
-
-def encode(
-    encoder: FieldEncoder, x: Any, y: Any = None, sample_weight: Any = None, task: LabelReader | None = None
-) -> Rows:
+def encode(encoder: FieldEncoder, x: Any, y: Any = None, sample_weight: Any = None, task: Task | None = None) -> Rows:
     """Encodes a table or files and, given a `task`, their labels. What `transform` returned is only checked."""
     if isinstance(x, Rows):
         refuse_second_labels(y, sample_weight)
@@ -66,14 +54,14 @@ def require_no_label(table: Table, features: Collection[str]) -> None:
         )
 
 
-def targets_in(table: Table, chunk: pd.DataFrame, task: LabelReader) -> Arrays:
+def targets_in(table: Table, chunk: pd.DataFrame, task: Task) -> Arrays:
     """The labels and weights of a chunk or a sample of `table`, as a model takes them."""
     targets = {LABEL: task.targets(table.labels_in(chunk))}
     weights = table.weights_in(chunk)
     return targets if weights is None else targets | {WEIGHT: weights}
 
 
-def _chunks(encoder: FieldEncoder, table: Table, task: LabelReader | None) -> Any:
+def _chunks(encoder: FieldEncoder, table: Table, task: Task | None) -> Any:
     if task is None:
         return table.map(encoder.encode, encoder.columns_in(table), "Encoding")
     task.check(table)
@@ -96,7 +84,7 @@ def _is_encoded(x: Any) -> bool:
     )
 
 
-def _checked(encoder: FieldEncoder, x: Any, y: Any, sample_weight: Any, task: LabelReader | None) -> Arrays:
+def _checked(encoder: FieldEncoder, x: Any, y: Any, sample_weight: Any, task: Task | None) -> Arrays:
     layout = encoder.layout
     layout.check(x)
     arrays = {key: np.asarray(x[key], spec.dtype) for key, spec in layout.specs().items()}
