@@ -18,7 +18,8 @@ from keras_ctr.fields.tally import Tallies
 from keras_ctr.parsing.arrow_reader import ArrowReader
 from keras_ctr.parsing.errors import BadValueError as BadValueError  # for a user's kind, like the next
 from keras_ctr.parsing.errors import refuse as refuse
-from keras_ctr.parsing.reader import MISSING, RESERVED, UNKNOWN, Reader, Tokens
+from keras_ctr.parsing.reader import Reader, Tokens
+from keras_ctr.parsing.vocabulary import MISSING, RESERVED, UNKNOWN
 
 FEW_VALUES = 12  # up to which a row for each loses nothing
 

@@ -12,7 +12,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keras_ctr.parsing.reader import MISSING, RESERVED
+from keras_ctr.parsing.vocabulary import MISSING, RESERVED
 
 Histograms = dict[str, np.ndarray]  # by name; "missing" and "unseen" have two bins, and those values in the second
 

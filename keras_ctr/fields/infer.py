@@ -68,7 +68,8 @@ def _as_time(column: pd.Series) -> Field | None:
     if found is None:
         return None
     could_be_ids = found.unit is not None or digits_in(found.format) > 0
-    return because(Timestamp(found.format, found.unit), found.reason, "Categorical()" if could_be_ids else "")
+    field = Timestamp(format=found.format, unit=found.unit)
+    return because(field, found.reason, "Categorical()" if could_be_ids else "")
 
 
 def _has_fractions(numbers: np.ndarray) -> bool:

@@ -21,8 +21,8 @@ from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.vocabulary import VocabularyField
 from keras_ctr.parsing import brackets
 from keras_ctr.parsing.arrow_reader import ArrowReader
-from keras_ctr.parsing.items import flatten, holds_lists
-from keras_ctr.parsing.reader import Items, Reader
+from keras_ctr.parsing.items import Items, flatten, holds_lists
+from keras_ctr.parsing.reader import Reader
 from keras_ctr.parsing.tokens import factorize, holds_numbers
 
 _LARGE_WEIGHT = 1000

@@ -15,6 +15,7 @@ from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.fields.sources import Source, Telling
 from keras_ctr.parsing import times
 from keras_ctr.parsing.arrow_reader import ArrowReader
+from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.parsing.reader import Array, Reader, Tokens
 from keras_ctr.parsing.times import DAY
 
@@ -229,3 +230,12 @@ class Spans(Timestamp):
     def encode(self, read: Reader) -> Array:
         clock = self._clock(read)
         return np.where(np.isnan(clock), _NO_TIME, clock)
+
+
+def times_in(column: pd.Series, format: str | None = None) -> tuple[np.ndarray, bool]:
+    """A column that orders rows, as numbers with NaN for a gap; and whether it held dates, which are now seconds."""
+    numbers, unreadable = (np.empty(0), True) if column.dtype.kind == "M" else read_numbers(column)
+    if not np.any(unreadable):
+        return numbers, False
+    format = format or getattr(read_as_time(column, certain=True), "format", None)
+    return times.read_seconds(column, format, None)[0], True

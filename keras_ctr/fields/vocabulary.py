@@ -1,19 +1,16 @@
-"""Which values get a row: counting them, and looking them up."""
+"""Which values get a row."""
 
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from keras_ctr.exceptions import DataWarning
 from keras_ctr.fields import histograms
-from keras_ctr.fields.base import MISSING, RESERVED, UNKNOWN, fitted, floats, require_count
+from keras_ctr.fields.base import MISSING, UNKNOWN, fitted, floats, require_count
 from keras_ctr.fields.histograms import Histograms
 from keras_ctr.fields.sources import Source
 from keras_ctr.fields.tally import Tallies
@@ -26,13 +23,10 @@ from keras_ctr.parsing.tokens import (
     compact,
     holds_numbers,
     matches,
-    other_accents,
-    plain_punctuation,
-    rewritten,
     to_numbers,
 )
+from keras_ctr.parsing.vocabulary import Vocabulary
 
-_TRUTH_VALUES = {"True": "1", "False": "0", "1": "True", "0": "False"}
 _MOST_BINS = 16
 _ROWS_PER_BIN = 50
 
@@ -55,7 +49,7 @@ def _size_bins(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 @dataclasses.dataclass(eq=False)
-class VocabularyField(Source):
+class VocabularyField(Source, Vocabulary):
     """A field whose rows are: unknown, missing, the bins for rare whole numbers if any, then one for each token."""
 
     size_bins = False
@@ -72,10 +66,6 @@ class VocabularyField(Source):
     def __post_init__(self) -> None:
         require_count("min_count", self.min_count)
         require_count("max_size", self.max_size)
-
-    @property
-    def first_token_id(self) -> int:
-        return RESERVED + (len(self.edges) + 1 if len(self.edges) else 0)
 
     @property
     def vocabulary(self) -> VocabularyField:
@@ -151,61 +141,6 @@ class VocabularyField(Source):
         if self.dtype == "float64":  # only whole floats have one spelling in Python and TensorFlow alike
             frequent &= matches(tokens, WHOLE)
         return frequent if room is None else frequent & (np.cumsum(frequent) <= room)
-
-    def lookup(self, tokens: pa.Array) -> np.ndarray:
-        ids = self.find(tokens)
-        positions, variants = rewritten(tokens.filter(ids < 0), other_accents)
-        ids[np.flatnonzero(ids < 0)[positions]] = self.find(variants)
-        for synonym, row in self.truth_synonyms().items():
-            ids[pc.equal(tokens, synonym).to_numpy(zero_copy_only=False)] = row
-        unseen = tokens.filter(ids < 0)
-        self._warn_of_lookalikes(unseen)
-        ids[ids < 0] = self._fallback(unseen)
-        ids[pc.equal(tokens, "").to_numpy(zero_copy_only=False)] = self.missing_id
-        return ids
-
-    def truth_synonyms(self) -> dict[str, int]:
-        """In a field of truth values, the row of each as it is otherwise written."""
-        known = self.tokens[:3].to_pylist()
-        if not self.synonyms or not (set(known) <= {"True", "False"} or set(known) <= {"0", "1"}):
-            return {}
-        return {_TRUTH_VALUES[token]: self.first_token_id + place for place, token in enumerate(known)}
-
-    def find(self, tokens: pa.Array) -> np.ndarray:
-        """The id of each token that has a row exactly as it is spelled, and -1 for the others."""
-        if not len(tokens):
-            return np.empty(0, np.int32)
-        # Hashing the few tokens asked for, and scanning the vocabulary, needs no index to be kept in memory.
-        needed = pc.indices_nonzero(pc.is_in(self.tokens, tokens))
-        found = pc.index_in(tokens, self.tokens.take(needed)).fill_null(-1).to_numpy()
-        return np.append(needed.to_numpy().astype(np.int32) + self.first_token_id, np.int32(-1))[found]
-
-    def _warn_of_lookalikes(self, unseen: pa.Array) -> None:
-        positions, plain = rewritten(unseen, plain_punctuation)
-        for index in np.flatnonzero(self.find(plain) >= 0)[:1]:
-            self.warn_of_lookalike(unseen[positions[index]].as_py(), plain[index].as_py())
-
-    def warn_of_lookalike(self, unseen: str, known: str) -> None:
-        warnings.warn(
-            f"Column {self.name!r} has the value {unseen!a}, which counts as unseen. "
-            f"The known {known!r} differs from it only in the kind of spaces, quotes or dashes.",
-            DataWarning,
-            stacklevel=2,
-        )
-
-    def _fallback(self, tokens: pa.Array) -> np.ndarray:
-        if not len(self.edges):
-            return np.full(len(tokens), UNKNOWN)
-        numbers = to_numbers(tokens)
-        return np.where(np.isfinite(numbers), RESERVED + np.searchsorted(self.edges, numbers, side="right"), UNKNOWN)
-
-    def entries(self) -> tuple[list[str], np.ndarray]:
-        """Every token that `lookup` has a row for, the missing one included, and those rows."""
-        positions, variants = rewritten(self.tokens, other_accents)
-        free, synonyms = self.find(variants) < 0, self.truth_synonyms()
-        tokens = ["", *self.tokens.to_pylist(), *variants.filter(free).to_pylist(), *synonyms]
-        rows = self.first_token_id + np.append(np.arange(len(self.tokens)), positions[free])
-        return tokens, np.concatenate([[self.missing_id], rows, list(synonyms.values())]).astype(np.int32)
 
     def meaning(self) -> list[Any]:
         return [self.tokens, self.edges]

@@ -12,12 +12,12 @@ from numpy.typing import DTypeLike
 
 from keras_ctr.parsing import times, words
 from keras_ctr.parsing.errors import refuse
-from keras_ctr.parsing.flat_items import FlatItems
-from keras_ctr.parsing.items import flatten
+from keras_ctr.parsing.items import Items, flatten
 from keras_ctr.parsing.numbers import NO_NUMBER, read_numbers
-from keras_ctr.parsing.reader import Array, Reader, Vocabulary, Words, once
+from keras_ctr.parsing.reader import Array, Reader, Words, once
 from keras_ctr.parsing.tokens import JOINT, LARGE_FLOAT, TEXT, Coded, combined, factorize, matches, to_numbers
 from keras_ctr.parsing.vectors import read_vectors
+from keras_ctr.parsing.vocabulary import Vocabulary
 
 
 class ArrowReader(Reader):
@@ -59,10 +59,10 @@ class ArrowReader(Reader):
     def seconds(self, name: str, format: str | None, unit: str | None, zone: str = "UTC") -> tuple[np.ndarray, Array]:
         return times.read_seconds(self[name], format, unit)
 
-    def items(self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None) -> FlatItems:
+    def items(self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None) -> Items:
         values, lengths = flatten(self[name], separator, bracketed)
         codes, tokens = factorize(values)
-        items = FlatItems.unweighted(Coded(codes, tokens), np.repeat(np.arange(len(self)), lengths), len(self))
+        items = Items.flat(Coded(codes, tokens), np.repeat(np.arange(len(self)), lengths), len(self))
         is_present = ~matches(tokens, "^$")[codes]
         if weights is not None:
             values, weight_lengths = flatten(self[weights], separator, bracketed)
@@ -76,7 +76,7 @@ class ArrowReader(Reader):
         text_of_row, texts = factorize(self[name])
         codes, tokens, owners = words.split(texts)
         whole = _whole_texts(tokens.take(codes), np.bincount(owners, minlength=len(texts)))
-        single = FlatItems.unweighted(Coded(codes, tokens), owners, len(texts))
+        single = Items.flat(Coded(codes, tokens), owners, len(texts))
         single = single.where(single.places() < most)
         return Words(Coded(np.arange(len(texts)), whole), single, _pairs(single), text_of_row)
 
@@ -123,12 +123,12 @@ def _whole_texts(tokens: pa.Array, lengths: np.ndarray) -> pa.Array:
     return pc.if_else(lengths > words.LONGEST_WHOLE_TEXT, words.WHOLE_TEXT, pc.if_else(lengths > 0, whole, ""))
 
 
-def _pairs(single: FlatItems) -> FlatItems:
+def _pairs(single: Items) -> Items:
     codes, tokens = single.values
     firsts = np.flatnonzero(single.owners[1:] == single.owners[:-1])
     pair_codes, pairs = pd.factorize(codes[firsts] * len(tokens) + codes[firsts + 1])
     halves = [tokens.take(half) for half in np.divmod(pairs, max(len(tokens), 1))]
-    return FlatItems.unweighted(Coded(pair_codes, _joined(*halves, by=" ")), single.owners[firsts], single.count)
+    return Items.flat(Coded(pair_codes, _joined(*halves, by=" ")), single.owners[firsts], single.count)
 
 
 def _joined(*parts: pa.Array | str, by: str) -> pa.Array:

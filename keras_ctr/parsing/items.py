@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+import functools
 import itertools
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,9 +15,73 @@ import pyarrow.compute as pc
 
 from keras_ctr.parsing import brackets
 from keras_ctr.parsing.errors import BadValueError, refuse
-from keras_ctr.parsing.tokens import LIST_TYPES, factorize, matches
+from keras_ctr.parsing.tokens import LIST_TYPES, Array, Coded, factorize, matches
 
 MAX_LIST_LENGTH = 100_000
+
+
+@dataclasses.dataclass
+class Items:
+    """A list for each row. An array that has a number for each item is laid out as `values` and `weights` are.
+
+    Here that is one vector. Each export has a subclass for its own arrays.
+    """
+
+    values: Any  # tokens, or numbers
+    weights: Array
+    owners: Array  # the list in which each item stands, in rising order
+    count: Array  # of lists
+
+    @classmethod
+    def flat(cls, tokens: Coded, owners: np.ndarray, count: int) -> Self:
+        return cls(tokens, np.ones(len(owners)), owners, count)
+
+    @functools.cached_property
+    def _lengths(self) -> Array:
+        return np.bincount(self.owners, minlength=self.count)
+
+    @functools.cached_property
+    def _places(self) -> Array:
+        return np.arange(len(self.owners)) - (self._lengths.cumsum() - self._lengths)[self.owners]
+
+    def with_values(self, values: Any) -> Self:
+        twin = copy.copy(self)
+        twin.values = values
+        return twin
+
+    def where(self, marks: Array) -> Items:
+        """The items that are marked."""
+        if marks.all():
+            return self
+        values = self.values
+        kept = Coded(values.codes[marks], values.distinct) if isinstance(values, Coded) else values[marks]
+        return Items(kept, self.weights[marks], self.owners[marks], self.count)
+
+    def places(self, from_end: bool = False) -> Array:
+        """For each item, how many stand before it in its list, or after it."""
+        return self._lengths[self.owners] - 1 - self._places if from_end else self._places
+
+    def sums(self, amounts: Array) -> Array:
+        """From a number for each item to one for each list."""
+        return np.bincount(self.owners, amounts, self.count)
+
+    def spread(self, amounts: Array) -> Array:
+        """From a number for each list to one for each item."""
+        return amounts[self.owners]
+
+    def followed_by(self, other: Any) -> Items:
+        """Each list with the other's appended. Their values must be numbers."""
+        pairs = (self.values, other.values), (self.weights, other.weights), (self.owners, other.owners)
+        values, weights, owners = map(np.concatenate, pairs)
+        order = owners.argsort(kind="stable")
+        return Items(values[order], weights[order], owners[order], self.count)
+
+    def padded(self, amounts: Array, empty: float | None = None) -> Array:
+        """From a number for each item to `(rows, L)`, with 0 where there is none, and `empty` once in an empty list."""
+        matrix = np.zeros((self.count, self._lengths.max(initial=1)), amounts.dtype)
+        matrix[:, 0] = empty or 0
+        matrix[self.owners, self._places] = amounts
+        return matrix
 
 
 def _holds_arrow_lists(column: pd.Series) -> bool:

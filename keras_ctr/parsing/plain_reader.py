@@ -18,13 +18,12 @@ import pyarrow as pa
 
 from keras_ctr.parsing import brackets, times, words
 from keras_ctr.parsing.arrow_reader import ArrowReader
-from keras_ctr.parsing.flat_items import FlatItems
 from keras_ctr.parsing.integer_index import IntegerIndex
-from keras_ctr.parsing.items import MAX_LIST_LENGTH
+from keras_ctr.parsing.items import MAX_LIST_LENGTH, Items
 from keras_ctr.parsing.numbers import without_money_marks
-from keras_ctr.parsing.reader import Array, Vocabulary, Words, once
-from keras_ctr.parsing.token_index import TokenIndex
+from keras_ctr.parsing.reader import Array, Words, once
 from keras_ctr.parsing.tokens import JOINT, LIST_TYPES, TEXT, Coded, factorize_few, normalize, to_number
+from keras_ctr.parsing.vocabulary import TokenIndex, Vocabulary
 
 _FEW_ROWS = 100  # beyond which it pays to keep the cells from becoming Python objects
 _NUMBER_TYPES = {int, float, np.int64, np.float64, type(None)}
@@ -115,7 +114,7 @@ class PlainReader(ArrowReader):
             return seconds, zoned
         return super().seconds(name, format, unit)
 
-    def items(self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None) -> FlatItems:
+    def items(self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None) -> Items:
         lists = self._lists(name, separator, bracketed) if weights is None else None
         if lists is None or max(map(len, lists)) > MAX_LIST_LENGTH:
             items = super().items(name, separator, bracketed, weights)
@@ -188,8 +187,8 @@ def _listed(tokens: Coded | np.ndarray) -> list[str]:
     return list(map(str, tokens.tolist()))
 
 
-def _items(tokens: Coded, lists: Sequence[Sequence[Any]]) -> FlatItems:
-    return FlatItems.unweighted(tokens, np.arange(len(lists)).repeat(list(map(len, lists))), len(lists))
+def _items(tokens: Coded, lists: Sequence[Sequence[Any]]) -> Items:
+    return Items.flat(tokens, np.arange(len(lists)).repeat(list(map(len, lists))), len(lists))
 
 
 def _whole_text(text: list[str]) -> str:

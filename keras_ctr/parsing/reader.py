@@ -6,79 +6,20 @@ of its own type, and NumPy's operators and common functions work on all of them.
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-# The first two ids of every field.
-UNKNOWN, MISSING = 0, 1
-RESERVED = 2
+from keras_ctr.parsing.items import Items
+from keras_ctr.parsing.tokens import Array
+from keras_ctr.parsing.vocabulary import Vocabulary
 
-Array: TypeAlias = Any  # NumPy's, or what stands for one in an export
 Tokens: TypeAlias = Any  # normalised values, in a form that only the reader that made them knows
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-class Vocabulary(Protocol):
-    """What a reader needs of a `VocabularyField`."""
-
-    name: str
-    tokens: pa.Array
-    edges: np.ndarray
-
-    @property
-    def first_token_id(self) -> int: ...
-
-    @property
-    def missing_id(self) -> int: ...
-
-    def lookup(self, tokens: pa.Array) -> np.ndarray: ...
-
-    def entries(self) -> tuple[list[str], np.ndarray]: ...
-
-    def truth_synonyms(self) -> dict[str, int]: ...
-
-    def warn_of_lookalike(self, unseen: str, known: str) -> None: ...
-
-
-@dataclasses.dataclass
-class Items:
-    """A list for each row. An array that has a number for each item is laid out as `values` and `weights` are."""
-
-    values: Tokens | Array
-    weights: Array
-
-    def with_values(self, values: Array) -> Self:
-        return dataclasses.replace(self, values=values)
-
-    def where(self, marks: Array) -> Self:
-        """The items that are marked."""
-        raise NotImplementedError
-
-    def places(self, from_end: bool = False) -> Array:
-        """For each item, how many stand before it in its list, or after it."""
-        raise NotImplementedError
-
-    def sums(self, amounts: Array) -> Array:
-        """From a number for each item to one for each list."""
-        raise NotImplementedError
-
-    def spread(self, amounts: Array) -> Array:
-        """From a number for each list to one for each item."""
-        raise NotImplementedError
-
-    def followed_by(self, other: Self) -> Self:
-        """Each list with the other's appended. Their values must be numbers."""
-        raise NotImplementedError
-
-    def padded(self, amounts: Array, empty: float | None = None) -> Array:
-        """From a number for each item to `(rows, L)`, with 0 where there is none, and `empty` once in an empty list."""
-        raise NotImplementedError
 
 
 class Words(NamedTuple):

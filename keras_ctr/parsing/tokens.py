@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keras_ctr.parsing.errors import refuse
+
+Array: TypeAlias = Any  # NumPy's, or what stands for one in an export
 
 TEXT = pa.large_string()
 JOINT = "\x1f"  # between the tokens of a cross

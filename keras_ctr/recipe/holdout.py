@@ -8,10 +8,8 @@ from collections.abc import Hashable
 import numpy as np
 
 from keras_ctr.fields.base import Field
-from keras_ctr.fields.infer_time import read_as_time
-from keras_ctr.fields.timestamp import Timestamp
+from keras_ctr.fields.timestamp import times_in
 from keras_ctr.io.tables import Table
-from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.recipe import defaults
 from keras_ctr.reporting.segments import group_numbers
 
@@ -62,10 +60,7 @@ def held_out(
 def times_of(table: Table, name: Hashable, field: Field | None = None) -> np.ndarray:
     """A column of times or numbers, as numbers. `field` is its kind, if the user gave one."""
     column = table.column(name)
-    numbers, unreadable = (np.empty(0), True) if column.dtype.kind == "M" else read_numbers(column)
-    if np.any(unreadable):
-        format = getattr(field, "format", None) or getattr(read_as_time(column, certain=True), "format", None)
-        numbers = Timestamp(format=format).seconds(column)[0]
+    numbers, _ = times_in(column, getattr(field, "format", None))
     if (missing := np.isnan(numbers)).any():
         raise ValueError(f"Column {column.name!r} has no time in row {missing.argmax()}, so it cannot split the rows.")
     return numbers

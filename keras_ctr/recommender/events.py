@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from keras_ctr.fields.infer_time import read_as_time
-from keras_ctr.fields.timestamp import Timestamp
+from keras_ctr.fields.timestamp import times_in
 from keras_ctr.io.tables import as_table
 from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.numbers import read_numbers
@@ -58,9 +57,8 @@ def _read_times(column: pd.Series) -> tuple[np.ndarray, bool]:
     """The times as numbers, and whether they were dates."""
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
-    times, unreadable = (np.empty(0), True) if column.dtype.kind == "M" else read_numbers(column)
-    if has_dates := bool(np.any(unreadable)):
-        times = Timestamp(format=getattr(read_as_time(column, certain=True), "format", None)).seconds(column)[0]
+    times, has_dates = times_in(column)
+    if has_dates:
         times = np.floor(times) + _fractions(column)
     refuse(column, ~np.isfinite(times), "but every event needs a time: a date or a number")
     return times, has_dates

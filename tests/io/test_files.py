@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from support import predict, table_of
 
 import keras_ctr as kc
-from keras_ctr.data import encoding
 from keras_ctr.data.rows import Rows
+from keras_ctr.engine import encoding
 from keras_ctr.exceptions import DataWarning
 from keras_ctr.fields.arrays import concatenate
 from keras_ctr.tasks import Binary

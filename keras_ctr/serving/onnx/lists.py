@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import sys
 
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from keras_ctr.parsing.brackets import NULLS, QUOTED, SCALAR, SEPARATOR
-from keras_ctr.parsing.reader import Items
+from keras_ctr.parsing.items import Items
 from keras_ctr.parsing.words import UNSPACED
 from keras_ctr.serving.onnx import strings
 from keras_ctr.serving.onnx.graph import STRING, Value
@@ -22,18 +21,15 @@ _ESCAPED = "'\"/"  # and the backslash itself
 _MOST_ESCAPES = 15  # of each kind in one item
 
 
-@dataclasses.dataclass
 class MaskedItems(Items):
     """ONNX has no ragged tensors, so the items stay `(rows, L)`."""
 
-    present: Value
-
-    @classmethod
-    def unweighted(cls, tokens: Value, present: Value) -> MaskedItems:
-        return cls(tokens, present.astype(np.float64), present)
+    def __init__(self, values: Value, present: Value, weights: Value | None = None) -> None:
+        self.values, self.present = values, present
+        self.weights = present.astype(np.float64) if weights is None else weights
 
     def where(self, marks: Value) -> MaskedItems:
-        return dataclasses.replace(self, present=self.present & marks)
+        return MaskedItems(self.values, self.present & marks, self.weights)
 
     def places(self, from_end: bool = False) -> Value:
         return self.present.astype(np.int64).op("CumSum", np.int64(1), exclusive=1, reverse=int(from_end))
@@ -45,7 +41,7 @@ class MaskedItems(Items):
         return amounts[:, None]
 
     def followed_by(self, other: MaskedItems) -> MaskedItems:
-        pairs = (self.values, other.values), (self.weights, other.weights), (self.present, other.present)
+        pairs = (self.values, other.values), (self.present, other.present), (self.weights, other.weights)
         return MaskedItems(*(concatenate(pair, axis=1) for pair in pairs))
 
     def padded(self, amounts: Value, empty: float | None = None) -> Value:

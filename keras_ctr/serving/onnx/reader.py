@@ -13,8 +13,10 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Spec
 from keras_ctr.fields.base import Field
 from keras_ctr.parsing import times
-from keras_ctr.parsing.reader import RESERVED, UNKNOWN, Array, Vocabulary, Words, once
+from keras_ctr.parsing.items import Items
+from keras_ctr.parsing.reader import Array, Words, once
 from keras_ctr.parsing.tokens import JOINT, TEXT, WHOLE, matches, to_numbers
+from keras_ctr.parsing.vocabulary import RESERVED, UNKNOWN, Vocabulary
 from keras_ctr.parsing.words import LONGEST_WHOLE_TEXT, WHOLE_TEXT
 from keras_ctr.serving.export_reader import ExportReader
 from keras_ctr.serving.onnx import lists, strings
@@ -121,11 +123,9 @@ class OnnxReader(ExportReader):
             self.terms[name] = f"Unix seconds, or NaN. Training took a time without a zone to be in {zone}."
         return self.unix_seconds(name, unit or "s"), True
 
-    def items(
-        self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None
-    ) -> MaskedItems:
+    def items(self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None) -> Items:
         tokens = strings.normalized(self._split(name, separator, bracketed))
-        items = MaskedItems.unweighted(tokens, tokens != "")
+        items = MaskedItems(tokens, tokens != "")
         if weights is not None:
             given = self._split(weights, separator, bracketed)
             given = strings.to_numbers(strings.normalized(given)) if given.dtype == STRING else given
@@ -153,7 +153,7 @@ class OnnxReader(ExportReader):
         whole = where(is_absent[:, -1], strings.joined(spaced, LONGEST_WHOLE_TEXT), WHOLE_TEXT)
         single = strings.widened(found)[:, :most]
         present, pairs = single != "", single[:, :-1] + (" " + single[:, 1:])
-        return Words(whole, MaskedItems.unweighted(single, present), MaskedItems.unweighted(pairs, present[:, 1:]))
+        return Words(whole, MaskedItems(single, present), MaskedItems(pairs, present[:, 1:]))
 
     def spell(self, numbers: Value) -> Value:
         return strings.spelled(numbers)

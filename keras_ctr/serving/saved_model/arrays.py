@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import DTypeLike
 
-from keras_ctr.parsing.reader import Items
+from keras_ctr.parsing.items import Items
 from keras_ctr.serving.symbolic import Operation, Symbolic, concatenate, where
 
 
@@ -59,12 +58,8 @@ class TensorArray(Symbolic):
         return TensorArray(tf.transpose(self.tensor))
 
 
-@dataclasses.dataclass
 class TensorItems(Items):
     """All items stay in one vector until they are padded, so that one long cell costs the others nothing."""
-
-    owners: tf.Tensor  # the list in which each item stands, in rising order
-    count: tf.Tensor  # of lists
 
     @classmethod
     def unweighted(cls, lists: tf.RaggedTensor) -> TensorItems:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_ctr.parsing.reader import RESERVED, UNKNOWN, Vocabulary
+from keras_ctr.parsing.vocabulary import RESERVED, UNKNOWN, Vocabulary
 from keras_ctr.serving.saved_model import strings
 
 

@@ -15,8 +15,10 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.base import Field
 from keras_ctr.fields.categorical import Categorical
 from keras_ctr.parsing import times, words
-from keras_ctr.parsing.reader import Array, Vocabulary, Words, once
+from keras_ctr.parsing.items import Items
+from keras_ctr.parsing.reader import Array, Words, once
 from keras_ctr.parsing.tokens import JOINT
+from keras_ctr.parsing.vocabulary import Vocabulary
 from keras_ctr.serving.export_reader import ExportReader
 from keras_ctr.serving.saved_model import strings
 from keras_ctr.serving.saved_model.arrays import TensorArray, TensorItems
@@ -114,9 +116,7 @@ class TensorReader(ExportReader):
         seconds, zoned = strings.to_seconds(self._text(name), format)
         return self.readable(seconds, ~np.isnan(seconds), name, f"not {times.described(format, None)}"), zoned
 
-    def items(
-        self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None
-    ) -> TensorItems:
+    def items(self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None) -> Items:
         lists = strings.split(self.columns[name], separator, bracketed)
         items = TensorItems.unweighted(lists)
         message = f"Column {weights!r} must hold one finite weight for each value of {name!r}."
