@@ -1,50 +1,62 @@
 """The direction of imports, and what stands in the package's root. docs/development.md explains the layout."""
 
 import ast
+import collections
 import graphlib
 import re
 
 import keras
 from support import ROOT
 
+import keras_ctr as kc
+
 PACKAGE = ROOT / "keras_ctr"
 # Each line imports only from the lines above it and, without a circle, from its own.
 LINES = [
-    "_system engine.compat",
+    "_system exceptions",
+    "backend",
+    "parsing _legacy",
     "fields",
-    "io",
+    "io data",
+    "statistics",
     "encoder",
-    "data",
     "optimizers regularization metrics",
     "layers",
     "tasks",
     "engine",
     "serving spark",
-    "models",
+    "models monitoring",
     "reporting",
-    "callbacks calibration embeddings explain refresh monitoring",
+    "callbacks calibration embeddings explain refresh",
     "recipe",
     "estimator comparison recommender datasets",
     "loading",
-    "cli",
+    "cli keras_ctr_cli",
 ]
 LINE_OF = {part: number for number, line in enumerate(LINES) for part in line.split()}
 MODULES = {".".join(p.relative_to(PACKAGE).with_suffix("").parts): p for p in PACKAGE.rglob("*.py")}
 
+MODULES["keras_ctr_cli"] = ROOT / "keras_ctr_cli.py"
+SOURCES = {module: path.read_text(encoding="utf-8") for module, path in MODULES.items()}
+TREES = {module: ast.parse(source) for module, source in SOURCES.items()}
+
 
 def part_of(module):
-    return "engine.compat" if module == "engine.compat" else module.split(".")[0]
+    return module.split(".")[0]
+
+
+def names_imported(nodes):
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{node.module} is imported by a relative name"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def imports_of(module):
     """Also those within functions, and those for type checking."""
-    names = []
-    for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{module} has a relative import"
-            names += [f"{node.module}.{alias.name}" for alias in node.names]
+    names = names_imported(ast.walk(TREES[module]))
     for name in (name.removeprefix("keras_ctr.") for name in names if name.startswith("keras_ctr.")):
         parent = name.rpartition(".")[0]
         yield next((m for m in (name, f"{name}.__init__", parent, f"{parent}.__init__") if m in MODULES), "__init__")
@@ -57,17 +69,30 @@ def test_imports_run_one_way():
     graphlib.TopologicalSorter(graph).prepare()  # raises for a circle
 
 
-def test_private_names_of_other_libraries_stand_only_in_compat():
-    sources = {module: path.read_text(encoding="utf-8") for module, path in MODULES.items()}
-    del sources["engine.compat"]
-    trees = {module: ast.parse(source) for module, source in sources.items()}
-    nodes = [node for tree in trees.values() for node in ast.walk(tree)]
+def test_only_the_backend_and_the_exports_import_tensorflow_as_they_load():
+    importing = {m for m, tree in TREES.items() if "tensorflow" in map(part_of, names_imported(tree.body))}
+    assert set(map(part_of, importing)) == {"backend", "serving", "spark"}
+    naming = {module for module in MODULES if any("backend.tensorflow" in target for target in imports_of(module))}
+    assert set(map(part_of, naming)) == {"backend"}
+
+
+def test_private_names_of_other_libraries_stand_in_one_file_for_each():
+    modules = set(MODULES) - {"_system.compat", "backend.tensorflow.private"}
+    nodes = [node for module in modules for node in ast.walk(TREES[module])]
     private = {node.attr for node in nodes if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr)}
     private |= {node.name for node in nodes if isinstance(node, ast.FunctionDef) and re.match("_[a-z]", node.name)}
     theirs = [keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]), keras.optimizers.SGD(), keras.metrics.AUC()]
     theirs[0].compile("sgd", "mse")
-    used = {name for name in private for instance in theirs if hasattr(instance, name)}
-    assert not used
-    assert not [
-        module for module, source in sources.items() if re.search(r"keras\.src|tensorflow\.|__internal__", source)
-    ]
+    assert not {name for name in private for instance in theirs if hasattr(instance, name)}
+    assert not [m for m in modules if re.search(r"keras\.src|(?<!backend\.)tensorflow\.|__internal__", SOURCES[m])]
+
+
+def test_no_two_classes_have_one_name():
+    names = [node.name for tree in TREES.values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
+    assert [name for name, count in collections.Counter(names).items() if count > 1] == []
+
+
+def test_every_warning_has_a_class_of_ours():
+    calls = [node for tree in TREES.values() for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    classes = {ast.unparse(call.args[1]) for call in calls if ast.unparse(call.func) == "warnings.warn"}
+    assert classes == set(kc.exceptions.__all__)

@@ -39,7 +39,7 @@ def set_direction(metric: keras.Metric, direction: str) -> None:
     metric._direction = direction
 
 
-class Optimizer(keras.optimizers.Optimizer):
+class SparseOptimizer(keras.optimizers.Optimizer):
     """Keras's optimizer, for gradients that are sparse."""
 
     def keeps_gradients(self) -> bool:

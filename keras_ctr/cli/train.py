@@ -9,7 +9,7 @@ from typing import Any
 
 from keras_ctr import refresh
 from keras_ctr._system import atomic
-from keras_ctr.backend.tensorflow import cluster
+from keras_ctr.backend import cluster
 from keras_ctr.cli.options import read_data, require_clicks, take_labels, task_options, training_options
 from keras_ctr.estimator import estimator_class, facts, folder
 from keras_ctr.exceptions import DataWarning

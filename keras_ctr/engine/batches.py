@@ -5,18 +5,26 @@ from __future__ import annotations
 import math
 import random
 
+import numpy as np
+
 from keras_ctr._system.compat import Model
 from keras_ctr.backend import batches, cluster
 from keras_ctr.data.rows import Rows
 from keras_ctr.engine.scorer import SCORING_BATCH
 
+EPOCH_STEPS = 80
 Batches = tuple[batches.Dataset, int | None]  # with the steps of an epoch, if they do not end by themselves
+
+
+def default_batch_size(rows: int) -> int:
+    """For about `EPOCH_STEPS` steps an epoch, as a power of two from 32 to 4,096."""
+    return int(2 ** np.clip(np.round(np.log2(max(rows, 1) / EPOCH_STEPS)), 5, 12))
 
 
 def for_training(model: Model, rows: Rows, size: int | None, shuffle: bool, steps: int | None) -> Batches:
     strategy = model.distribute_strategy
     chiefs_rows = int(cluster.gather(strategy, [len(rows)])[0, 0])
-    size = size or batches.default_batch_size(chiefs_rows)
+    size = size or default_batch_size(chiefs_rows)
     seed = random.getrandbits(32) if shuffle else None  # `keras.utils.set_random_seed` governs it
     if model.distributed:
         if not cluster.agree(strategy, model.encoder.fingerprint()):

@@ -14,7 +14,7 @@ import numpy as np
 
 from keras_ctr._system import atomic, compat, memory, process
 from keras_ctr._system.quiet import quietly
-from keras_ctr.backend.tensorflow import cluster
+from keras_ctr.backend import cluster
 from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder

@@ -12,7 +12,7 @@ import numpy as np
 
 from keras_ctr._legacy import checkpoint as legacy
 from keras_ctr._system import atomic
-from keras_ctr.backend.tensorflow import cluster
+from keras_ctr.backend import cluster
 from keras_ctr.recipe import identity
 
 Weights = dict[str, list[np.ndarray]]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_ctr.backend.tensorflow.batches import EPOCH_STEPS, default_batch_size
+from keras_ctr.engine.batches import EPOCH_STEPS, default_batch_size
 from keras_ctr.models.families import Family
 from keras_ctr.recipe import defaults
 from keras_ctr.regularization import L2, L2_NAMES

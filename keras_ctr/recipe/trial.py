@@ -13,7 +13,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_ctr.backend.tensorflow import cluster
+from keras_ctr.backend import cluster
 from keras_ctr.data.rows import Rows
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models import CTRModel

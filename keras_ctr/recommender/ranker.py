@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from keras_ctr import models
-from keras_ctr.backend.tensorflow.batches import default_batch_size
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.engine.batches import default_batch_size
 from keras_ctr.estimator import CTRClassifier
 from keras_ctr.exceptions import BetterModelWarning, LeakWarning
 from keras_ctr.models import CTRModel

@@ -19,7 +19,7 @@ from keras_ctr.statistics.fitting import Clicks
 from keras_ctr.tasks.scorecards import Scorecard, figure
 
 
-class Words(NamedTuple):
+class Wording(NamedTuple):
     """What a report calls things."""
 
     title: str
@@ -44,7 +44,7 @@ class Task:
     rule: ClassVar[str]  # what `accepts` asks, as a sentence
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of a prediction
     scorecard: ClassVar[type[Scorecard]]
-    words: ClassVar[Words]
+    words: ClassVar[Wording]
 
     def __str__(self) -> str:
         return repr(self.kind)

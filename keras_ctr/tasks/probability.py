@@ -16,7 +16,7 @@ from keras_ctr.data.rows import LABEL, weights_of
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.labels import as_column, refuse_rows
 from keras_ctr.layers.heads import ClickProbability
-from keras_ctr.tasks.base import Task, Words
+from keras_ctr.tasks.base import Task, Wording
 from keras_ctr.tasks.scorecards import ClickScorecard
 
 
@@ -29,7 +29,7 @@ class Probability(Task):
     score_name = "auc"
     bounds = (0, 1)
     scorecard = ClickScorecard
-    words = Words("Click model report", "log loss", "click rate", "the base rate")
+    words = Wording("Click model report", "log loss", "click rate", "the base rate")
 
     def require_variety(self, moments: Moments, purpose: str = "Training") -> None:
         if not (moments.lowest < 1 and moments.highest > 0):

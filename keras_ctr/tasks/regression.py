@@ -14,7 +14,7 @@ from keras_ctr.data.rows import LABEL, weights_of
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.labels import FINITE, LARGEST
 from keras_ctr.layers.heads import Amount
-from keras_ctr.tasks.base import Task, Words
+from keras_ctr.tasks.base import Task, Wording
 from keras_ctr.tasks.scorecards import RegressionScorecard
 
 _SLOPE_VARIANCE = 0.1  # of the prior that keeps a calibration's slope near 1 on few rows, as that of a probability is
@@ -34,7 +34,7 @@ class Regression(Task):
     score_name = "r2"
     rule = FINITE
     scorecard = RegressionScorecard
-    words = Words("Model report", "squared error", "mean label", "the mean")
+    words = Wording("Model report", "squared error", "mean label", "the mean")
 
     @property
     def has_unit(self) -> bool:

@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose
 from support import assert_quick_agrees, mixed_table, new_rows, predict
 
 import keras_ctr as kc
-from keras_ctr.parsing import token_index
+from keras_ctr.parsing import vocabulary
 from keras_ctr.parsing.integer_index import IntegerIndex
 
 
@@ -87,7 +87,7 @@ def test_a_bad_request_is_named(shop, row, message):
 
 
 def test_every_type_of_column_is_read_as_the_ordinary_encoder_reads_it(monkeypatch):
-    monkeypatch.setattr(token_index, "_COMMON", 2)
+    monkeypatch.setattr(vocabulary, "_COMMON", 2)
     numbers = pd.Series([1, 2, 2**60 + 1, None, 2**60, 0] * 20, dtype="Int64")
     text = pd.Series(["1.0", " 2", "é", None, "true", "e\u0301"] * 20)
     moments = pd.Series(pd.to_datetime(["2024-03-31 01:30", None, "1969-12-31 23:59"] * 40))

@@ -13,14 +13,8 @@ import tensorflow as tf
 
 Dataset: TypeAlias = tf.data.Dataset
 
-EPOCH_STEPS = 80
 _PREFETCHED = 16
 _FIRST_BATCHES = 100
-
-
-def default_batch_size(rows: int) -> int:
-    """For about `EPOCH_STEPS` steps an epoch, as a power of two from 32 to 4,096."""
-    return int(2 ** np.clip(np.round(np.log2(max(rows, 1) / EPOCH_STEPS)), 5, 12))
 
 
 def dataset(

@@ -46,7 +46,7 @@ def adam(variable: keras.Variable, slots: Sequence[keras.Variable], gradient: Gr
     tf.raw_ops.ResourceApplyAdam(grad=tf.convert_to_tensor(gradient), **handles, **scalars)
 
 
-class Optimizer(compat.Optimizer):
+class Optimizer(compat.SparseOptimizer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._strategy = tf.distribute.get_strategy()
