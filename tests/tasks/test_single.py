@@ -18,7 +18,7 @@ import keras_ctr as kc
 from keras_ctr.data.moments import Moments
 from keras_ctr.statistics.outcomes import Scale
 from keras_ctr.tasks import Regression
-from keras_ctr.tasks.base import Words
+from keras_ctr.tasks.base import Wording
 from keras_ctr_cli import main
 
 
@@ -135,7 +135,7 @@ def test_a_spend_that_is_mostly_zero_goes_from_a_file_to_scores_and_an_update(tm
 class Count(Regression):
     kind = "count"
     rule = "A count must be a whole number from 0 up"
-    words = Words("Count report", "squared error", "mean count", "the usual count")
+    words = Wording("Count report", "squared error", "mean count", "the usual count")
 
     def accepts(self, labels):
         return (labels >= 0) & (labels % 1 == 0)
