@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import partial
 
 import h5py
 import keras
@@ -50,16 +51,25 @@ def gradients(model, X, y):
     return tape.gradient(loss, model.trainable_weights)
 
 
-@every_model
-def test_it_learns_a_planted_interaction_unless_it_is_linear(name):
-    """The models with one output learn it as an amount. Clicks are what the other tests train them on."""
+def auc_on_a_planted_interaction(name, amount=1, **options):
     X = pd.DataFrame(np.random.randint(6, size=(4096, 3)), columns=["a", "b", "noise"])
     y = (X["a"] + X["b"]) % 2
-    task, labels = ({}, labels_for(name, y[:3072])) if is_multi(name) else ({"task": "regression"}, 1e6 * y[:3072])
-    model = build(name, kc.FieldEncoder().fit(X), learning_rate=0.02, stddev=0.1, **task)
-    model.fit(X[:3072], labels, batch_size=128, epochs=6, verbose=0)
-    auc = roc_auc_score(y[3072:], side_by_side(model(model.encoder.transform(X[3072:])))[:, 0])
-    assert model._sparse_step and (auc < 0.6 if name == "LR" else auc > 0.95)
+    model = build(name, kc.FieldEncoder().fit(X), learning_rate=0.02, stddev=0.1, **options)
+    model.fit(X[:3072], labels_for(name, amount * y[:3072]), batch_size=128, epochs=6, verbose=0)
+    assert model._sparse_step
+    return roc_auc_score(y[3072:], side_by_side(model(model.encoder.transform(X[3072:])))[:, 0])
+
+
+@every_model
+def test_it_learns_a_planted_interaction_in_clicks_unless_it_is_linear(name):
+    auc = auc_on_a_planted_interaction(name)
+    assert auc < 0.6 if name == "LR" else auc > 0.95
+
+
+@pytest.mark.parametrize("name", ["FM", "FNN", "DeepFM"])
+def test_it_learns_a_planted_interaction_in_large_amounts(name):
+    """Only the head depends on the task, so pairs, a network and their sum stand for all."""
+    assert auc_on_a_planted_interaction(name, 1e6, task="regression") > 0.95
 
 
 @every_model
@@ -89,14 +99,12 @@ def test_it_takes_all_kinds_and_the_transfer_and_is_the_same_everywhere(name, mi
     expected, encoded = model.task.named(predict(model, new)), model.encoder.transform(new)
     model.save(tmp_path / "model.keras")
     model.export(tmp_path / "model.onnx", format="onnx")
+    model.export(tmp_path / "export")
     found = [
         keras.saving.load_model(tmp_path / "model.keras")(encoded),
         onnxruntime.InferenceSession(tmp_path / "model.onnx").run(sorted(expected), encoded),
+        served(tmp_path / "export", new),
     ]
-    # A SavedModel holds the graph that `predict` runs, so one model of each shape of inputs and outputs stands for all.
-    if name in ("LR", "FNN", "FFM", "DIN", "BST", "ESMM"):
-        model.export(tmp_path / "export")
-        found.append(served(tmp_path / "export", new))
     for outputs in found:
         assert_allclose(side_by_side(outputs), side_by_side(expected), atol=1e-5)
 
@@ -115,18 +123,19 @@ def test_the_published_variants_differ_from_the_default_and_survive_saving(name,
     assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(encoded), predictions[1], atol=1e-6)
 
 
-def test_the_papers_din_finds_the_candidate_in_a_history_where_the_mean_cannot():
+def test_din_finds_the_candidate_in_a_history_where_the_mean_cannot():
     rng, rows = np.random.default_rng(0), 24_576
     histories = rng.integers(300, size=(rows, 20))
     y = rng.integers(2, size=rows)
     X = pd.DataFrame({"item": np.where(y, histories[:, 7], rng.integers(300, size=rows)), "seen": list(histories)})
     encoder = kc.FieldEncoder({"seen": kc.fields.Sequence("item")}).fit(X)
     aucs = {}
-    for name, options in {"DIN": {"attention_units": 36}, "DNN": {}}.items():
-        model = getattr(kc.models, name)(encoder, 8, (32,), learning_rate=0.02, stddev=0.5, frequency_l2=0, **options)
+    forms = {"default": kc.models.DIN, "paper": partial(kc.models.DIN, attention_units=36), "mean": kc.models.DNN}
+    for name, form in forms.items():
+        model = form(encoder, 8, (32,), learning_rate=0.02, stddev=0.5, frequency_l2=0)
         model.fit(X[:20_480], y[:20_480], batch_size=256, epochs=8, verbose=0)
         aucs[name] = roc_auc_score(y[20_480:], predict(model, X[20_480:]))
-    assert aucs["DIN"] > 0.9 and aucs["DNN"] < 0.75, aucs
+    assert aucs["default"] > 0.9 and aucs["paper"] > 0.9 and aucs["mean"] < 0.75, aucs
 
 
 def with_random_weights(model):
@@ -182,7 +191,7 @@ def test_ffm_pairs_the_values_of_a_list_once_and_by_their_own_field(tmp_path):
     assert_allclose(model.predict_logits(model.encoder.transform(X)), a[0] @ b[0] + across, atol=1e-5)
 
     model.save_weights(tmp_path / "m.weights.h5")
-    with h5py.File(tmp_path / "m.weights.h5", "r+") as file:  # as release 1 wrote it
+    with h5py.File(tmp_path / "m.weights.h5", "r+") as file:  # as in format version 1
         del file["layers/field_embedding/vars/5"], file["layers/field_embedding/vars/digests"]
     model.load_weights(tmp_path / "m.weights.h5")
     assert_allclose(model.predict_logits(model.encoder.transform(X)), (a * b).sum() + across, atol=1e-5)
