@@ -70,14 +70,42 @@ def test_a_pickled_encoder_and_a_weights_file(folder):
     assert_allclose(predict(model, new_rows()), expected(folder, "FNN"), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_default_din_takes_the_weights_of_format_version_1(tmp_path):
     folder = SAVED / "format_1"
     model = small("DIN", pickle.loads((folder / "encoder.pickle").read_bytes()))
+    model.fit(*mixed_table(128), batch_size=128, verbose=0)
+    predict(model, new_rows())  # so that it has graphs of its earlier form
     model.load_weights(zipfile.ZipFile(folder / "zoo" / "DIN.keras").extract("model.weights.h5", tmp_path))
     assert_allclose(predict(model, new_rows()), expected(folder, "DIN"), atol=1e-5)
+    assert model.optimizer.iterations.numpy() == 4
+
+    whole = kc.load_model(folder / "zoo" / "DIN.keras")
+    assert [weight.shape for weight in model.weights] == [weight.shape for weight in whole.weights]
     model.fit(*mixed_table(128), batch_size=128, verbose=0)
+    assert not np.allclose(predict(model, new_rows()), expected(folder, "DIN"), atol=1e-5)
     model.save(tmp_path / "model.keras")
     assert_allclose(predict(kc.load_model(tmp_path / "model.keras"), new_rows()), predict(model, new_rows()), atol=1e-5)
+
+
+def test_a_default_din_keeps_its_name_its_optimizer_and_what_is_frozen_with_such_weights():
+    folder = SAVED / "format_1"
+    model = small("DIN", pickle.loads((folder / "encoder.pickle").read_bytes()))
+    model.name, model.parts.lookup.trainable = "mine", False
+    model.compile(keras.optimizers.SGD())
+    with pytest.warns(UserWarning, match="Skipping variable loading for optimizer"):
+        model.load_weights(folder / "zoo" / "DIN.keras")
+    assert_allclose(model(model.encoder.transform(new_rows())), expected(folder, "DIN"), atol=1e-5)
+    assert model.name == "mine" and type(model.optimizer) is keras.optimizers.SGD and not model.parts.lookup.trainable
+
+
+@pytest.mark.filterwarnings("ignore:Skipping nested container")
+def test_a_default_din_stays_as_it_was_if_such_weights_do_not_fit():
+    model = kc.models.DIN(pickle.loads((SAVED / "format_1" / "encoder.pickle").read_bytes()), 3, (8,))
+    layers, config = model.layers, model.get_config()
+    with pytest.raises(ValueError, match="could not be loaded"):
+        model.load_weights(SAVED / "format_1" / "zoo" / "DIN.keras")
+    assert model.layers == layers and model.get_config() == config
 
 
 @pytest.mark.slow

@@ -51,7 +51,7 @@ class TargetAttention(keras.layers.Layer):
         return ops.sum(ops.cast(weights, history.dtype)[..., None] * scores * history, axis=1)
 
     def load_own_variables(self, store: Any) -> None:
-        # Release 1 kept the mean.
+        # Format version 1 kept the mean.
         super().load_own_variables(with_later_weights(store, {} if self.undo_mean is None else {"0": 0.0}))
 
     def compute_output_shape(self, shapes: Sequence[Shape]) -> Shape:

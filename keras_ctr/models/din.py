@@ -1,17 +1,13 @@
-import io
-import zipfile
 from collections.abc import Sequence
 from typing import Any
 
-import h5py
 from keras import KerasTensor, ops
 
+from keras_ctr._legacy import paper_attention
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import HistoryAttention, TargetAttention, mlp, to_logit
 from keras_ctr.models.base import CTRModel
 from keras_ctr.models.histories import SideFields, histories_of
-
-_PAPER_UNITS = 36
 
 
 class DIN(CTRModel):
@@ -57,7 +53,7 @@ class DIN(CTRModel):
         **kwargs: Any,
     ) -> None:
         saved = self._arguments.settings  # a file from before there was a choice has settings, but not this one
-        units = saved.setdefault("attention_units", int(attention_units or (_PAPER_UNITS if saved else 0)))
+        units = saved.setdefault("attention_units", int(attention_units or (paper_attention.UNITS if saved else 0)))
 
         def logit(w: KerasTensor, v: KerasTensor, looked_up: Sequence[Any]) -> KerasTensor:
             vectors = ops.unstack(v, axis=1)
@@ -70,24 +66,7 @@ class DIN(CTRModel):
         super().__init__(encoder, logit, embedding_dim, field_bias=False, return_histories=True, **kwargs)
 
     def load_weights(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
-        """Release 1 always had the paper's attention, so a default DIN takes that form to load its weights."""
-        if not self._arguments.settings["attention_units"] and _has_paper_attention(filepath):
-            architecture = self._architecture()
-            architecture["settings"]["attention_units"] = _PAPER_UNITS
-            twin = self._from_architecture(self.encoder, architecture)
-            if self.compiled:
-                twin.compile_from_config(self.get_compile_config())
-            twin.load_weights(filepath, *args, **kwargs)
-            object.__setattr__(self, "__dict__", twin.__dict__)
-        else:
-            super().load_weights(filepath, *args, **kwargs)
-
-
-def _has_paper_attention(filepath: Any) -> bool:
-    """Whether a local `.weights.h5` or `.keras` file has a `TargetAttention`."""
-    if zipfile.is_zipfile(filepath):
-        filepath = io.BytesIO(zipfile.Path(filepath, "model.weights.h5").read_bytes())
-    elif not h5py.is_hdf5(filepath):
-        return False
-    with h5py.File(filepath) as file:
-        return "layers/target_attention" in file
+        """A default DIN takes the paper's attention to load weights that have it, as those of format version 1 do."""
+        if not self._arguments.settings["attention_units"] and paper_attention.is_in(filepath):
+            paper_attention.rebuild(self, filepath, *args, **kwargs)
+        super().load_weights(filepath, *args, **kwargs)
