@@ -76,6 +76,28 @@ def test_every_kind_is_served_by_onnxruntime_and_numpy_alone(tmp_path):
         assert_allclose(answer, predict(model, table)[:, 0], atol=1e-5)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["DIN", "BST"])
+def test_a_model_of_histories_is_served_and_knows_their_order(name, tmp_path):
+    seen = [list("ab"), list("abc"), list("cadb"), list("abcdec"), ["a", None, "new", "b"], ["e"], []]
+    X = pd.DataFrame({"item": list("abcdeab"), "seen": seen, "shelf": list("xyzxyxy")})
+    X["shelves"] = [list("xyzzyx"[: len(history)]) for history in seen]
+    fields = {"seen": kc.fields.Sequence("item", max_length=4), "shelves": kc.fields.Sequence("shelf", max_length=4)}
+    encoder = kc.FieldEncoder(fields).fit(X)
+    model = getattr(kc.models, name)(encoder, 4, (8,), side_fields={"seen": ["shelves"]})
+    for weight in model.trainable_weights:  # parts that start at zero would hide a mistake
+        weight.assign(np.random.normal(0, 0.5, weight.shape))
+    model.export(tmp_path / "model.onnx", format="onnx", raw=True)
+    session = session_of(tmp_path / "model.onnx")
+
+    backwards = X.assign(**{column: [history[::-1] for history in X[column]] for column in fields})
+    answers = []
+    for table in (X, backwards, X[:1], X[-1:]):
+        answers += session.run(["probability"], onnx_request(table, signature_in(session)["inputs"], encoder))
+        assert_allclose(answers[-1], predict(model, table), atol=1e-5)
+    assert (abs(answers[0] - answers[1]).ravel() > 1e-4).tolist() == [len(history) > 1 for history in seen]
+
+
 @pytest.mark.parametrize("columns", [slice(None), ["few"]], ids=["every feature", "no key"])
 def test_statistics_are_served(columns):
     X, y, _ = kc.datasets.make_clicks(1500)
