@@ -48,24 +48,28 @@ def test_the_default_classifier_on_rare_ids_and_on_text(name, floor):
 
 
 @pytest.mark.parametrize(
-    "path, options, fields",
+    "path, options, fields, held_out_floor",
     [
         (
             "criteo-sample/train.tsv.gz",
             {"label": "y", "names": ["y", *tasks.CRITEO_COUNTS, *tasks.CRITEO_CATEGORIES]},
             39,
+            0.72,
         ),
-        ("frappe/test.libfm.gz", {}, 10),
-        ("ipinyou-sample/train.fm.txt.gz", {"field_map": tasks.DATA / "ipinyou-sample/featindex.fm.txt.gz"}, 16),
+        ("frappe/test.libfm.gz", {}, 10, 0.88),
+        # Only 55 clicks are held out, so chance gives 0.5 ± 0.04. Logistic regression gives 0.63 to 0.65.
+        ("ipinyou-sample/train.fm.txt.gz", {"field_map": tasks.DATA / "ipinyou-sample/featindex.fm.txt.gz"}, 16, 0.6),
     ],
     ids=["criteo", "frappe", "ipinyou"],
 )
-def test_files_train_as_they_are(data, path, options, fields):
+def test_files_train_as_they_are(data, path, options, fields, held_out_floor):
     files = kc.read(data / path, **options)
     model = kc.models.FM(kc.FieldEncoder().fit(files), 4)
     assert len(model.encoder.fields_) == fields
     floor = 0.65 if path.startswith("ipinyou") else 0.7  # that sample has few clicks to learn from
-    assert model.fit(files, epochs=3, validation_split=0.2, verbose=0).history["auc"][-1] > floor
+    history = model.fit(files, epochs=3, validation_split=0.2, verbose=0).history
+    assert history["auc"][-1] > floor
+    assert history["val_auc"][-1] > held_out_floor
 
 
 def test_ml_1m_trains_with_its_genres():
