@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 
+import nbformat
 import pytest
 from support import ROOT, python
 
@@ -53,8 +54,20 @@ def test_the_quick_start_runs_quietly_once_installed(source, tmp_path):
     assert "train" in python(site / "bin" / "keras-ctr", "--help", **options).stdout
 
 
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def cells_that_draw(path):
+    cells = code_cells(nbformat.read(path, as_version=4))
+    return [cell.source for cell in cells if re.search("image/(png|svg)", str(cell.outputs))]
+
+
 @pytest.mark.parametrize("notebook", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_runs_without_warnings(notebook, data, tmp_path):
-    copy = shutil.copy(notebook, tmp_path)
+def test_a_notebook_runs_without_warnings_and_draws(notebook, data, tmp_path):
+    blank, copy = nbformat.read(notebook, as_version=4), tmp_path / notebook.name
+    for cell in code_cells(blank):
+        cell.outputs = []
+    nbformat.write(blank, copy)
     python(ROOT / "notebooks" / "run.py", copy, env=os.environ | {"KERAS_CTR_DATA": str(data.resolve())})
-    assert '"image/png"' in notebook.read_text(encoding="utf-8") or "image/svg" in notebook.read_text(encoding="utf-8")
+    assert cells_that_draw(copy) == cells_that_draw(notebook) != []
