@@ -54,6 +54,7 @@ def test_the_folder_of_a_regressor():
     assert_allclose(regressor.predict(new_rows()), expected(SAVED / "format_2", "regressor"), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_model_goes_on_training_and_exports(tmp_path):
     facts = json.loads((SAVED / "format_1" / "expected.json").read_text(encoding="utf-8"))
     model = kc.load_model(SAVED / "format_1" / "model.keras")

@@ -47,6 +47,7 @@ def install(package, site):
         (site / name).symlink_to(distribution.locate_file(name))
 
 
+@pytest.mark.slow
 def test_every_kind_is_served_by_onnxruntime_and_numpy_alone(tmp_path):
     X, y = every_kind(600, seed=0)
     fields = kinds() | {"all": kc.fields.Cross(["user id", "价格", "a/b.c", 7]), "visits": kc.fields.Categorical()}
