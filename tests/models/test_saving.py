@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_equal
 from support import new_rows, predict, python, request, served, signature_of, tensors
 
 import keras_ctr as kc
-from keras_ctr.serving.saved_model import EncoderServer
+from keras_ctr.serving.saved_model.files import EncoderServer
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +94,7 @@ def test_publish_numbers_the_versions(tmp_path):
         model.export(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_training_only_column_is_no_input(tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"ad": rng.integers(2, size=8192), "position": rng.integers(2, size=8192), "t": rng.random(8192)})
@@ -107,6 +108,7 @@ def test_a_training_only_column_is_no_input(tmp_path):
     assert predict(model, X).mean() == pytest.approx(y.mean(), abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_failed_save_or_export_leaves_the_earlier_one(mixed_fnn, saved, monkeypatch):
     def snapshot():
         return {path: path.read_bytes() for path in saved.rglob("*") if path.is_file()}
@@ -160,5 +162,5 @@ def test_the_sample_request_survives_the_padding_of_tensorflow_serving(saved):
 def test_the_export_cuts_a_long_list_before_it_pads_the_others(mixed_fnn):
     X = new_rows().assign(genres=["war|" * 50_000] + ["war"] * 23)
     server = EncoderServer(mixed_fnn.encoder)
-    signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in server.specs().items()}
+    signature = {name: {"dtype": spec.dtype.name, "shape": spec.shape} for name, spec in server.specs.items()}
     assert max(tensor.shape[1] for tensor in server.encode(tensors(X, signature)).values()) <= 257

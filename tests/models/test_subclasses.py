@@ -9,7 +9,7 @@ from keras import ops
 from numpy.testing import assert_array_equal
 
 import keras_ctr as kc
-from keras_ctr.models.arguments import SETTINGS
+from keras_ctr._legacy.model_arguments import SETTINGS
 
 
 def logit(w, v):
@@ -60,7 +60,7 @@ def test_it_comes_back_as_it_was(make, clicks, tmp_path):
     assert [type(layer) for layer in loaded.layers] == [type(layer) for layer in model.layers]
 
 
-def test_a_config_of_release_1_with_another_name_for_kwargs_loads(clicks):
+def test_a_config_of_format_version_1_with_another_name_for_kwargs_loads(clicks):
     config = json.loads(json.dumps(OtherNames(kc.FieldEncoder().fit(clicks[0][:200]), l2=0.25).get_config()))
     settings = config.pop("settings")
     config["arguments"] |= {name: settings[name] for name in SETTINGS} | {"options": {"l2": 0.25}}
