@@ -93,6 +93,7 @@ def test_publish_numbers_the_versions(tmp_path):
         model.export(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_training_only_column_is_no_input(tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"ad": rng.integers(2, size=8192), "position": rng.integers(2, size=8192), "t": rng.random(8192)})
@@ -106,6 +107,7 @@ def test_a_training_only_column_is_no_input(tmp_path):
     assert predict(model, X).mean() == pytest.approx(y.mean(), abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_failed_save_or_export_leaves_the_earlier_one(mixed_fnn, saved, monkeypatch):
     def snapshot():
         return {path: path.read_bytes() for path in saved.rglob("*") if path.is_file()}
