@@ -78,9 +78,10 @@ class ExportReader(Reader):
         is_gap = self.matches(self[name], rf"\s*{GAP[1:-1]}\s*") if self.is_text(name) else np.isnan(self[name])
         return self.require(numbers, is_read | is_gap, f"Column {name!r} has a value that is {problem}", name)
 
-    def unix_seconds(self, name: str, unit: str) -> Array:
-        seconds = np.floor(self.sizes(name) / times.UNITS[unit])
-        return self.readable(seconds, abs(seconds) <= times.FURTHEST, name, f"not {times.described(None, unit)}")
+    def unix_seconds(self, name: str, unit: str | None) -> Array:
+        seconds = np.floor(self.sizes(name) / times.UNITS[unit or "s"])
+        expected = times.described(None, unit) if unit else "a Unix time in seconds"
+        return self.readable(seconds, abs(seconds) <= times.FURTHEST, name, f"not {expected}")
 
     def vectors(self, name: str, length: int) -> Array:
         is_missing = np.isnan(self[name]).astype(np.float32).sum(axis=1, keepdims=True) == length

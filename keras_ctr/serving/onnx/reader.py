@@ -121,7 +121,7 @@ class OnnxReader(ExportReader):
         if unit is None:
             self.specs[name] = Spec((None,), "float64")
             self.terms[name] = f"Unix seconds, or NaN. Training took a time without a zone to be in {zone}."
-        return self.unix_seconds(name, unit or "s"), True
+        return self.unix_seconds(name, unit), True
 
     def items(self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None) -> Items:
         tokens = strings.normalized(self._split(name, separator, bracketed))
