@@ -47,6 +47,7 @@ def once(method: Method) -> Method:
 class Reader(Protocol):
     """Some rows of raw values. A primitive that cannot read a cell raises an error that names its column."""
 
+    precision: type[np.floating] = np.float64  # of the arithmetic whose result is a float32
     results: dict[Hashable, Any]  # of the methods marked `once`
 
     def encoded(self, field: Any) -> Any:
@@ -102,7 +103,7 @@ class Reader(Protocol):
         """The place of each int64 among the sorted `keys`. The last key is above all, and stands for the absent."""
 
     def take(self, table: np.ndarray, places: Array) -> Array:
-        """`table[places]`, for a vector."""
+        """`table[places]`, where `table` is a vector."""
 
     def stack(self, vectors: Sequence[Array], axis: int = 0, dtype: DTypeLike | None = None) -> Array:
         """Equally long vectors as the rows of a matrix or, with `axis=1`, as its columns."""

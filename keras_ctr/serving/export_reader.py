@@ -23,6 +23,7 @@ from keras_ctr.serving.symbolic import NotExportableError
 class ExportReader(Reader):
     """Its arrays are `Symbolic`. `read[name]` is a column's input, and `specs` has the type of each."""
 
+    precision = np.float32  # whose logarithm takes a tenth of the time
     format: str  # as a message names it
     advice = "Give it another kind, such as Categorical."
 

@@ -173,9 +173,10 @@ class Statistics:
         values = part_values(self.sources, read)
         found = read.find(self.cells.codes, self.codes(read, values))
         sums, counts = read.take(self.cells.sums, found), read.take(self.cells.counts, found)
-        blocks = [self._rates(sums, counts), self._count_features(counts)]  # each `(features, rows)`, which is quickest
+        rates = evidence.shrunken_logit(sums, counts, self.mean, self.priors.astype(read.precision)[:, None])
+        blocks = [rates, self._count_features(counts, read.precision)]  # each `(features, rows)`, which is quickest
         if len(self._shares):
-            shares = read.stack([values[place] for place in self._shares], 0, np.float64)
+            shares = read.stack([values[place] for place in self._shares], 0, read.precision)
             blocks.append(logit(np.where(shares > 0, shares, 0.5)))
         blocks = [block.astype(np.float32) for block in blocks]
         blocks.append(np.zeros_like(values[0], np.float32)[None][np.zeros(self._filling, int)])
@@ -189,17 +190,14 @@ class Statistics:
             codes = codes + factor * ids[place]
         return codes
 
-    def _rates(self, sums: Array, counts: Array) -> Array:
-        return evidence.shrunken_logit(sums, counts, self.mean, self.priors[:, None])
-
-    def _count_features(self, counts: Array) -> Array:
-        centres, spreads = self.centres[self._counted, None], self.spreads[self._counted, None]
+    def _count_features(self, counts: Array, precision: type[np.floating] = np.float64) -> Array:
+        centres, spreads = (array[self._counted, None].astype(precision) for array in (self.centres, self.spreads))
         return (np.log1p(counts[self._counted]) - centres) / (spreads / _COUNT_SCALE)
 
     def fill(self, features: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """A copy of `features` with the rates and counts of these totals, `(rows, keys)`."""
         features, keys = features.copy(), len(self.keys)
-        features[:, :keys] = self._rates(sums.T, counts.T).T
+        features[:, :keys] = evidence.shrunken_logit(sums, counts, self.mean, self.priors)
         features[:, keys : keys + len(self._counted)] = self._count_features(counts.T).T
         return features
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
-from collections.abc import Sequence
+import pickle
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,11 +37,17 @@ class Graph:
         self.prefix = prefix
         self.nodes: list[Node] = []
         self.constants: dict[str, np.ndarray] = {}
+        self.made: dict[bytes, Value] = {}
         self._names = (f"{prefix}{number}" for number in itertools.count())
 
     def value(self, dtype: DTypeLike) -> Value:
         """A new tensor, which a node has yet to make."""
         return Value(self, next(self._names), np.dtype(dtype))
+
+    def once(self, recipe: Any, make: Callable[[], Value]) -> Value:
+        """The same value for the same `recipe`. A field and its statistics do much the same work on a column."""
+        key = hashlib.sha256(pickle.dumps(recipe)).digest()
+        return self.made[key] if key in self.made else self.made.setdefault(key, make())
 
     def add(
         self, operator: str, inputs: Sequence[Value], outputs: Sequence[Value], domain: str = "", **attributes: Any
@@ -54,7 +62,7 @@ class Graph:
         if isinstance(data, Value):
             return data
         data = np.asarray(data, dtype)
-        value = self.value(STRING if data.dtype.kind == "U" else data.dtype)
+        value = self.once(data, lambda: self.value(STRING if data.dtype.kind == "U" else data.dtype))
         self.constants[value.name] = data.astype(value.dtype, copy=False)
         return value
 
@@ -77,8 +85,9 @@ class Value(Symbolic):
     def op(self, operator: str, *others: Any, dtype: Any = None, domain: str = "", **attributes: Any) -> Value:
         """The operator on this value and `others`. Its result has this value's type, or else `dtype`."""
         inputs = [self, *map(self.graph.constant, others)]
-        output = self.graph.value(self.dtype if dtype is None else dtype)
-        return self.graph.add(operator, inputs, [output], domain, **attributes)[0]
+        outputs = [self.graph.value(self.dtype if dtype is None else dtype)]
+        recipe = operator, [value.name for value in inputs], attributes
+        return self.graph.once(recipe, lambda: self.graph.add(operator, inputs, outputs, domain, **attributes)[0])
 
     def constant(self, data: np.ndarray) -> Value:
         return self.graph.constant(data)

@@ -69,7 +69,7 @@ class OnnxReader(ExportReader):
 
     def _finish(self, encoded: dict[str, Value]) -> dict[str, Value]:
         """Adds what needs all columns at once, and returns `encoded` with a check of their lengths."""
-        later, self.graph.nodes = self.graph.nodes, []
+        later, self.graph.nodes, self.graph.made = self.graph.nodes, [], {}
         if self._texts:
             self._read_texts()
         self.graph.nodes += later
