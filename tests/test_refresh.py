@@ -64,7 +64,7 @@ def test_refreshing_comes_close_to_retraining():
 
 
 def test_refreshing_follows_a_change_in_taste_in_a_table_of_all_kinds():
-    (X, y), encoder = mixed_table(2000), kc.FieldEncoder(kinds(), training_only=["a/b.c"], statistics=False)
+    (X, y), encoder = mixed_table(2000), kc.FieldEncoder(kinds(), training_only=["a/b.c"])
     classifier = kc.CTRClassifier("fm", encoder, **QUICK, learning_rate=0.02).fit(X, y)
     classifier.partial_fit(X.assign(item=X["item"].replace(0, 50)), 1 - y, sample_weight=np.random.rand(len(y)))
     assert roc_auc_score(1 - y, classifier.predict_proba(X)[:, 1]) > 0.7 and classifier.kept_ == "updated"

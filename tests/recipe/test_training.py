@@ -12,17 +12,18 @@ from sklearn.metrics import roc_auc_score
 import keras_ctr as kc
 from keras_ctr.data.encoding import encode
 from keras_ctr.recipe import defaults
-from keras_ctr.recipe.start import Start
-from keras_ctr.recipe.trial import Outcome
-from keras_ctr.statistics import orders
+from keras_ctr.recipe.plan import Start
+from keras_ctr.recipe.start import set_start
+from keras_ctr.recipe.trial import TrialResult
+from keras_ctr.statistics.orders import LeakFree
 from keras_ctr.tasks import Binary
 
 
-def outcome_of(*losses):
-    outcome = Outcome("trial", 1)
+def result_of(*losses):
+    result = TrialResult("trial", 1)
     for loss in losses:
-        outcome.add(loss, 0.5, [])
-    return outcome
+        result.add(loss, 0.5, [])
+    return result
 
 
 @pytest.mark.parametrize(
@@ -37,9 +38,9 @@ def outcome_of(*losses):
     ],
 )
 def test_when_a_trial_ends(losses, stalled, overfitting):
-    outcome = outcome_of(*losses)
-    assert (outcome.has_stalled(), outcome.is_overfitting()) == (stalled, overfitting)
-    assert outcome.loss == min(losses)
+    result = result_of(*losses)
+    assert (result.has_stalled(), result.is_overfitting()) == (stalled, overfitting)
+    assert result.loss == min(losses)
 
 
 def tastes(rows):
@@ -57,7 +58,7 @@ def test_the_first_layer_starts_with_what_the_fms_pair_term_is_made_of():
     encoder = kc.FieldEncoder().fit(X)
     fm, fnn = kc.models.FM(encoder, 4, stddev=0.3), kc.models.FNN(encoder, 4, (16,), "linear")
     fm.fit(X, y, verbose=0)
-    Start.of(fnn, False, None, None).apply(fnn, fm, encode(encoder, X, y, task=Binary()).moments)
+    set_start(fnn, Start(1.0, with_weights=True, with_sums=True), fm, encode(encoder, X, y, task=Binary()).moments)
 
     inputs, network = encoder.transform(X[:5]), fnn.parts.network
     first = next(layer for layer in network.layers if isinstance(layer, keras.layers.Dense))
@@ -72,7 +73,7 @@ def test_training_rows_are_calibrated_on_the_rates_of_all_other_rows():
     X, y = tastes(300)
     encoder = kc.FieldEncoder(statistics=True).fit(X, y)
     statistics, rows = encoder.statistics_, encode(encoder, X, y, task=Binary())
-    found = orders.scored_by_others(statistics, orders.totals_of(statistics, rows), next(iter(rows)))
+    found = LeakFree(statistics, rows).as_served(next(iter(rows)))
     key = statistics.names.index("item")
     for row in range(20):
         others = np.delete(y, row)[np.delete(X["item"], row) == X["item"][row]]
