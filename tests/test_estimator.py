@@ -20,8 +20,6 @@ from support import ONE_START, QUICK, served, signature_of
 import keras_ctr as kc
 from keras_ctr.io.tables import as_table
 from keras_ctr.recipe import holdout
-from keras_ctr.recipe.architecture import Architecture
-from keras_ctr.tasks import Binary
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The FM validated better")]
 
@@ -42,25 +40,6 @@ def test_the_default_beats_a_linear_model_and_shows_its_choices():
     assert {"l2", "batch_size", "learning_rate", "min_count", "scale", "distillation"} <= set(classifier.choices_)
     assert list(classifier.trials_.index) == ["FM", "network"] and list(linear.trials_.index) == ["network"]
     assert_array_equal(pickle.loads(pickle.dumps(classifier)).predict_proba(X[20_000:]), p)
-
-
-@pytest.mark.parametrize(
-    "model, params, rows, normalized",
-    [
-        ("FNN", {}, 6000, False),
-        ("FNN", {}, 10**6, True),
-        ("FNN", {"batch_norm": False}, 10**6, False),
-        ("AFM", {}, 10**6, False),
-    ],
-)
-def test_a_large_table_gets_batch_normalization_where_the_model_and_the_user_leave_it_open(
-    clicks, model, params, rows, normalized
-):
-    encoder = kc.FieldEncoder().fit(clicks[0])
-    encoder.rows_ = rows
-    architecture = Architecture(getattr(kc.models, model), params, encoder, Binary(), trials=1)
-    layers = {type(layer).__name__ for layer in architecture([0.01]).layers}
-    assert ("BatchNormalization" in layers) == normalized
 
 
 def test_overrides_hold_and_a_users_function_is_the_model(clicks):

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from keras_ctr import calibration, models, refresh
 from keras_ctr._system import atomic
 from keras_ctr.data.encoding import require_no_label
-from keras_ctr.data.rows import LABEL, WEIGHT, Rows
+from keras_ctr.data.rows import LABEL, WEIGHT
 from keras_ctr.encoder import FieldEncoder, column_list
 from keras_ctr.estimator import facts, folder
 from keras_ctr.fields.arrays import Arrays
@@ -26,14 +26,13 @@ from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records
 from keras_ctr.io.tables import Table
 from keras_ctr.models.families import Family
 from keras_ctr.models.multi_task import MultiTaskModel
-from keras_ctr.recipe import holdout, identity, leaks, stages, update
+from keras_ctr.recipe import holdout, identity, stages, update
 from keras_ctr.recipe.architecture import planned_model
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
-from keras_ctr.recipe.examples import all_targets, mean_impressions, training_rows, training_table, validation_table
+from keras_ctr.recipe.examples import all_targets, training_rows, training_table, validation_table
 from keras_ctr.recipe.job import Job
 from keras_ctr.recipe.plan import Plan, Wishes, wants_statistics
-from keras_ctr.recipe.split import Split
 from keras_ctr.recipe.trial import seeded
 from keras_ctr.regularization import L2
 from keras_ctr.reporting import report
@@ -102,34 +101,28 @@ class Estimator(BaseEstimator):
         with Clock(self.time_limit, bool(self.verbose)) as clock:
             table = training_table(X, y, sample_weight)
             task = self._task_of(table, classes)
-            seed = self._seed(checkpoint)
-            marks, times = self._hold_out(table, task, seed, validation_data)
             validation = validation_table(validation_data, y, sample_weight)
-            make = functools.partial(self._make, **self._model_arguments(task))
-
-            def prepared(family: Family) -> tuple[Job, models.CTRModel, Plan]:
-                encoder = self._unfitted_encoder(table, task, family)
-                encoder.fit_table(table, task.clicks(encoder), None if marks is None else table.select(~marks))
-                given = self._validation_rows(validation, encoder, task)
-                split = Split(encoder, training_rows(encoder, table, task), marks, given, times)
-                task.require_variety(split.rows.moments)
-                job = self._job(table, split, task, seed, checkpoint, clock, callbacks)
-                return job, *planned_model(make, job, task, self._wishes(task))
-
-            job, model, plan = prepared(getattr(self._make, "family", models.CTRModel.family))
-            if plan.statistics != job.split.encoder.statistics:  # a function's family shows only in its model
-                job, model, plan = prepared(model.family)
-            split, encoder = job.split, job.split.encoder
-            if split.has_holdout:
-                leaks.warn_of_leaks(task, split.train_sample, split.validation, encoder.layout)
+            job = self._job(table, validation, task, checkpoint, clock, callbacks)
+            model, plan = self._planned(job, getattr(self._make, "family", models.CTRModel.family))
             choices, predictions = stages.train(job, model, plan)
 
         model.classes = task.recorded_classes
         self._adopt(model, has_names=isinstance(X, Table) or has_names(X))
-        min_counts = {field.name: field.min_count for field in encoder.fields_ if hasattr(field, "min_count")}
+        min_counts = {field.name: field.min_count for field in model.encoder.fields_ if hasattr(field, "min_count")}
         self.choices_ = choices | {"min_count": min_counts}
-        self._record(job, predictions, table, y)
+        self._record(job, predictions, y)
         return self
+
+    def _planned(self, job: Job, family: Family) -> tuple[models.CTRModel, Plan]:
+        """Fits the encoder as that family needs it, and makes the model. A function's family shows only then."""
+        table, task, wishes = job.table, job.task, self._wishes(job.task)
+        encoder = self._unfitted_encoder(table, task, wants_statistics(len(table), family, wishes))
+        encoder.fit_table(table, task.clicks(encoder), None if job.marks is None else table.select(~job.marks))
+        job.encode(encoder, is_new=True)
+        model, plan = planned_model(functools.partial(self._make, **wishes.model_params), job, wishes)
+        if wants_statistics(len(table), model.family, wishes) != encoder.statistics:
+            return self._planned(job, model.family)
+        return model, plan
 
     def partial_fit(
         self,
@@ -156,19 +149,16 @@ class Estimator(BaseEstimator):
         with Clock(self.time_limit, bool(self.verbose)) as clock:
             table = training_table(self._named(X), y, sample_weight)
             task.check(table)
-            seed = self._seed(checkpoint)
-            marks, times = self._hold_out(table, task, seed, validation_data)
-
+            validation = validation_table(validation_data, y, sample_weight)
+            job = self._job(table, validation, task, checkpoint, clock, callbacks)
             encoder, sources = earlier.encoder.grown(table, task.clicks(earlier.encoder))
-            with seeded(seed):
+            with seeded(job.seed):
                 model = refresh.moved(earlier, encoder, sources)
-            given = self._validation_rows(validation_table(validation_data, y, sample_weight), encoder, task)
-            split = Split(encoder, training_rows(encoder, table, task), marks, given, times, is_new=False)
-            job = self._job(table, split, task, seed, checkpoint, clock, callbacks)
+            job.encode(encoder, is_new=False)
             is_normalized = getattr(self, "choices_", {}).get("form") == "normalized"
             is_updated, predictions = update.update(job, model, earlier.encoder, self._wishes(task), is_normalized)
         self.model_, self.kept_ = model, "updated" if is_updated else "earlier"
-        self._record(job, predictions, table, y)
+        self._record(job, predictions, y)
         return self
 
     def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -220,14 +210,11 @@ class Estimator(BaseEstimator):
     def _make(self) -> Callable[..., models.CTRModel]:
         return models.by_name(self.model) if isinstance(self.model, str) else self.model
 
-    def _model_arguments(self, task: Task) -> dict[str, Any]:
-        ours = self._task_arguments(task) if isinstance(self._make, type) else {}
-        rate = {"learning_rate": self.learning_rate} if self.learning_rate else {}
-        return {**ours, **(self.model_params or {}), **rate}
-
     def _wishes(self, task: Task) -> Wishes:
+        of_task = self._task_arguments(task) if isinstance(self._make, type) else {}
+        rate = {"learning_rate": self.learning_rate} if self.learning_rate else {}
         return Wishes(
-            model_params=self._model_arguments(task),
+            model_params={**of_task, **(self.model_params or {}), **rate},
             statistics=None if self.encoder is None else self.encoder.statistics,
             l2=None if self.l2 is None else L2(*self.l2),
             scale=self.scale,
@@ -279,73 +266,53 @@ class Estimator(BaseEstimator):
                 "several labels, for MultiTaskEstimator; the other models predict one."
             )
 
-    def _seed(self, checkpoint: Checkpoint) -> int:
-        return checkpoint.seed(int(check_random_state(self.random_state).randint(2**31)))
-
-    def _hold_out(
-        self, table: Table, task: Task, seed: int, validation_data: Any
-    ) -> tuple[np.ndarray | None, np.ndarray | None]:
-        """Marks the rows to hold out, unless there are validation rows; and each row's time, if it splits them."""
-        times = None
+    def _job(
+        self,
+        table: Table,
+        validation: Table | None,
+        task: Task,
+        checkpoint: Checkpoint,
+        clock: Clock,
+        callbacks: Callbacks,
+    ) -> Job:
+        seed = checkpoint.seed(int(check_random_state(self.random_state).randint(2**31)))
+        marks = times = None
         if self.split_by_time is not None:
             kinds = {str(name): field for name, field in (getattr(self.encoder, "fields", None) or {}).items()}
             times = holdout.times_of(table, self.split_by_time, kinds.get(str(self.split_by_time)))
-        if validation_data is not None:
-            return None, times
-        share = holdout.default_share(len(table)) if self.validation_fraction is None else self.validation_fraction
-        ways = self.split_by_time, self.split_by_group
-        return holdout.held_out(table, share, seed, *ways, labels=all_targets(table, task), times=times), times
+        if validation is None:
+            share = holdout.default_share(len(table)) if self.validation_fraction is None else self.validation_fraction
+            ways = self.split_by_time, self.split_by_group
+            marks = holdout.held_out(table, share, seed, *ways, labels=all_targets(table, task), times=times)
+        settings = {k: repr(v) for k, v in self.get_params(False).items() if k not in _NO_PART_OF_A_JOB}
+        options = self.refit, self._sample_rate, list(callbacks or ())
+        return Job(table, validation, marks, times, task, seed, checkpoint, clock, *options, settings)
 
-    def _unfitted_encoder(self, table: Table, task: Task, family: Family) -> FieldEncoder:
+    def _unfitted_encoder(self, table: Table, task: Task, statistics: bool) -> FieldEncoder:
         encoder = (FieldEncoder() if self.encoder is None else self.encoder).for_retraining(table)
         ignored = [*column_list(encoder.ignore), *column_list(() if self.ignore is None else self.ignore)]
         encoder.ignore = [name for name in ignored if name in table.columns or name not in table.label_names]
         require_no_label(table, set(table.columns) - set(ignored))
         # One row of a summed log may stand for thousands of impressions.
         encoder.min_count = self.min_count or encoder.min_count or (1 if task.weights_are_trials else None)
-        encoder.statistics = wants_statistics(len(table), family, self._wishes(task))
+        encoder.statistics = statistics
         return encoder
 
-    @staticmethod
-    def _validation_rows(table: Table | None, encoder: FieldEncoder, task: Task) -> Rows | None:
-        if table is None:
-            return None
-        rows = training_rows(encoder, table, task)
-        task.require_variety(rows.moments, "Validation")
-        return rows
-
-    def _job(
-        self,
-        table: Table,
-        split: Split,
-        task: Task,
-        seed: int,
-        checkpoint: Checkpoint,
-        clock: Clock,
-        callbacks: Callbacks,
-    ) -> Job:
-        split.drop_useless_holdout(task)
-        settings = {
-            name: repr(value) for name, value in self.get_params(False).items() if name not in _NO_PART_OF_A_JOB
-        }
-        options = self.refit, self._sample_rate, list(callbacks or ())
-        return Job(split, seed, checkpoint, clock, *options, settings, mean_impressions(table, task))
-
-    def _record(self, job: Job, predictions: np.ndarray, table: Table, y: Any) -> None:
-        task, results = self.model_.task, job.results
-        self.model_.record_profile(table, job.split.validation)
+    def _record(self, job: Job, predictions: np.ndarray, y: Any) -> None:
+        task, trials = self.model_.task, job.trials
+        self.model_.record_profile(job.table, job.split.validation)
         self.trials_ = pd.DataFrame(
-            [(r.name, r.score, r.loss, r.rounds * r.steps, r.seconds) for r in results],
+            [(t.name, t.score, t.loss, t.rounds * t.pace.steps, t.seconds) for t in trials],
             columns=["trial", task.score_name, task.loss_name, "steps", "seconds"],
         ).set_index("trial")
         self.history_ = pd.DataFrame(
-            [(r.name, (n + 1) * r.steps, r.scores[n], r.losses[n]) for r in results for n in range(len(r.losses))],
+            [(t.name, (n + 1) * t.pace.steps, t.scores[n], t.losses[n]) for t in trials for n in range(len(t.losses))],
             columns=["trial", "step", task.score_name, task.loss_name],
         )
         self.validation_metrics_ = (
             self._scores(task, job.split.validation, predictions) if job.split.has_holdout else {}
         )
-        self._about_table = facts.of_table(table, y)
+        self._about_table = facts.of_table(job.table, y)
 
     def _scores(self, task: Any, rows: Arrays, predictions: np.ndarray) -> dict[str, float]:
         metrics = report(rows[LABEL], predictions, sample_weight=rows.get(WEIGHT), task=task.kind).metrics

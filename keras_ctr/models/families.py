@@ -16,7 +16,6 @@ class Family:
         is_fnn: Whether it has FNN's arguments, and a first layer that reads `(w0, w_1, v_1, …)`.
         is_fm: Whether it is itself the FM that the others start from.
         is_baseline: Whether it should do without label statistics, whose crosses are interactions.
-        multiplies_vectors: The model's attribute of that name, which the recipe copies here.
     """
 
     is_deep: bool = True
@@ -25,7 +24,6 @@ class Family:
     is_fnn: bool = False
     is_fm: bool = False
     is_baseline: bool = False
-    multiplies_vectors: bool = True
 
 
 LINEAR = Family(is_deep=False, is_baseline=True)

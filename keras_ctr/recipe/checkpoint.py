@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_ctr._legacy import checkpoint as legacy
 from keras_ctr._system import atomic
 from keras_ctr.backend.tensorflow import cluster
-from keras_ctr.recipe import identity
 
 Weights = dict[str, list[np.ndarray]]
 
@@ -34,12 +32,9 @@ class Checkpoint:
         """For a further job that follows this one."""
         return Checkpoint(self.folder and self.folder / name)
 
-    def claim(self, job: dict[str, Any], model: list[Any] | None = None) -> None:
-        """Refuses a folder that holds another job's state. `model` is an `identity.description`."""
+    def claim(self, job: dict[str, Any]) -> None:
+        """Refuses a folder that holds another job's state."""
         found = self._read("job")
-        if model is not None:
-            is_older = found is not None and found[0].get("model") == legacy.digest(model)
-            job = job if is_older else job | {"model": identity.digest(model)}
         if found is None:
             self.save("job", job, {})
         elif different := [key for key in job if found[0].get(key) != job[key]]:

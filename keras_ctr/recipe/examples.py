@@ -51,9 +51,3 @@ def all_targets(table: Table, task: Task) -> np.ndarray | None:
     if len(table) > 1_000_000:
         return None
     return np.concatenate(list(table.map(lambda chunk: task.targets(table.labels_in(chunk)), table.targets)))
-
-
-def mean_impressions(table: Table, task: Task) -> float:
-    """How many examples a row stands for."""
-    weights = table.map(table.weights_in, table.targets) if task.weights_are_trials else ()
-    return max(sum(float(chunk.sum(dtype=float)) for chunk in weights if chunk is not None) / len(table), 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,14 +12,16 @@ import numpy as np
 
 from keras_ctr import calibration
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
+from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays, concatenate
+from keras_ctr.io.tables import Table
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe import identity
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
-from keras_ctr.recipe.plan import Pace
+from keras_ctr.recipe.examples import training_rows
 from keras_ctr.recipe.split import Split
-from keras_ctr.recipe.trial import Runner, Trial, TrialResult
+from keras_ctr.recipe.trial import Runner, Trial
 from keras_ctr.tasks import Task
 
 
@@ -26,16 +29,38 @@ from keras_ctr.tasks import Task
 class Job:
     """A fit's rows, means and record."""
 
-    split: Split
+    table: Table
+    validation: Table | None  # the user's own
+    marks: np.ndarray | None  # of the rows of `table` that are held out, and their times, as in `Split`
+    times: np.ndarray | None
+    task: Task
     seed: int
     checkpoint: Checkpoint
     clock: Clock
     refit: bool
     negative_sample_rate: float
-    callbacks: Sequence[keras.callbacks.Callback] = ()
-    settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # that a resumed job must share
-    impressions: float = 1.0  # that a row stands for, in a summed log
-    results: list[TrialResult] = dataclasses.field(default_factory=list)
+    callbacks: Sequence[keras.callbacks.Callback]
+    settings: dict[str, str]  # that a resumed job must share
+    trials: list[Trial] = dataclasses.field(default_factory=list)
+    split: Split = dataclasses.field(init=False)
+
+    @functools.cached_property
+    def impressions(self) -> float:
+        """That a row stands for, in a summed log."""
+        table = self.table
+        weights = table.map(table.weights_in, table.targets) if self.task.weights_are_trials else ()
+        return max(sum(float(chunk.sum(dtype=float)) for chunk in weights if chunk is not None) / len(table), 1)
+
+    def encode(self, encoder: FieldEncoder, is_new: bool) -> None:
+        """Makes the `split`."""
+        given = None
+        if self.validation is not None:
+            given = training_rows(encoder, self.validation, self.task)
+            self.task.require_variety(given.moments, "Validation")
+        self.split = Split(
+            encoder, training_rows(encoder, self.table, self.task), self.marks, given, self.times, is_new
+        )
+        self.split.drop_useless_holdout(self.task)
 
     def claim(self, model: CTRModel | None = None) -> None:
         """Refuses a checkpoint of a job with other settings, other rows or another `model`."""
@@ -43,21 +68,20 @@ class Job:
             split, encoder = self.split, self.split.encoder
             data = {"rows": split.rows.digest(), "validation rows": Rows([split.validation]).digest()}
             fields = {"fields": encoder.fingerprint(), "training_only": encoder.get_config()["training_only"]}
-            description = None if model is None else identity.description(model)
-            self.checkpoint.claim(self.settings | data | fields | {"seed": self.seed}, description)
+            made = {} if model is None else {"model": identity.of_architecture(model)}
+            self.checkpoint.claim(self.settings | data | fields | made | {"seed": self.seed})
 
     def runner(self, model: CTRModel) -> Runner:
         return Runner(model, self.checkpoint, self.clock, self.seed)
 
-    def trial(self, name: str, rows: Rows, pace: Pace, time_share: float) -> Trial:
-        return Trial(name, rows, self.split.validation, pace, self.clock.deadline(time_share), self.callbacks)
+    def run(self, runner: Runner, trial: Trial, rows: Rows, deadline: float) -> Trial:
+        return self.record(runner.run(trial, rows, self.split.validation, deadline, self.callbacks))
 
-    def run(self, runner: Runner, trial: Trial) -> TrialResult:
-        result = runner.run(trial)
-        self.results.append(dataclasses.replace(result, weights=[]))
-        return result
+    def record(self, trial: Trial) -> Trial:
+        self.trials.append(dataclasses.replace(trial, weights=[]))
+        return trial
 
-    def finish(self, runner: Runner, trial: Trial, result: TrialResult, everything: Callable[[], Rows]) -> np.ndarray:
+    def finish(self, runner: Runner, trial: Trial, everything: Callable[[], Rows]) -> np.ndarray:
         """Calibrates the model and, if rows were held out, trains it again on `everything()`.
 
         Returns the predictions that the validation rows got before anything was trained on them.
@@ -69,7 +93,7 @@ class Job:
             parts = [split.train_sample_as_served, split.validation]
             shift = _steady_shift(model.task, [slope * model.predict_logits(parts[0]), slope * logits], parts)
         calibrated = slope * logits + shift
-        if split.marks is not None and self.refit and self._refit(runner, trial, result, everything):
+        if split.marks is not None and self.refit and self._refit(runner, trial, everything):
             # No held-out rows are left, so the new model keeps the slope, and the mean prediction, of the one before.
             shift = model.task.shift_to(slope * model.predict_logits(split.validation_after_refit), calibrated)
         elif split.marks is not None:
@@ -77,14 +101,14 @@ class Job:
         calibration.set_calibration(model, slope, shift, self.negative_sample_rate)
         return model.task.predictions(calibrated)
 
-    def _refit(self, runner: Runner, trial: Trial, result: TrialResult, everything: Callable[[], Rows]) -> bool:
+    def _refit(self, runner: Runner, trial: Trial, everything: Callable[[], Rows]) -> bool:
         """Repeats the trial on all rows, for as many passes as it took to its best round, if there is time."""
         more = len(self.split.rows) / len(self.split.train)
-        pace = dataclasses.replace(trial.pace, steps=round(more * trial.pace.steps), rounds=result.rounds)
-        again = Trial(f"{trial.name}, all rows", everything(), None, pace, self.clock.deadline(1))
-        if self.clock.left > 0 and runner.run(again).done:
+        pace = dataclasses.replace(trial.pace, steps=round(more * trial.pace.steps), rounds=trial.rounds)
+        again = Trial(f"{trial.name}, all rows", pace)
+        if self.clock.left > 0 and runner.run(again, everything(), None, self.clock.deadline(1)).done:
             return True
-        runner.restore(trial, result)
+        runner.restore(trial)
         return False
 
     def _leave_out_held_out(self, model: CTRModel) -> None:

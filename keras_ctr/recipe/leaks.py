@@ -39,5 +39,5 @@ def _warn_for_clicks(train: Arrays, validation: Arrays, layout: Layout) -> None:
                     f"Column {slot.name!r} alone gives the label away (AUC {auc:.3f}), which suggests a leak. "
                     "If it is not known before the click, ignore it.",
                     LeakWarning,
-                    stacklevel=5,
+                    stacklevel=6,
                 )

@@ -77,7 +77,7 @@ class Start:
 
     scale: float = 0.0  # of the copy; 0 is a random start
     distillation: float = 0.0  # the share of each label that the FM's prediction replaces
-    with_weights: bool = False  # whether the copy has the FM's weights, or only its vectors
+    with_weights: bool = False  # whether the copy has the FM's weights even if the model multiplies no vectors
     with_sums: bool = False  # whether the first layer starts by adding up the vectors, as the FM does
 
     @property
@@ -89,7 +89,6 @@ class Start:
 class Plan:
     """The settings of a fit."""
 
-    statistics: bool
     is_normalized: bool
     unknown_rates: tuple[float, ...]  # for the FM too
     arguments: Mapping[str, Any]  # for the model, in place of the defaults of those that it has
@@ -98,14 +97,6 @@ class Plan:
     fm: Pace
     model: Pace
     wider: Pace | None  # for a second trial, if the model falls behind its FM
-
-
-@dataclasses.dataclass(frozen=True)
-class UpdatePlan:
-    """The two trials of an update. Whichever wins, the model is left at the plain one's L2 and learning rate."""
-
-    replaying: Pace
-    plain: Pace
 
 
 def plan(facts: TableFacts, family: Family, wishes: Wishes) -> Plan:
@@ -126,7 +117,6 @@ def plan(facts: TableFacts, family: Family, wishes: Wishes) -> Plan:
     if has_narrow_prior and start.needs_fm and not facts.has_several_labels:
         wider = dataclasses.replace(model, l2=l2._replace(vector=defaults.WIDER_PRIOR * l2.vector))
     return Plan(
-        statistics=wants_statistics(facts.rows, family, wishes),
         is_normalized=is_normalized,
         unknown_rates=facts.unknown_rates,
         arguments={k: v for k, v in _arguments(facts, family, is_normalized).items() if k not in given},
@@ -138,8 +128,8 @@ def plan(facts: TableFacts, family: Family, wishes: Wishes) -> Plan:
     )
 
 
-def plan_update(facts: UpdateFacts, family: Family, wishes: Wishes) -> UpdatePlan:
-    """Decides an update. An L2 of the user's stays as it is."""
+def plan_update(facts: UpdateFacts, family: Family, wishes: Wishes) -> tuple[Pace, Pace]:
+    """Decides an update's trials, with replay and without. An L2 of the user's stays as it is."""
     l2 = facts.l2
     has_our_l2 = wishes.l2 is None and not any(name in wishes.model_params for name in L2_NAMES)
     if has_our_l2 and l2.frequency:  # one with no share by frequency did not come from the default rule
@@ -149,7 +139,7 @@ def plan_update(facts: UpdateFacts, family: Family, wishes: Wishes) -> UpdatePla
     if has_our_l2 and family.is_deep and not facts.is_normalized:
         weak = L2(l2.linear, min(l2.vector, facts.default_after.vector), defaults.UPDATE_FREQUENCY_SHARE * l2.frequency)
         replaying = dataclasses.replace(replaying, l2=weak, rate_share=defaults.UPDATE_RATE_SHARE)
-    return UpdatePlan(replaying, plain)
+    return replaying, plain
 
 
 def wants_statistics(rows: int, family: Family, wishes: Wishes) -> bool:
@@ -188,7 +178,7 @@ def _start(facts: TableFacts, family: Family, wishes: Wishes, is_normalized: boo
         return Start()
     scale, distillation = wishes.scale, wishes.distillation
     # The FM's weights know the labels of the very rows that the network trains on. The statistics do not.
-    with_weights = scale is not None or not facts.has_statistics or family.multiplies_vectors
+    with_weights = scale is not None or not facts.has_statistics
     if scale is None and (family.is_baseline or wishes.model_params.get("embedding_dim") == 0):
         scale = 0.0
     elif scale is None:

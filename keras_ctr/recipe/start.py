@@ -21,9 +21,10 @@ def set_start(model: CTRModel, start: Start, fm: FM | None, moments: Moments) ->
         transfer(fm, model, start.scale)
     lookup, table = model.parts.lookup, model.get_table()
     w_width, columns = int(lookup.field_bias), sum(field.size for field in model.encoder.fields_)
-    if not start.with_weights:
-        table[:columns, :w_width] = 0
-    if not model.multiplies_vectors:  # each feature of the statistics then reaches the first layer at its own size
+    if not model.multiplies_vectors:
+        if not start.with_weights:
+            table[:columns, :w_width] = 0
+        # Each feature of the statistics then reaches the first layer at its own size.
         vectors = table[columns:, w_width:]
         vectors[:] = np.tile(_spread(GROUP, lookup.embedding_dim), (len(vectors) // GROUP, 1))
     model.set_table(table)

@@ -22,6 +22,8 @@ from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.plan import Pace
 
+_SAVED = ("losses", "scores", "rounds", "seconds", "done")  # of a trial, in its checkpoint
+
 
 @contextlib.contextmanager
 def seeded(seed: int | tuple[int, int]) -> Iterator[None]:
@@ -42,24 +44,12 @@ def set_pace(model: CTRModel, pace: Pace) -> None:
         rate.assign(pace.rate_share * model.default_learning_rate)
 
 
-@dataclasses.dataclass(frozen=True)
-class Trial:
-    """What to train on, and how. Without `validation` it runs all its rounds, and the last is the best."""
-
-    name: str
-    rows: Rows
-    validation: Arrays | None
-    pace: Pace
-    deadline: float = math.inf
-    callbacks: Sequence[keras.callbacks.Callback] = ()
-
-
 @dataclasses.dataclass
-class TrialResult:
-    """A trial's validation loss (once calibrated) and score after each round, and its best weights."""
+class Trial:
+    """Its validation loss (once calibrated) and score after each round, and its best weights."""
 
     name: str
-    steps: int
+    pace: Pace
     losses: list[float] = dataclasses.field(default_factory=list)
     scores: list[float] = dataclasses.field(default_factory=list)
     rounds: int = 0  # up to the best one
@@ -109,84 +99,83 @@ class Runner:
         """Back to the weights and the optimizer of the start."""
         self.model.write_variables(self.state, self._start)
 
-    def restore(self, trial: Trial, result: TrialResult) -> None:
+    def restore(self, trial: Trial) -> None:
         """Back to a trial's L2 and its best weights."""
         set_pace(self.model, trial.pace)
-        self.model.write_variables(self.learned, result.weights)
+        self.model.write_variables(self.learned, trial.weights)
 
-    def validate(self, rows: Arrays) -> tuple[float, float]:
-        """The loss and the score."""
-        logits, task = self.model.predict_logits(rows), self.model.task
-        if not np.isfinite(logits).all():
-            raise FloatingPointError("Training diverged. Lower the learning rate, or scale large weights in lists.")
-        return task.calibration(logits, rows)[2], task.score(logits, rows)
-
-    def run(self, trial: Trial) -> TrialResult:
-        """Trains from the start, and leaves the model with the best weights."""
+    def run(
+        self,
+        trial: Trial,
+        rows: Rows,
+        validation: Arrays | None,
+        deadline: float,
+        callbacks: Sequence[keras.callbacks.Callback] = (),
+    ) -> Trial:
+        """Trains from the start, and leaves the model with the best weights: without `validation`, the last."""
         self.reset()
         set_pace(self.model, trial.pace)
-        rounds = _Rounds(self, trial)
-        if not rounds.result.done:
-            with seeded((self.seed, len(rounds.result.losses))):
+        rounds = _Rounds(self, trial, validation, deadline)
+        if not trial.done:
+            with seeded((self.seed, len(trial.losses))):
                 self.model.fit(
-                    trial.rows,
+                    rows,
                     batch_size=trial.pace.batch_size,
                     steps_per_epoch=trial.pace.steps,
-                    initial_epoch=len(rounds.result.losses),
+                    initial_epoch=len(trial.losses),
                     epochs=trial.pace.rounds,
-                    callbacks=[rounds, *trial.callbacks],
+                    callbacks=[rounds, *callbacks],
                     verbose=0,
                 )
-        self.model.write_variables(self.learned, rounds.result.weights)
-        return rounds.result
+        self.model.write_variables(self.learned, trial.weights)
+        return trial
 
 
 class _Rounds(keras.callbacks.Callback):
     """Averages, validates, stops and saves. It starts from the trial's checkpoint, if there is one."""
 
-    def __init__(self, runner: Runner, trial: Trial) -> None:
+    def __init__(self, runner: Runner, trial: Trial, validation: Arrays | None, deadline: float) -> None:
         super().__init__()
-        self.runner, self.trial = runner, trial
-        self.result, self.average = TrialResult(trial.name, trial.pace.steps), list[np.ndarray]()
+        self.runner, self.trial, self.validation, self.deadline = runner, trial, validation, deadline
+        self.average: list[np.ndarray] = []
         if found := runner.checkpoint.load(trial.name):
             facts, saved = found
-            self.result = TrialResult(**facts, weights=saved["best"])
-            if not self.result.done:
+            vars(trial).update({name: facts[name] for name in _SAVED}, weights=saved["best"])
+            if not trial.done:
                 self.average = saved["average"]
                 runner.model.write_variables(runner.state, saved["state"])
-        self.started = time.perf_counter() - self.result.seconds
+        self.started = time.perf_counter() - trial.seconds
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         # Workers must stop together, so they look at the time only when a round ends.
-        if not self.model.distributed and time.perf_counter() > self.trial.deadline:
+        if not self.model.distributed and time.perf_counter() > self.deadline:
             self.model.stop_training = True
 
     def on_epoch_end(self, index: int, logs: Any = None) -> None:
-        runner, trial, result = self.runner, self.trial, self.result
+        runner, trial, task = self.runner, self.trial, self.model.task
         current = self.model.read_variables(runner.learned)
         share = 1 - min(defaults.AVERAGE_DECAY, index / (index + 2))
         self.average = [old + share * (new - old) for old, new in zip(self.average or current, current, strict=True)]
         loss = score = math.nan
-        if trial.validation is not None:
+        if self.validation is not None:
             self.model.write_variables(runner.learned, self.average)
-            loss, score = runner.validate(trial.validation)
+            logits = self.model.predict_logits(self.validation)
+            if not np.isfinite(logits).all():
+                raise FloatingPointError("Training diverged. Lower the learning rate, or scale large weights in lists.")
+            loss, score = task.calibration(logits, self.validation)[2], task.score(logits, self.validation)
             self.model.write_variables(runner.learned, current)
-            logs |= {"val_loss": loss, f"val_{self.model.task.score_name}": score}  # the user's callbacks come next
-        result.add(loss, score, self.average)
-        result.seconds = time.perf_counter() - self.started
-        is_past_its_best = trial.pace.rate_decay == 1 and result.is_overfitting()  # at a falling rate, it may recover
-        result.done = index + 1 >= trial.pace.rounds or result.has_stalled() or is_past_its_best
-        late = cluster.gather(self.model.distribute_strategy, [time.perf_counter() > trial.deadline]).any()
-        self.model.stop_training = self.model.stop_training or result.done or bool(late)
+            logs |= {"val_loss": loss, f"val_{task.score_name}": score}  # the user's callbacks come next
+        trial.add(loss, score, self.average)
+        trial.seconds = time.perf_counter() - self.started
+        is_past_its_best = trial.pace.rate_decay == 1 and trial.is_overfitting()  # at a falling rate, it may recover
+        trial.done = index + 1 >= trial.pace.rounds or trial.has_stalled() or is_past_its_best
+        late = cluster.gather(self.model.distribute_strategy, [time.perf_counter() > self.deadline]).any()
+        self.model.stop_training = self.model.stop_training or trial.done or bool(late)
         if trial.pace.rate_decay != 1:
             self.model.optimizer.learning_rate.assign(trial.pace.rate_decay * self.model.optimizer.learning_rate)
-        runner.clock.show(trial.name, self.model.task.score_name, result.score)
-        self._save()
-
-    def _save(self) -> None:
-        if self.runner.checkpoint.writes:
-            facts, weights = vars(self.result).copy(), {"best": self.result.weights}
-            del facts["weights"]
-            if not self.result.done:
-                weights |= {"average": self.average, "state": self.model.read_variables(self.runner.state)}
-            self.runner.checkpoint.save(self.result.name, facts, weights)
+        runner.clock.show(trial.name, task.score_name, trial.score)
+        if runner.checkpoint.writes:
+            weights = {"best": trial.weights}
+            if not trial.done:
+                weights |= {"average": self.average, "state": self.model.read_variables(runner.state)}
+            runner.checkpoint.save(trial.name, {name: getattr(trial, name) for name in _SAVED}, weights)

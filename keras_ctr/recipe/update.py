@@ -14,8 +14,8 @@ from keras_ctr.fields.base import UNKNOWN
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.job import Job
-from keras_ctr.recipe.plan import UpdateFacts, Wishes, plan_update
-from keras_ctr.recipe.trial import set_pace
+from keras_ctr.recipe.plan import Pace, UpdateFacts, Wishes, plan_update
+from keras_ctr.recipe.trial import Trial, set_pace
 from keras_ctr.regularization import L2
 
 _REPLAYING = "update, rehearsing"  # the trial's key in `trials_`, in saved folders and in checkpoints
@@ -38,26 +38,27 @@ def update(
         runner.reset()  # the made-up rows get their labels from the model as it was
         return Rows.of(_replayed(rows, model, earlier, job.seed))
 
+    def run(name: str, pace: Pace, rows: Rows) -> Trial:
+        return job.run(runner, Trial(name, pace), rows, job.clock.deadline(defaults.UPDATE_TIME_SHARE))
+
     replayed = with_replay(split.train) if split.has_holdout else split.train
     l2s = model.penalty, L2.default(earlier), L2.default(model.encoder)
     facts = UpdateFacts(len(split.train), len(replayed), *l2s, is_normalized, job.impressions)
-    plan = plan_update(facts, model.family, wishes.with_given(model.given_arguments()))
+    replaying, plain = plan_update(facts, model.family, wishes.with_given(model.given_arguments()))
 
     is_kept, predictions = False, model.task.predictions(earlier_logits)
     if split.has_holdout:  # or else nothing could show that training helps
-        trial = job.trial(_REPLAYING, replayed, plan.replaying, defaults.UPDATE_TIME_SHARE)
-        result, everything = job.run(runner, trial), lambda: with_replay(split.everything)
-        plain = job.trial("update", split.train, plan.plain, defaults.UPDATE_TIME_SHARE)
-        if (alone := job.run(runner, plain)).loss <= (1 - defaults.CLEAR_GAIN) * result.loss:
-            trial, result, everything = plain, alone, lambda: split.everything
+        trial, everything = run(_REPLAYING, replaying, replayed), lambda: with_replay(split.everything)
+        if (alone := run("update", plain, split.train)).loss <= (1 - defaults.CLEAR_GAIN) * trial.loss:
+            trial, everything = alone, lambda: split.everything
         runner.reset()
-        runner.restore(trial, result)
+        runner.restore(trial)
         if is_kept := is_better(model, split.validation, earlier_logits):
-            predictions = job.finish(runner, trial, result, everything)
+            predictions = job.finish(runner, trial, everything)
         else:
             runner.reset()
             _follow_mean(model, split.train_sample_as_served, job.negative_sample_rate)
-    set_pace(model, plan.plain)
+    set_pace(model, plain)
     return is_kept, predictions
 
 

@@ -14,16 +14,16 @@ from keras_ctr.data.encoding import encode
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.plan import Start
 from keras_ctr.recipe.start import set_start
-from keras_ctr.recipe.trial import TrialResult
+from keras_ctr.recipe.trial import Trial
 from keras_ctr.statistics.orders import LeakFree
 from keras_ctr.tasks import Binary
 
 
-def result_of(*losses):
-    result = TrialResult("trial", 1)
+def trial_of(*losses):
+    trial = Trial("trial", pace=None)
     for loss in losses:
-        result.add(loss, 0.5, [])
-    return result
+        trial.add(loss, 0.5, [])
+    return trial
 
 
 @pytest.mark.parametrize(
@@ -38,9 +38,9 @@ def result_of(*losses):
     ],
 )
 def test_when_a_trial_ends(losses, stalled, overfitting):
-    result = result_of(*losses)
-    assert (result.has_stalled(), result.is_overfitting()) == (stalled, overfitting)
-    assert result.loss == min(losses)
+    trial = trial_of(*losses)
+    assert (trial.has_stalled(), trial.is_overfitting()) == (stalled, overfitting)
+    assert trial.loss == min(losses)
 
 
 def tastes(rows):

@@ -1,0 +1,298 @@
+"""What the recipe decides, seen without training."""
+
+import dataclasses
+import math
+
+import keras
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import keras_ctr as kc
+from keras_ctr.models import families
+from keras_ctr.recipe import defaults, stages
+from keras_ctr.recipe.plan import Start, TableFacts, UpdateFacts, Wishes, plan, plan_update, wants_statistics
+from keras_ctr.regularization import L2, L2_NAMES
+
+FAMILIES = {name: value for name, value in vars(families).items() if isinstance(value, families.Family)}
+SMALL = TableFacts(
+    rows=10_000, training_rows=9000, fields=20, crowding=0.25, variance=0.16, unknown_rates=(0.1,), has_statistics=True
+)
+LARGE = dataclasses.replace(SMALL, rows=defaults.LARGE_TABLE, training_rows=270_000, has_statistics=False)
+UPDATE = UpdateFacts(
+    training_rows=8000,
+    rows_with_replay=16_000,
+    l2=L2(0.004, 0.004, 0.02),
+    default_before=L2(0.002, 0.002, 0.04),
+    default_after=L2(0.001, 0.001, 0.03),
+    is_normalized=False,
+)
+
+strengths = st.floats(1e-9, 1)
+l2s = st.builds(L2, strengths, strengths, strengths)
+any_family = st.sampled_from(list(FAMILIES.values()))
+model_params = st.fixed_dictionaries(
+    {},
+    optional=dict.fromkeys((*L2_NAMES, "learning_rate", "dropout", "embedding_dropout", "unknown_rate"), strengths)
+    | {"batch_norm": st.booleans(), "hidden_units": st.just((4,)), "activation": st.just("relu")},
+)
+any_wishes = st.builds(
+    Wishes,
+    model_params=model_params,
+    statistics=st.none() | st.booleans(),
+    l2=st.none() | l2s,
+    scale=st.none() | st.floats(0, 2),
+    distillation=st.none() | st.floats(0, 1),
+    batch_size=st.none() | st.integers(1, 10_000),
+    max_epochs=st.integers(1, 50),
+)
+
+
+@st.composite
+def tables(draw):
+    rows = draw(st.integers(2, 5000) | st.integers(5000, 10**9) | st.sampled_from([LARGE.rows - 1, LARGE.rows]))
+    return TableFacts(
+        rows=rows,
+        training_rows=draw(st.integers(rows // 2, rows)),
+        fields=draw(st.integers(1, 500)),
+        crowding=draw(st.floats(0, 1.25)),
+        variance=draw(st.floats(1e-4, 1)),
+        unknown_rates=(0.01, 0.3),
+        has_statistics=draw(st.booleans()),
+        has_several_labels=draw(st.booleans()),
+        impressions=draw(st.just(1.0) | st.floats(1, 1e4)),
+    )
+
+
+def test_a_small_table_gets_a_plain_fnn_that_starts_from_the_fms_vectors():
+    found = plan(SMALL, families.FNN, Wishes())
+    assert wants_statistics(SMALL.rows, families.FNN, Wishes()) and not found.is_normalized
+    assert found.arguments == {
+        "unknown_rate": [0.1],
+        "dropout": 0.1,
+        "embedding_dropout": 0.15,
+        "hidden_units": (128, 64),
+        "activation": "silu",
+        "learning_rate": 0.1 / 20,
+    }
+    assert found.start == Start(scale=1.0, distillation=0.0, with_weights=False, with_sums=True)
+    assert found.fm.l2 == pytest.approx((3 / 10_000, 3 / 10_000, 0.032))
+    assert found.model.l2 == pytest.approx((30 / 10_000, 30 / 10_000, 0.7 * 0.032))
+    assert found.wider.l2 == pytest.approx((30 / 10_000, 6 / 10_000, 0.7 * 0.032))
+    assert (found.model.batch_size, found.model.steps, found.model.rounds) == (128, 71, 30)
+    assert (found.fm.rate_decay, found.model.rate_decay, found.weight_decay) == (1.0, 0.9, 0.1)
+
+
+def test_a_large_table_gets_the_normalized_form_and_no_statistics():
+    found = plan(LARGE, families.FNN, Wishes())
+    assert found.is_normalized and not wants_statistics(LARGE.rows, families.FNN, Wishes())
+    assert found.arguments == {
+        "unknown_rate": [0.1],
+        "batch_norm": True,
+        "dropout": 0.2,
+        "embedding_dropout": 0.0,
+        "hidden_units": (256, 128),
+        "activation": "silu",
+        "learning_rate": 0.002,
+    }
+    assert found.start == Start(scale=0.12, distillation=0.1, with_weights=True, with_sums=False)
+    assert found.model.l2 == pytest.approx((1000 / LARGE.rows, 1000 / LARGE.rows, 0))
+    assert found.wider is None and not found.weight_decay
+    assert not plan(dataclasses.replace(LARGE, rows=LARGE.rows - 1), families.FNN, Wishes()).is_normalized
+
+
+DEEP = {"unknown_rate", "dropout", "embedding_dropout"}
+BY_FAMILY = {  # statistics, the arguments, the copy's scale, the rate's decay, and whether a large table normalizes it
+    "LINEAR": (False, {"unknown_rate"}, 0.0, 1.0, False),
+    "FM": (True, {"unknown_rate"}, 0.0, 1.0, False),
+    "SHALLOW": (True, {"unknown_rate"}, 1.0, 1.0, False),
+    "DEEP": (True, DEEP, 1.0, 1.0, False),
+    "NORMALIZABLE": (True, DEEP, 1.0, 1.0, True),
+    "MLP": (True, DEEP | {"learning_rate"}, 1.0, 0.9, True),
+    "FNN": (True, DEEP | {"learning_rate", "hidden_units", "activation"}, 1.0, 0.9, True),
+}
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_family_has_its_plan(name):
+    family = FAMILIES[name]
+    small, large = plan(SMALL, family, Wishes()), plan(LARGE, family, Wishes())
+    statistics = wants_statistics(SMALL.rows, family, Wishes())
+    found = statistics, set(small.arguments), small.start.scale, small.model.rate_decay, large.is_normalized
+    assert found == BY_FAMILY[name]
+    assert (small.model.l2 != small.fm.l2) == bool(small.weight_decay) == bool(small.wider) == family.is_deep
+
+
+def test_several_labels_get_no_distillation_and_no_second_trial():
+    small, large = (dataclasses.replace(facts, has_several_labels=True) for facts in (SMALL, LARGE))
+    assert plan(small, families.MLP, Wishes()).wider is None
+    assert plan(large, families.MLP, Wishes()).start.distillation == 0
+
+
+def test_a_summed_log_gets_the_l2_and_the_steps_of_its_impressions():
+    rows, summed = (plan(dataclasses.replace(SMALL, impressions=n), families.FNN, Wishes()) for n in (1, 100))
+    assert summed.model.l2.vector == pytest.approx(rows.model.l2.vector / 100)
+    assert summed.model.steps > rows.model.steps
+
+
+def test_an_optimizer_or_a_schedule_of_the_users_is_left_alone():
+    compiled = plan(SMALL, families.FNN, Wishes({"optimizer": object()}))
+    assert (compiled.weight_decay, compiled.model.rate_decay) == (0, 1)
+    schedule = keras.optimizers.schedules.CosineDecay(0.01, 100)
+    assert plan(SMALL, families.FNN, Wishes({"learning_rate": schedule})).model.rate_decay == 1
+
+
+@given(tables(), any_family, any_wishes)
+def test_the_users_arguments_win(facts, family, wishes):
+    found, params = plan(facts, family, wishes), wishes.model_params
+    assert not found.arguments.keys() & params.keys()
+    assert not (found.is_normalized and "batch_norm" in params)
+    assert wishes.statistics in (None, wants_statistics(facts.rows, family, wishes))
+    assert wishes.l2 in (None, found.fm.l2)
+    for pace in filter(None, (found.model, found.wider)):
+        assert wishes.batch_size in (None, pace.batch_size)
+        assert all(params.get(name, value) == value for name, value in zip(L2_NAMES, pace.l2, strict=True))
+    if not family.is_fm:
+        assert wishes.scale in (None, found.start.scale) and wishes.distillation in (None, found.start.distillation)
+
+
+@given(tables(), any_family, any_wishes)
+def test_every_plan_can_be_run(facts, family, wishes):
+    found = plan(facts, family, wishes)
+    for pace in filter(None, (found.fm, found.model, found.wider)):
+        epoch = facts.training_rows / pace.batch_size
+        assert all(0 <= strength < math.inf for strength in pace.l2)
+        assert pace.steps >= defaults.FEWEST_STEPS and pace.rounds * pace.steps >= wishes.max_epochs * epoch
+        assert wishes.max_epochs <= pace.rounds <= defaults.MOST_ROUNDS_AN_EPOCH * (wishes.max_epochs + 1)
+    assert not (family.is_fm and found.start.needs_fm)
+    assert found.wider is None or (found.start.needs_fm and found.wider.l2.vector < found.model.l2.vector)
+
+
+@given(tables(), any_family, any_wishes)
+def test_the_fm_is_the_same_whichever_model_it_starts(facts, family, wishes):
+    assert (
+        plan(facts, family, wishes).fm == plan(facts, families.FM, dataclasses.replace(wishes, model_params={})).model
+    )
+
+
+def test_an_update_weakens_l2_as_rows_add_up_and_replays_in_short_steps():
+    replaying, plain = plan_update(UPDATE, families.FNN, Wishes())
+    assert plain.l2 == pytest.approx((0.002, 0.002, 0.015)) and plain.rate_share == 1
+    assert replaying.l2 == pytest.approx((0.002, 0.001, 0.0015)) and replaying.rate_share == 0.2
+    assert replaying.steps == pytest.approx(2 * plain.steps, abs=1)
+
+
+@pytest.mark.parametrize("family, is_normalized", [(families.FM, False), (families.FNN, True)])
+def test_other_models_replay_as_they_train(family, is_normalized):
+    replaying, plain = plan_update(dataclasses.replace(UPDATE, is_normalized=is_normalized), family, Wishes())
+    assert (replaying.l2, replaying.rate_share) == (plain.l2, 1)
+
+
+@given(l2s, st.integers(1, 10**7), st.booleans(), any_family, any_wishes)
+def test_an_update_keeps_the_users_l2_and_never_strengthens_its_own(l2, rows, is_normalized, family, wishes):
+    facts = dataclasses.replace(
+        UPDATE, l2=l2, training_rows=rows, rows_with_replay=2 * rows, is_normalized=is_normalized
+    )
+    is_the_users = wishes.l2 is not None or bool(wishes.model_params.keys() & L2_NAMES)
+    for pace in plan_update(facts, family, wishes):
+        assert pace.l2 == l2 if is_the_users else all(new < old for new, old in zip(pace.l2, l2, strict=True))
+        assert wishes.batch_size in (None, pace.batch_size) and pace.rate_decay == 1
+
+
+class PlainSubclass(kc.models.FNN):
+    pass
+
+
+class ForwardingSubclass(kc.models.FNN):
+    def __init__(self, encoder, **kwargs):
+        super().__init__(encoder, **kwargs)
+
+
+class NarrowSubclass(kc.models.FNN):
+    def __init__(self, encoder, **kwargs):
+        super().__init__(encoder, hidden_units=(4,), **kwargs)
+
+
+class Tower(kc.models.CTRModel):
+    def __init__(self, encoder, widths=(4,), **kwargs):
+        super().__init__(encoder, lambda w, v: kc.layers.to_logit(kc.layers.mlp(v, widths)), 4, **kwargs)
+
+
+class Planned(Exception):
+    """Ends a fit where its training would begin."""
+
+
+@pytest.fixture
+def planned(clicks, monkeypatch):
+    """The untrained model and the plan of `CTRClassifier(...).fit`."""
+
+    def stop(job, model, plan):
+        raise Planned(model, plan)
+
+    def planned(*args, **kwargs):
+        with pytest.raises(Planned) as stopped:
+            kc.CTRClassifier(*args, random_state=0, **kwargs).fit(clicks[0][["site", "slot"]][:500], clicks[1][:500])
+        return stopped.value.args
+
+    monkeypatch.setattr(stages, "train", stop)
+    return planned
+
+
+def widths(model):
+    return [layer.units for layer in model.layers if isinstance(layer, keras.layers.Dense)]
+
+
+def built(model):
+    """What the arguments made of a model."""
+    settings = ("units", "activation", "rate", "unknown_rate")
+    layers = [(type(layer), *map(layer.get_config().get, settings)) for layer in model.layers]
+    return layers, model.optimizer.get_config() | {"name": None}, model.encoder.fingerprint()
+
+
+@pytest.mark.parametrize("make", [kc.models.FNN, PlainSubclass, ForwardingSubclass, lambda e: kc.models.FNN(e)])
+def test_every_way_to_name_fnn_gets_the_same_plan_and_arguments(planned, make):
+    (expected, expected_plan), (model, found) = planned("fnn"), planned(make)
+    assert found == expected_plan and found.start.with_sums
+    assert built(model) == built(expected)
+    assert widths(model) == [128, 64, 1]
+    assert built(model.rebuilt(model.encoder))[0] == built(model)[0]
+
+
+@pytest.mark.parametrize("make", [NarrowSubclass, lambda e: kc.models.FNN(e, 16, (4,))])
+def test_what_a_function_or_a_subclass_passes_counts_as_model_params(planned, make):
+    (expected, expected_plan), (model, found) = planned(model_params={"hidden_units": (4,)}), planned(make)
+    assert found == expected_plan and built(model) == built(expected)
+
+
+def test_a_function_that_makes_a_baseline_gets_no_statistics_either(planned):
+    (expected, expected_plan), (model, found) = planned("lr"), planned(lambda e: kc.models.LR(e))
+    assert found == expected_plan and built(model) == built(expected) and model.encoder.statistics_ is None
+
+
+def test_a_deep_model_with_no_argument_named_hidden_units_is_not_taken_for_an_fm(planned):
+    (model, found), (_, of_dnn) = planned(Tower), planned("dnn")
+    assert found == of_dnn and found.model.l2 != found.fm.l2
+    assert model.optimizer.get_config()["kernel_decay"] == defaults.WEIGHT_DECAY
+
+
+def test_a_model_made_after_a_fit_has_its_own_defaults(planned):
+    model = kc.models.FNN(planned("fnn")[0].encoder)
+    assert widths(model) == [200, 300, 100, 1]
+
+
+@pytest.mark.parametrize(
+    "model, params, is_large, normalized",
+    [
+        ("fnn", {}, False, False),
+        ("fnn", {}, True, True),
+        ("fnn", {"batch_norm": False}, True, False),
+        ("afm", {}, True, False),
+    ],
+)
+def test_a_large_table_gets_batch_normalization_where_the_model_and_the_user_leave_it_open(
+    planned, monkeypatch, model, params, is_large, normalized
+):
+    if is_large:
+        monkeypatch.setattr(defaults, "LARGE_TABLE", 500)
+    layers = {type(layer).__name__ for layer in planned(model, model_params=params)[0].layers}
+    assert ("BatchNormalization" in layers) == normalized
