@@ -217,5 +217,5 @@ def test_a_time_limit_returns_the_best_model_so_far(clicks, monkeypatch):
     classifier = quick(max_epochs=30, time_limit=15).fit(X[:4000], y[:4000], None, (X[4000:], y[4000:]), [tick])
     assert len(classifier.history_) == 3  # the third round ends after its first step
     found = roc_auc_score(y[4000:], classifier.predict_proba(X[4000:])[:, 1])
-    assert found == pytest.approx(classifier.trials_["auc"].iloc[0], abs=1e-4)
+    assert found == pytest.approx(classifier.trials_["auc"].iloc[0], abs=1e-4) and found > 0.6
     assert found == pytest.approx(classifier.history_.sort_values("log_loss")["auc"].iloc[0], abs=1e-4)

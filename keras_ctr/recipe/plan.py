@@ -79,6 +79,7 @@ class Start:
     distillation: float = 0.0  # the share of each label that the FM's prediction replaces
     with_weights: bool = False  # whether the copy has the FM's weights even if the model multiplies no vectors
     with_sums: bool = False  # whether the first layer starts by adding up the vectors, as the FM does
+    with_rates: bool = False  # whether it starts as the sum of the statistics' rates, for want of an FM before it
 
     @property
     def needs_fm(self) -> bool:
@@ -175,7 +176,7 @@ def _model_l2(facts: TableFacts, family: Family, wishes: Wishes, fm: L2, is_norm
 
 def _start(facts: TableFacts, family: Family, wishes: Wishes, is_normalized: bool) -> Start:
     if family.is_fm:
-        return Start()
+        return Start(with_rates=facts.has_statistics)
     scale, distillation = wishes.scale, wishes.distillation
     # The FM's weights know the labels of the very rows that the network trains on. The statistics do not.
     with_weights = scale is not None or not facts.has_statistics

@@ -15,7 +15,7 @@ from keras_ctr.recipe import defaults
 from keras_ctr.recipe.job import Job
 from keras_ctr.recipe.leaks import warn_of_leaks
 from keras_ctr.recipe.plan import Plan
-from keras_ctr.recipe.start import set_start
+from keras_ctr.recipe.start import add_up_rates, set_start
 from keras_ctr.recipe.trial import Trial, seeded, set_pace
 from keras_ctr.recipe.update import is_better
 
@@ -32,6 +32,8 @@ def train(job: Job, model: CTRModel, plan: Plan) -> tuple[dict[str, Any], np.nda
     job.claim(model)
     fm, fm_trial = _train_fm(job, model, plan) if start.needs_fm else (None, None)
     set_start(model, start, fm, split.train.moments)
+    if start.with_rates:
+        add_up_rates(model, split.train_sample)
 
     runner, name = job.runner(model), "FM" if model.family.is_fm else "network"
     rows = _distilled(split.train, fm, start.distillation)

@@ -8,6 +8,7 @@ import numpy as np
 from keras_ctr._system.compat import layers_of
 from keras_ctr.callbacks import transfer
 from keras_ctr.data.moments import Moments
+from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models import FM, CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.plan import Start
@@ -30,6 +31,20 @@ def set_start(model: CTRModel, start: Start, fm: FM | None, moments: Moments) ->
     model.set_table(table)
     if start.with_sums:
         _add_up_vectors(model)
+
+
+def add_up_rates(fm: CTRModel, rows: Arrays) -> None:
+    """Makes the logit `w0 + a · Σ_k rate_k`, with the `a` that suits the `rows`: 1 if the keys are independent.
+
+    From weights of 0, the rates would reach that size only after the ids have begun to overfit.
+    """
+    table, statistics = fm.get_table(), fm.encoder.statistics_
+    assert statistics is not None
+    weights = table[-statistics.width :][: len(statistics.keys), 0]
+    weights[:] = 1
+    fm.set_table(table)
+    weights[:] = fm.task.calibration(fm.predict_logits(rows), rows)[0]
+    fm.set_table(table)
 
 
 def _spread(features: int, width: int) -> np.ndarray:

@@ -120,6 +120,7 @@ def test_each_family_has_its_plan(name):
     statistics = wants_statistics(SMALL.rows, family, Wishes())
     found = statistics, set(small.arguments), small.start.scale, small.model.rate_decay, large.is_normalized
     assert found == BY_FAMILY[name]
+    assert small.start.with_rates == family.is_fm and not large.start.with_rates
     assert (small.model.l2 != small.fm.l2) == bool(small.weight_decay) == bool(small.wider) == family.is_deep
 
 
