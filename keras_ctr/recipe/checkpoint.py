@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from keras_ctr._system import atomic
-from keras_ctr.backend.tensorflow import cluster
+from keras_ctr.backend import cluster
 
 Weights = dict[str, list[np.ndarray]]
 

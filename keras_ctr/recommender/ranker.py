@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from keras_ctr import models
-from keras_ctr.backend.tensorflow.batches import default_batch_size
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.engine.batches import default_batch_size
 from keras_ctr.estimator import CTRClassifier
 from keras_ctr.exceptions import BetterModelWarning, LeakWarning
 from keras_ctr.models import CTRModel
@@ -38,9 +38,8 @@ class Trained(NamedTuple):
     def shortfall(self) -> str:
         if self.model is None:
             return "Too few events have a history to train a ranker"
-        return "The ranker validated no better (NDCG {ranker:.4f} against {candidates:.4f})".format(
-            **self.validation["ndcg"]
-        )
+        ndcg = self.validation["ndcg"]
+        return f"The ranker validated no better (NDCG {ndcg['ranker']:.4f} against {ndcg['candidates']:.4f})"
 
 
 UNTRAINED = Trained(None, pd.DataFrame(columns=["recall", "ndcg", "mrr"], dtype=float))

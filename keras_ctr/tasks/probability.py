@@ -15,12 +15,12 @@ from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, weights_of
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.labels import as_column, refuse_rows
-from keras_ctr.layers.click_probability import ClickProbability
+from keras_ctr.layers.heads import ClickProbability
+from keras_ctr.tasks.base import Task, Wording
 from keras_ctr.tasks.scorecards import ClickScorecard
-from keras_ctr.tasks.single import SingleTask, Words
 
 
-class Probability(SingleTask):
+class Probability(Task):
     """Targets from 0 to 1. One of 0.25 counts as a quarter of a click and three quarters of none."""
 
     output = "probability"
@@ -29,7 +29,7 @@ class Probability(SingleTask):
     score_name = "auc"
     bounds = (0, 1)
     scorecard = ClickScorecard
-    words = Words("Click model report", "log loss", "click rate", "the base rate")
+    words = Wording("Click model report", "log loss", "click rate", "the base rate")
 
     def require_variety(self, moments: Moments, purpose: str = "Training") -> None:
         if not (moments.lowest < 1 and moments.highest > 0):

@@ -13,14 +13,8 @@ import tensorflow as tf
 
 Dataset: TypeAlias = tf.data.Dataset
 
-EPOCH_STEPS = 80
 _PREFETCHED = 16
 _FIRST_BATCHES = 100
-
-
-def default_batch_size(rows: int) -> int:
-    """For about `EPOCH_STEPS` steps an epoch, as a power of two from 32 to 4,096."""
-    return int(2 ** np.clip(np.round(np.log2(max(rows, 1) / EPOCH_STEPS)), 5, 12))
 
 
 def dataset(
@@ -58,7 +52,7 @@ def is_batched(x: object) -> bool:
 
 def with_checked_labels(batches: Any, checked: Callable[[tf.Tensor], tf.Tensor]) -> Any:
     """Holds a user's dataset to the same labels as a table."""
-    if not isinstance(batches, Dataset) or not isinstance(batches.element_spec, tuple):
+    if not isinstance(batches, tf.data.Dataset) or not isinstance(batches.element_spec, tuple):
         return batches
     return _mapped(batches, lambda x, y, *weight: (x, checked(y), *weight))
 
@@ -76,5 +70,5 @@ def first_labels(batches: Any) -> tuple[Any, list[tf.Tensor]]:
 
 def count(batches: object) -> float:
     """How many batches there are; infinite if that is not known."""
-    known = int(batches.cardinality()) if isinstance(batches, Dataset) else -1
+    known = int(batches.cardinality()) if isinstance(batches, tf.data.Dataset) else -1
     return known if known >= 0 else math.inf
