@@ -160,7 +160,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             if clicks:
                 tied = {name for field in given.values() for name in field.partners}
                 free = {name: field for name, field in fields.items() if name not in {*given, *tied}}
-                fields |= fitting.judge_whole_numbers(free, evidence, clicks)
+                fields |= fitting.judge(free, evidence, clicks)
             for name, field in fields.items():
                 field.name = name
                 field.take_defaults(self.min_count, table.max_size)

@@ -11,12 +11,13 @@ import pandas as pd
 
 from keras_ctr.fields.base import Field, columns_of
 from keras_ctr.fields.categorical import Categorical
+from keras_ctr.fields.text import Text
 from keras_ctr.io.labels import as_numbers, is_click, labelled
 from keras_ctr.io.tables import FrameTable, Table
 from keras_ctr.parsing.arrow_reader import ArrowReader
+from keras_ctr.statistics import whole_numbers, word_pairs
 from keras_ctr.statistics.features import Statistics, part_values
 from keras_ctr.statistics.outcomes import Outcomes, Scale
-from keras_ctr.statistics.whole_numbers import judged
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,13 +59,15 @@ def with_clicks(table: Table, y: Any) -> tuple[Table, Clicks]:
     return table, Clicks(as_numbers)
 
 
-def judge_whole_numbers(inferred: Mapping[str, Field], table: Table, clicks: Clicks) -> dict[str, Field]:
-    """Better kinds for those of the `inferred` fields that hold whole numbers."""
-    names = [name for name, field in inferred.items() if isinstance(field, Categorical) and field.may_be_quantity]
-    if not names:
+def judge(inferred: Mapping[str, Field], table: Table, clicks: Clicks) -> dict[str, Field]:
+    """Better kinds for those of the `inferred` fields that hold whole numbers or text."""
+    numbers = [name for name, field in inferred.items() if isinstance(field, Categorical) and field.may_be_quantity]
+    texts = {name: field for name, field in inferred.items() if isinstance(field, Text)}
+    if not numbers and not texts:
         return {}
-    sample, outcomes, _ = _sample(table, names, clicks)
-    return {name: judged(sample[name], outcomes, inferred[name]) for name in names}
+    sample, outcomes, _ = _sample(table, [*numbers, *texts], clicks)
+    judged = {name: whole_numbers.judged(sample[name], outcomes, inferred[name]) for name in numbers}
+    return judged | {name: word_pairs.judged(sample[name], outcomes, field) for name, field in texts.items()}
 
 
 def fit(fields: Sequence[Field], table: Table, clicks: Clicks, evidence: Table) -> Statistics | None:
