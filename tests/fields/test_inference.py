@@ -255,13 +255,29 @@ def test_the_command_line_names_each_kind(text, field):
     assert repr(_field(f"x={text}")) == repr(("x", field))
 
 
+def test_pairs_of_words_are_left_out_only_where_their_order_says_nothing():
+    rng = np.random.default_rng(0)
+    keywords = rng.integers(20, size=(3000, 4))
+    phrases = np.sort(keywords, axis=1)
+
+    def has_pairs(words, clicks, fields=None):
+        X = {"query": [" ".join(f"w{n}" for n in cell) + "." for cell in words]}
+        return kc.FieldEncoder(fields, statistics=True).fit(X, rng.random(3000) < 0.2 + 0.6 * clicks).fields_[0].pairs
+
+    by_word, by_order = (keywords == 0).any(axis=1), keywords[:, 0] < keywords[:, 1]
+    by_pair = (keywords[:, 1:] == keywords[:, :-1] + 1).any(axis=1)
+    assert not has_pairs(keywords, by_word)
+    assert has_pairs(phrases, by_word) and has_pairs(keywords, by_order) and has_pairs(keywords, by_pair)
+    assert has_pairs(keywords, by_word, {"query": kc.fields.Text()})
+
+
 @pytest.mark.slow
 def test_new_items_and_later_days_are_ranked_everywhere(tmp_path):
     rng, rows = np.random.default_rng(0), 12_000
     content, tastes = rng.normal(size=(600, 8)), rng.normal(size=(10, 8))
     user, item = rng.integers(10, size=rows), np.append(rng.integers(500, size=10_000), rng.integers(500, 600, 2000))
     seconds = 1_700_000_000 + np.sort(rng.integers(30 * 86_400, size=rows))
-    words = rng.choice([f"w{n}" for n in range(12)], (rows, 7))
+    words = rng.choice([f"w{n}" for n in range(50)], (rows, 7))
     parts = {
         "content": (tastes[user] * content[item]).sum(axis=1) / 2,
         "seconds": 2 * np.sin(seconds % 86_400 / 86_400 * 2 * np.pi),
@@ -270,8 +286,7 @@ def test_new_items_and_later_days_are_ranked_everywhere(tmp_path):
     y = rng.logistic(size=rows) < sum(parts.values())
     X = pd.DataFrame({"user": user, "item": item, "content": list(content[item]), "seconds": seconds})
     X["query"] = [" ".join(cell) + "." for cell in words]
-    model = kc.models.FM(kc.FieldEncoder().fit(X[:10_000]), 8)
-    model.fit(X[:10_000], y[:10_000], batch_size=250, epochs=12, verbose=0)
+    model = kc.CTRClassifier(random_state=0, refit=False).fit(X[:10_000], y[:10_000]).model_
     X, y = X[10_000:], y[10_000:]
     expected = predict(model, X)
     assert model.encoder.summary()["kind"].tolist()[2:] == ["Vector", "Timestamp", "Text"]
