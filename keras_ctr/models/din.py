@@ -8,6 +8,7 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import HistoryAttention, TargetAttention, mlp, to_logit
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 from keras_ctr.models.histories import SideFields, histories_of
 
@@ -42,6 +43,7 @@ class DIN(CTRModel):
         (2, 1)
     """
 
+    family = families.NORMALIZABLE
     multiplies_vectors = False
 
     def __init__(
