@@ -62,12 +62,12 @@ def with_clicks(table: Table, y: Any) -> tuple[Table, Clicks]:
 def judge(inferred: Mapping[str, Field], table: Table, clicks: Clicks) -> dict[str, Field]:
     """Better kinds for those of the `inferred` fields that hold whole numbers or text."""
     numbers = [name for name, field in inferred.items() if isinstance(field, Categorical) and field.may_be_quantity]
-    texts = {name: field for name, field in inferred.items() if isinstance(field, Text)}
+    texts = [name for name, field in inferred.items() if isinstance(field, Text)]
     if not numbers and not texts:
         return {}
     sample, outcomes, _ = _sample(table, [*numbers, *texts], clicks)
     judged = {name: whole_numbers.judged(sample[name], outcomes, inferred[name]) for name in numbers}
-    return judged | {name: word_pairs.judged(sample[name], outcomes, field) for name, field in texts.items()}
+    return judged | {name: word_pairs.judged(sample[name], outcomes, inferred[name]) for name in texts}
 
 
 def fit(fields: Sequence[Field], table: Table, clicks: Clicks, evidence: Table) -> Statistics | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from keras_ctr.fields.base import Field
 from keras_ctr.fields.infer import because
 from keras_ctr.fields.text import Text
 from keras_ctr.parsing import words
@@ -13,7 +14,7 @@ from keras_ctr.statistics import evidence
 from keras_ctr.statistics.outcomes import Outcomes
 
 
-def judged(column: pd.Series, outcomes: Outcomes, inferred: Text) -> Text:
+def judged(column: pd.Series, outcomes: Outcomes, inferred: Field) -> Field:
     """Without pairs if the words stand in no order, as keywords do, and the labels do not follow their pairs.
 
     Such pairs are noise. They far outnumber the words, so they overfit before the other columns have been learned.
