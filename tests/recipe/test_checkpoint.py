@@ -1,3 +1,4 @@
+import copy
 import json
 import random
 import time
@@ -42,7 +43,7 @@ def test_an_interrupted_fit_goes_on_from_its_stage_and_round(clicks, tmp_path, m
         classifier.fit(*clicks)
 
 
-def test_a_checkpoint_is_resumed_only_by_its_own_job_and_an_update_may_follow(tmp_path):
+def test_a_checkpoint_is_resumed_only_by_its_own_job_and_an_update_may_follow(tmp_path, monkeypatch):
     X, y, _ = kc.datasets.make_clicks(10_000)
     X = X[["device", "slot"]]
 
@@ -58,8 +59,18 @@ def test_a_checkpoint_is_resumed_only_by_its_own_job_and_an_update_may_follow(tm
         with pytest.raises(ValueError, match=f"differs in its .*{name}"):
             fit(**change)
     classifier = fit()
-    for start in (0, 500):
-        assert classifier.partial_fit(X[start : start + 500], y[start : start + 500]).kept_
+    resumed, refused, batches = copy.copy(classifier), copy.copy(classifier), (slice(0, 500), slice(500, 1000))
+    for rows in batches:
+        classifier.partial_fit(X[rows], y[rows])
+    assert len(list(tmp_path.glob("update of */update.npz"))) == 2
+
+    monkeypatch.setattr(kc.models.FNN, "fit", lambda *_, **__: pytest.fail("A finished update was trained again."))
+    for rows in batches:
+        resumed.partial_fit(X[rows], y[rows])
+    assert resumed.history_.equals(classifier.history_) and resumed.model_.encoder.rows_ == 11_000
+    assert_allclose(resumed.predict_proba(X), classifier.predict_proba(X), atol=1e-6)
+    with pytest.raises(ValueError, match="differs in its .*rows"):
+        refused.partial_fit(X[500:1000], y[500:1000])
 
 
 def kill_during(commands, folder, files):

@@ -1,6 +1,7 @@
 """What the recipe decides, seen without training."""
 
 import dataclasses
+import inspect
 import math
 
 import keras
@@ -122,6 +123,11 @@ def test_each_family_has_its_plan(name):
     assert found == BY_FAMILY[name]
     assert small.start.with_rates == family.is_fm and not large.start.with_rates
     assert (small.model.l2 != small.fm.l2) == bool(small.weight_decay) == bool(small.wider) == family.is_deep
+
+
+@pytest.mark.parametrize("model", [getattr(kc.models, name) for name in kc.models.__all__ if name[0].isupper()])
+def test_each_model_of_the_zoo_declares_whether_it_takes_batch_normalization(model):
+    assert model.family.takes_batch_norm == ("batch_norm" in inspect.signature(model).parameters)
 
 
 def test_several_labels_get_no_distillation_and_no_second_trial():

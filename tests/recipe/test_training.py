@@ -93,3 +93,38 @@ def test_a_network_that_loses_the_fms_pairs_is_trained_again_under_a_wider_prior
     additive = sum(X[name].map(pd.Series(y[:15_000]).groupby(X[name]).mean()) for name in X)
     ours = classifier.predict_proba(X[15_000:])[:, 1]
     assert roc_auc_score(y[15_000:], ours) > roc_auc_score(y[15_000:], additive[15_000:]) + 0.015
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The FM validated better")
+def test_a_large_table_trains_a_normalized_network_that_keeps_the_fms_pairs():
+    rows = defaults.LARGE_TABLE
+    X, y = tastes(rows + 20_000)
+    classifier = kc.CTRClassifier(random_state=0, max_epochs=2).fit(X[:rows], y[:rows])
+    model, choices = classifier.model_, classifier.choices_
+    assert (choices["form"], choices["scale"], choices["distillation"]) == ("normalized", 0.12, 0.1)
+    assert any(isinstance(layer, keras.layers.BatchNormalization) for layer in model.layers)
+    assert model.encoder.statistics_ is None and model.penalty == pytest.approx((1000 / rows, 1000 / rows, 0))
+    additive = sum(X[name].map(pd.Series(y[:rows]).groupby(X[name]).mean()) for name in X)
+    ours = classifier.predict_proba(X[rows:])[:, 1]
+    assert roc_auc_score(y[rows:], ours) > roc_auc_score(y[rows:], additive[rows:]) + 0.03
+    assert ours.mean() == pytest.approx(y[rows:].mean(), abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_fit_that_is_split_by_time_validates_on_the_latest_rows_and_foretells_later_ones():
+    rng = np.random.default_rng(0)
+    day, site = np.arange(15_000) // 100, rng.integers(10, size=15_000)
+    campaign = 4 * (day // 2) + rng.integers(4, size=15_000)  # each runs for two days, so its rate does not carry over
+    y = rng.logistic(size=15_000) < rng.normal(size=10)[site] + 1.5 * rng.normal(size=300)[campaign]
+    X = pd.DataFrame({"site": site, "campaign": campaign}).astype(str).radd("id ").assign(day=day)
+    known, latest, later = rng.permutation(10_000), slice(9000, 10_000), slice(10_000, None)
+    classifier = kc.CTRClassifier(random_state=0, max_epochs=5, split_by_time="day", ignore="day", refit=False)
+    p = classifier.fit(X.iloc[known], y[known]).predict_proba(X)[:, 1]
+
+    validated = classifier.validation_metrics_["auc"]
+    assert validated == pytest.approx(roc_auc_score(y[latest], p[latest]), abs=1e-3)
+    assert validated == pytest.approx(roc_auc_score(y[later], p[later]), abs=0.05)
+    by_site = pd.Series(y[:9000]).groupby(site[:9000]).mean()[site[later]]
+    assert roc_auc_score(y[later], p[later]) > roc_auc_score(y[later], by_site) - 0.01
+    assert classifier.choices_["unknown_rate"] == [0.01, 0.3]
