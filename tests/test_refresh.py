@@ -70,6 +70,19 @@ def test_refreshing_follows_a_change_in_taste_in_a_table_of_all_kinds():
     assert roc_auc_score(1 - y, classifier.predict_proba(X)[:, 1]) > 0.7 and classifier.kept_ == "updated"
 
 
+def counted(classifier):
+    """The rows that the label statistics hold."""
+    statistics = classifier.model_.encoder.statistics_
+    return statistics.cells.counts.sum() / len(statistics.keys)
+
+
+def test_a_change_in_taste_drops_the_earlier_statistics():
+    (X, y), (X_new, y_new), (X_later, y_later) = (mixed_table(2000, seed) for seed in range(3))
+    classifier = kc.CTRClassifier("fm", kc.FieldEncoder(kinds()), **QUICK).fit(X, y).partial_fit(X_new, 1 - y_new)
+    assert roc_auc_score(1 - y_later, classifier.predict_proba(X_later)[:, 1]) > 0.7
+    assert counted(classifier) == len(X_new)
+
+
 @pytest.mark.parametrize("rows, batch_size", [(150, None), (600, None), (600, 16)])
 def test_a_small_update_is_no_worse_than_none(rows, batch_size, ads):
     classifier, X, y = ads
@@ -77,7 +90,7 @@ def test_a_small_update_is_no_worse_than_none(rows, batch_size, ads):
     updated = copy.copy(classifier).set_params(batch_size=batch_size)
     updated.partial_fit(X[7000 : 7000 + rows], y[7000 : 7000 + rows])
     assert roc_auc_score(y[8000:], updated.predict_proba(X[8000:])[:, 1]) > before - 0.002
-    assert updated.kept_ == "earlier"
+    assert updated.kept_ == "earlier" and counted(updated) == 7000 + rows
     assert updated.model_.optimizer.learning_rate.numpy() == pytest.approx(classifier.choices_["learning_rate"])
 
 

@@ -52,5 +52,8 @@ UPDATE_MARGIN = 2.0
 # An update has no FM to find the pairs of new values, so a replaying network takes the FM's fixed prior and little L2
 # by frequency, and short steps that leave the old pairs in place. These are shares of its own settings.
 UPDATE_FREQUENCY_SHARE, UPDATE_RATE_SHARE = 0.1, 0.2
+# On new rows, the logits of a model that still holds have a slope of 1, and those of a worthless one 0. Nearer to 0,
+# the earlier labels may mislead in the statistics too, so an update also tries statistics of the new rows alone.
+OUTDATED_SLOPE = 0.5
 
 LEAKING_AUC = 0.99  # one column that ranks so well is more often the label in disguise than a finding

@@ -44,6 +44,13 @@ class Split:
             if too_few or not min(task.fewest_examples(part) for part in (self._part(False), self._part(True))):
                 self.marks = None
 
+    def without_past(self) -> Split:
+        """The same rows, under statistics that hold no others."""
+        encoder = self.encoder.copy()
+        if statistics := encoder.statistics_:
+            encoder.set_statistics(LeakFree(statistics, self.rows).without_held_out())
+        return dataclasses.replace(self, encoder=encoder)
+
     @property
     def has_holdout(self) -> bool:
         """Whether the validation rows are other than the training rows."""
@@ -92,6 +99,11 @@ class Split:
     def validation_after_refit(self) -> Arrays:
         """With counts as large as all rows give, since a model that trained on those takes smaller ones for a sign."""
         return self._validation(len(self.rows) / len(self.train))
+
+    @property
+    def validation_before_update(self) -> Arrays:
+        """With the statistics of earlier rows alone."""
+        return self._validation(0.0)
 
     def _validation(self, growth: float) -> Arrays:
         arrays = (self.given or self._part(True)).sample(defaults.MOST_VALIDATION_ROWS)

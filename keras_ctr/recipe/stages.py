@@ -88,5 +88,5 @@ def _warn_if_behind(model: CTRModel, trial: Trial, fm: Trial) -> None:
             f"The FM validated better than {model.name}: loss {fm.loss:.4f} against {trial.loss:.4f}, "
             f"{model.task.score_name.upper()} {fm.score:.4f} against {trial.score:.4f}. Consider model='fm'.",
             BetterModelWarning,
-            stacklevel=4,
+            stacklevel=5,
         )

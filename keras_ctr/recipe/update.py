@@ -48,18 +48,37 @@ def update(
 
     is_kept, predictions = False, model.task.predictions(earlier_logits)
     if split.has_holdout:  # or else nothing could show that training helps
+        is_outdated = split.statistics is not None and _is_outdated(model, split.validation_before_update)
         trial, everything = run(_REPLAYING, replaying, replayed), lambda: with_replay(split.everything)
-        if (alone := run("update", plain, split.train)).loss <= (1 - defaults.CLEAR_GAIN) * trial.loss:
-            trial, everything = alone, lambda: split.everything
+        if _clearly_wins(alone := run("update", plain, split.train), trial):
+            trial, everything = alone, lambda: job.split.everything
+        if is_outdated:
+            job.split = split.without_past()
+            if _clearly_wins(anew := run("update, new statistics", plain, job.split.train), trial):
+                trial, everything = anew, lambda: job.split.everything
+            else:
+                job.split = split
         runner.reset()
         runner.restore(trial)
-        if is_kept := is_better(model, split.validation, earlier_logits):
+        if is_kept := is_better(model, job.split.validation, earlier_logits):
+            model.encoder.set_statistics(job.split.encoder.statistics_)
             predictions = job.finish(runner, trial, everything)
         else:
+            job.split = split
             runner.reset()
             _follow_mean(model, split.train_sample_as_served, job.negative_sample_rate)
     set_pace(model, plain)
     return is_kept, predictions
+
+
+def _clearly_wins(trial: Trial, other: Trial) -> bool:
+    return trial.loss <= (1 - defaults.CLEAR_GAIN) * other.loss
+
+
+def _is_outdated(model: CTRModel, rows: Arrays) -> bool:
+    """For the first label, of which the statistics are kept."""
+    slopes = model.task.calibration(model.predict_logits(rows, calibrated=True), rows)[0]
+    return bool(np.ravel(slopes)[0] < defaults.OUTDATED_SLOPE)
 
 
 def is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) -> bool:
