@@ -26,8 +26,7 @@ from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records
 from keras_ctr.io.tables import Table
 from keras_ctr.models.families import Family
 from keras_ctr.models.multi_task import MultiTaskModel
-from keras_ctr.recipe import holdout, identity, stages, update
-from keras_ctr.recipe.architecture import planned_model
+from keras_ctr.recipe import holdout, stages, update
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.examples import all_targets, training_rows, training_table, validation_table
@@ -97,8 +96,8 @@ class Estimator(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, validation_data: Any, callbacks: Callbacks, classes: Any = None
     ) -> Self:
         self._check_parameters()
-        checkpoint = Checkpoint(self.checkpoint)
-        with Clock(self.time_limit, bool(self.verbose)) as clock:
+        checkpoint, clock = Checkpoint(self.checkpoint), Clock(self.time_limit, bool(self.verbose))
+        with clock.bar:
             table = training_table(X, y, sample_weight)
             task = self._task_of(table, classes)
             validation = validation_table(validation_data, y, sample_weight)
@@ -119,7 +118,7 @@ class Estimator(BaseEstimator):
         encoder = self._unfitted_encoder(table, task, wants_statistics(len(table), family, wishes))
         encoder.fit_table(table, task.clicks(encoder), None if job.marks is None else table.select(~job.marks))
         job.encode(encoder, is_new=True)
-        model, plan = planned_model(functools.partial(self._make, **wishes.model_params), job, wishes)
+        model, plan = stages.planned_model(functools.partial(self._make, **wishes.model_params), job, wishes)
         if wants_statistics(len(table), model.family, wishes) != encoder.statistics:
             return self._planned(job, model.family)
         return model, plan
@@ -141,12 +140,8 @@ class Estimator(BaseEstimator):
             return self._fit(X, y, sample_weight, validation_data, callbacks)
         self._check_parameters()
         earlier, task = self.model_, self._task
-        checkpoint = Checkpoint(self.checkpoint)
-        if self.checkpoint is not None:  # each update is a job of its own, named after the model that it starts from
-            checkpoint = checkpoint.within(
-                f"update of {identity.of_weights(earlier)[:12]}, {earlier.encoder.rows_} rows"
-            )
-        with Clock(self.time_limit, bool(self.verbose)) as clock:
+        checkpoint, clock = Checkpoint(self.checkpoint).for_update(earlier), Clock(self.time_limit, bool(self.verbose))
+        with clock.bar:
             table = training_table(self._named(X), y, sample_weight)
             task.check(table)
             validation = validation_table(validation_data, y, sample_weight)
@@ -233,7 +228,7 @@ class Estimator(BaseEstimator):
         self._note_labels()
 
     def _predictions(self, X: Any) -> Any:
-        X = self._named(X)
+        X = self._named(X)  # which first says so if there is no model yet
         return self.model_.predict(X, verbose=0)
 
     def _named(self, X: Any) -> Any:
@@ -251,9 +246,8 @@ class Estimator(BaseEstimator):
 
     def _check_parameters(self) -> None:
         ranges = {"scale": (0, np.inf), "distillation": (0, 1), "learning_rate": (1e-12, np.inf)}
-        for name, (low, high) in (
-            ranges | {"time_limit": (0, np.inf), "batch_size": (1, np.inf), "max_epochs": (1, np.inf)}
-        ).items():
+        ranges |= {"time_limit": (0, np.inf), "batch_size": (1, np.inf), "max_epochs": (1, np.inf)}
+        for name, (low, high) in ranges.items():
             if (value := getattr(self, name)) is not None and not (np.isreal(value) and low <= value <= high):
                 raise ValueError(f"`{name}` must be a number from {low} to {high}. Received: {name}={value!r}")
         if self.l2 is not None and np.shape(self.l2) != (3,):

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import shutil
 import zipfile
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_ctr._system import atomic
 from keras_ctr.backend import cluster
+from keras_ctr.models import CTRModel
 
 Weights = dict[str, list[np.ndarray]]
+_NUMBERED = ("name", "shared_object_id")  # by how many layers and objects the process has made
 
 
 class Checkpoint:
@@ -28,9 +32,14 @@ class Checkpoint:
         job = self._read("job")
         return int(cluster.gather(self.strategy, [job[0]["seed"] if job else fresh])[0, 0])
 
-    def within(self, name: str) -> Checkpoint:
-        """For a further job that follows this one."""
-        return Checkpoint(self.folder and self.folder / name)
+    def for_update(self, model: CTRModel) -> Checkpoint:
+        """Each update is a job of its own, named after the model that it starts from."""
+        if self.folder is None:
+            return self
+        hashed = hashlib.sha256()
+        for weights in model.get_weights():
+            hashed.update(weights.tobytes())
+        return Checkpoint(self.folder / f"update of {hashed.hexdigest()[:12]}, {model.encoder.rows_} rows")
 
     def claim(self, job: dict[str, Any]) -> None:
         """Refuses a folder that holds another job's state."""
@@ -67,3 +76,23 @@ class Checkpoint:
                 return facts, {key: [file[f"{key}_{n}"] for n in range(count)] for key, count in counts.items()}
         except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
             raise ValueError(f"{path} is damaged ({error}). Remove it to repeat that part of the job.") from None
+
+
+def digest_of(model: CTRModel) -> str:
+    """A digest of its class, arguments, layers and optimizer, whatever function made it."""
+    config = {key: value for key, value in model.get_config().items() if key not in ("encoder", "name")}
+    config["arguments"] |= config.pop("suggested")
+    layers = [(type(layer).__name__, [weight.shape for weight in layer.weights]) for layer in model.layers]
+    described = [type(model).__qualname__, config, layers, keras.saving.serialize_keras_object(model.optimizer)]
+    plain = json.loads(json.dumps(described, default=repr, sort_keys=True))
+    return hashlib.sha256(_text(plain).encode()).hexdigest()
+
+
+def _text(data: Any) -> str:
+    """As `json.dumps`, with a gap for each numbered entry. Checkpoints on disk hold the digest of just this form."""
+    if isinstance(data, list):
+        return f"[{', '.join(map(_text, data))}]"
+    if isinstance(data, dict):
+        entries = ("" if key in _NUMBERED else f"{json.dumps(key)}: {_text(value)}" for key, value in data.items())
+        return f"{{{', '.join(entries)}}}"
+    return json.dumps(data)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from typing import Any
 
 from tqdm import tqdm
 
@@ -15,12 +14,6 @@ class Clock:
     def __init__(self, limit: float | None, shown: bool) -> None:
         self.started, self.limit = time.perf_counter(), math.inf if limit is None else limit
         self.bar = tqdm(desc="Reading", disable=not shown, bar_format="{desc}: {n} rounds in {elapsed}{postfix}")
-
-    def __enter__(self) -> Clock:
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        self.bar.close()
 
     @property
     def left(self) -> float:

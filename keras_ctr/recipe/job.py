@@ -16,8 +16,7 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays, concatenate
 from keras_ctr.io.tables import Table
 from keras_ctr.models import CTRModel
-from keras_ctr.recipe import identity
-from keras_ctr.recipe.checkpoint import Checkpoint
+from keras_ctr.recipe.checkpoint import Checkpoint, digest_of
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.examples import training_rows
 from keras_ctr.recipe.split import Split
@@ -68,7 +67,7 @@ class Job:
             split, encoder = self.split, self.split.encoder
             data = {"rows": split.rows.digest(), "validation rows": Rows([split.validation]).digest()}
             fields = {"fields": encoder.fingerprint(), "training_only": encoder.get_config()["training_only"]}
-            made = {} if model is None else {"model": identity.of_architecture(model)}
+            made = {} if model is None else {"model": digest_of(model)}
             self.checkpoint.claim(self.settings | data | fields | made | {"seed": self.seed})
 
     def runner(self, model: CTRModel) -> Runner:
@@ -95,9 +94,13 @@ class Job:
         calibrated = slope * logits + shift
         if split.marks is not None and self.refit and self._refit(runner, trial, everything):
             # No held-out rows are left, so the new model keeps the slope, and the mean prediction, of the one before.
-            shift = model.task.shift_to(slope * model.predict_logits(split.validation_after_refit), calibrated)
-        elif split.marks is not None:
-            self._leave_out_held_out(model)
+            after = model.predict_logits(split.held_out(len(split.rows) / len(split.train)))
+            shift = model.task.shift_to(slope * after, calibrated)
+        elif split.marks is not None:  # the model must not know the held-out rows' labels, or read untrained rows
+            if split.statistics:
+                model.encoder.set_statistics(split.statistics.without_held_out())
+            if split.is_new:
+                model.set_table(model.get_table()[split.fallback_rows()])
         calibration.set_calibration(model, slope, shift, self.negative_sample_rate)
         return model.task.predictions(calibrated)
 
@@ -110,12 +113,6 @@ class Job:
             return True
         runner.restore(trial)
         return False
-
-    def _leave_out_held_out(self, model: CTRModel) -> None:
-        if self.split.statistics:
-            model.encoder.set_statistics(self.split.statistics.without_held_out())
-        if self.split.is_new:
-            model.set_table(model.get_table()[self.split.fallback_rows()])
 
 
 def _steady_shift(task: Task, logits: list[np.ndarray], parts: list[Arrays]) -> Any:

@@ -93,19 +93,10 @@ class Split:
 
     @functools.cached_property
     def validation(self) -> Arrays:
-        return self._validation(1.0) if self.has_holdout else self.train_sample
+        return self.held_out(1.0) if self.has_holdout else self.train_sample
 
-    @property
-    def validation_after_refit(self) -> Arrays:
-        """With counts as large as all rows give, since a model that trained on those takes smaller ones for a sign."""
-        return self._validation(len(self.rows) / len(self.train))
-
-    @property
-    def validation_before_update(self) -> Arrays:
-        """With the statistics of earlier rows alone."""
-        return self._validation(0.0)
-
-    def _validation(self, growth: float) -> Arrays:
+    def held_out(self, growth: float) -> Arrays:
+        """With counts as if `growth` times the training rows were known. A model takes other counts for a sign."""
         arrays = (self.given or self._part(True)).sample(defaults.MOST_VALIDATION_ROWS)
         if self.statistics:
             arrays = self.statistics.for_held_out(arrays, growth)

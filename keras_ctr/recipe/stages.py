@@ -1,23 +1,58 @@
-"""The FM stage and the network stage, which run a plan. docs/classifier.md gives the reasons."""
+"""Making a plan's model, and training it from an FM. docs/classifier.md gives the reasons."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from keras_ctr.data.rows import LABEL, Rows
+from keras_ctr.encoder import FieldEncoder
 from keras_ctr.exceptions import BetterModelWarning
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models import FM, CTRModel
+from keras_ctr.models.arguments import suggesting
+from keras_ctr.optimizers import RowAdam
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.job import Job
 from keras_ctr.recipe.leaks import warn_of_leaks
-from keras_ctr.recipe.plan import Plan
+from keras_ctr.recipe.plan import Plan, TableFacts, Wishes, plan
 from keras_ctr.recipe.start import add_up_rates, set_start
 from keras_ctr.recipe.trial import Trial, seeded, set_pace
 from keras_ctr.recipe.update import is_better
+from keras_ctr.regularization import crowding_of
+
+
+def planned_model(make: Callable[[FieldEncoder], CTRModel], job: Job, wishes: Wishes) -> tuple[CTRModel, Plan]:
+    """A function shows its model's family and its own arguments only as it makes it, so the model asks for its plan."""
+    split, encoder, task = job.split, job.split.encoder, job.task
+    task.require_variety(split.rows.moments)
+    facts = TableFacts(
+        rows=encoder.rows_,
+        training_rows=len(split.train),
+        fields=len(encoder.table_fields),
+        crowding=crowding_of(encoder, job.impressions),
+        variance=task.variance(split.train.moments),
+        unknown_rates=tuple(split.unknown_rates()),
+        has_statistics=encoder.statistics_ is not None,
+        has_several_labels=bool(task.shape),
+        impressions=job.impressions,
+    )
+    with seeded(job.seed), suggesting(lambda family, given: plan(facts, family, wishes.with_given(given)).arguments):
+        model = make(encoder)
+    if not isinstance(model, CTRModel):
+        raise TypeError(f"`model` must make a kc.models.CTRModel from an encoder, but made {type(model).__name__}.")
+    if str(model.task) != str(task):
+        raise ValueError(
+            f"`model` made {model.name!r} for the task {model.task}, but the estimator's is {task}. "
+            "Give the model the same `task=` or `tasks=`."
+        )
+    chosen = plan(facts, model.family, wishes.with_given(model.given_arguments()))
+    if chosen.weight_decay:
+        model.compile(RowAdam(model.default_learning_rate, kernel_decay=chosen.weight_decay))
+    return model, chosen
 
 
 def train(job: Job, model: CTRModel, plan: Plan) -> tuple[dict[str, Any], np.ndarray]:
@@ -40,7 +75,7 @@ def train(job: Job, model: CTRModel, plan: Plan) -> tuple[dict[str, Any], np.nda
     deadline = job.clock.deadline(0.5 if split.marks is not None and job.refit else 1.0)
     trial = job.run(runner, Trial(name, plan.model), rows, deadline)
     if fm is not None and fm_trial and split.has_holdout and not model.task.shape:
-        if plan.wider and trial.done and _is_behind(trial, fm_trial):  # the prior may have worn off the FM's pairs
+        if plan.wider and trial.done and trial.is_behind(fm_trial):  # the prior may have worn off the FM's pairs
             wider = job.run(runner, Trial(f"{name}, wider prior", plan.wider), rows, deadline)
             trial = wider if wider.loss < trial.loss else trial
             runner.restore(trial)
@@ -78,12 +113,8 @@ def _distilled(rows: Rows, fm: FM | None, share: float) -> Rows:
     return rows.map(blend)
 
 
-def _is_behind(trial: Trial, fm: Trial) -> bool:
-    return trial.loss > (1 + defaults.CLEAR_GAIN) * fm.loss
-
-
 def _warn_if_behind(model: CTRModel, trial: Trial, fm: Trial) -> None:
-    if _is_behind(trial, fm) and not trial.score > fm.score:
+    if trial.is_behind(fm) and not trial.score > fm.score:
         warnings.warn(
             f"The FM validated better than {model.name}: loss {fm.loss:.4f} against {trial.loss:.4f}, "
             f"{model.task.score_name.upper()} {fm.score:.4f} against {trial.score:.4f}. Consider model='fm'.",

@@ -25,9 +25,9 @@ def set_start(model: CTRModel, start: Start, fm: FM | None, moments: Moments) ->
     if not model.multiplies_vectors:
         if not start.with_weights:
             table[:columns, :w_width] = 0
-        # Each feature of the statistics then reaches the first layer at its own size.
+        # Each feature of the statistics gets a place in a vector, and so reaches the first layer at its own size.
         vectors = table[columns:, w_width:]
-        vectors[:] = np.tile(_spread(GROUP, lookup.embedding_dim), (len(vectors) // GROUP, 1))
+        vectors[:] = np.eye(lookup.embedding_dim)[np.arange(len(vectors)) % GROUP % lookup.embedding_dim]
     model.set_table(table)
     if start.with_sums:
         _add_up_vectors(model)
@@ -45,11 +45,6 @@ def add_up_rates(fm: CTRModel, rows: Arrays) -> None:
     fm.set_table(table)
     weights[:] = fm.task.calibration(fm.predict_logits(rows), rows)[0]
     fm.set_table(table)
-
-
-def _spread(features: int, width: int) -> np.ndarray:
-    """Gives each feature a place of its own in a vector, as far as there is room."""
-    return np.eye(width, dtype=np.float32)[np.arange(features) % width]
 
 
 def _add_up_vectors(fnn: CTRModel) -> None:

@@ -71,6 +71,9 @@ class Trial:
         self.losses.append(loss)
         self.scores.append(score)
 
+    def is_behind(self, other: Trial) -> bool:
+        return self.loss > (1 + defaults.CLEAR_GAIN) * other.loss
+
     def has_stalled(self) -> bool:
         before = min(self.losses[: -defaults.PATIENCE], default=math.inf)
         return before - self.loss < defaults.LEAST_GAIN * self.loss and not self._is_catching_up()

@@ -31,8 +31,10 @@ def update(
     split = job.split
     job.claim()
     model.task.follow(model.parts.head, split.rows.moments)
-    earlier_logits = _sampled_logits(model, split.validation, job.negative_sample_rate)
     runner = job.runner(model)
+
+    def calibrated_logits(rows: Arrays) -> np.ndarray:  # for rows that have kept only a share of their negatives
+        return model.predict_logits(rows, calibrated=True) - math.log(job.negative_sample_rate)
 
     def with_replay(rows: Rows) -> Rows:
         runner.reset()  # the made-up rows get their labels from the model as it was
@@ -41,6 +43,7 @@ def update(
     def run(name: str, pace: Pace, rows: Rows) -> Trial:
         return job.run(runner, Trial(name, pace), rows, job.clock.deadline(defaults.UPDATE_TIME_SHARE))
 
+    earlier_logits = calibrated_logits(split.validation)
     replayed = with_replay(split.train) if split.has_holdout else split.train
     l2s = model.penalty, L2.default(earlier), L2.default(model.encoder)
     facts = UpdateFacts(len(split.train), len(replayed), *l2s, is_normalized, job.impressions)
@@ -48,13 +51,13 @@ def update(
 
     is_kept, predictions = False, model.task.predictions(earlier_logits)
     if split.has_holdout:  # or else nothing could show that training helps
-        is_outdated = split.statistics is not None and _is_outdated(model, split.validation_before_update)
+        is_outdated = split.statistics is not None and _is_outdated(model, split.held_out(0))
         trial, everything = run(_REPLAYING, replaying, replayed), lambda: with_replay(split.everything)
-        if _clearly_wins(alone := run("update", plain, split.train), trial):
+        if trial.is_behind(alone := run("update", plain, split.train)):
             trial, everything = alone, lambda: job.split.everything
         if is_outdated:
             job.split = split.without_past()
-            if _clearly_wins(anew := run("update, new statistics", plain, job.split.train), trial):
+            if trial.is_behind(anew := run("update, new statistics", plain, job.split.train)):
                 trial, everything = anew, lambda: job.split.everything
             else:
                 job.split = split
@@ -66,17 +69,14 @@ def update(
         else:
             job.split = split
             runner.reset()
-            _follow_mean(model, split.train_sample_as_served, job.negative_sample_rate)
+            rows = split.train_sample_as_served  # following a clear change in their mean keeps the predictions' order
+            model.task.move(model.parts.head, model.task.clear_shift(calibrated_logits(rows), rows))
     set_pace(model, plain)
     return is_kept, predictions
 
 
-def _clearly_wins(trial: Trial, other: Trial) -> bool:
-    return trial.loss <= (1 - defaults.CLEAR_GAIN) * other.loss
-
-
 def _is_outdated(model: CTRModel, rows: Arrays) -> bool:
-    """For the first label, of which the statistics are kept."""
+    """On `rows` with the earlier statistics, and for the first label, of which those are kept."""
     slopes = model.task.calibration(model.predict_logits(rows, calibrated=True), rows)[0]
     return bool(np.ravel(slopes)[0] < defaults.OUTDATED_SLOPE)
 
@@ -91,17 +91,6 @@ def is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) -
         losses.append(model.task.losses(slope * logits + shift, validation[LABEL]))
     gains = weights_of(validation) * (losses[0] - losses[1])
     return bool(gains.mean() > defaults.UPDATE_MARGIN * gains.std() / math.sqrt(len(gains)))
-
-
-def _follow_mean(model: CTRModel, rows: Arrays, negative_sample_rate: float) -> None:
-    """Moves the calibration's shift if the mean label has clearly changed. That keeps the order of the predictions."""
-    logits = _sampled_logits(model, rows, negative_sample_rate)
-    model.task.move(model.parts.head, model.task.clear_shift(logits, rows))
-
-
-def _sampled_logits(model: CTRModel, rows: Arrays, negative_sample_rate: float) -> np.ndarray:
-    """Calibrated, for rows that have kept only that share of their negatives."""
-    return model.predict_logits(rows, calibrated=True) - math.log(negative_sample_rate)
 
 
 def _replayed(rows: Rows, model: CTRModel, earlier: FieldEncoder, seed: int) -> Iterator[Arrays]:
