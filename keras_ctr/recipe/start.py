@@ -12,6 +12,7 @@ from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models import FM, CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.plan import Start
+from keras_ctr.recipe.update import is_better
 from keras_ctr.statistics.features import GROUP
 
 
@@ -36,14 +37,15 @@ def set_start(model: CTRModel, start: Start, fm: FM | None, moments: Moments) ->
 def add_up_rates(fm: CTRModel, rows: Arrays) -> None:
     """Makes the logit `w0 + a · Σ_k rate_k`, with the `a` that suits the `rows`: 1 if the keys are independent.
 
-    From weights of 0, the rates would reach that size only after the ids have begun to overfit.
+    From weights of 0, the rates would reach that size only after the ids have begun to overfit. Where they do not
+    clearly beat the mean, `a` would be a guess, and stays 0.
     """
-    table, statistics = fm.get_table(), fm.encoder.statistics_
+    table, statistics, before = fm.get_table(), fm.encoder.statistics_, fm.predict_logits(rows)
     assert statistics is not None
     weights = table[-statistics.width :][: len(statistics.keys), 0]
     weights[:] = 1
     fm.set_table(table)
-    weights[:] = fm.task.calibration(fm.predict_logits(rows), rows)[0]
+    weights[:] = fm.task.calibration(fm.predict_logits(rows), rows)[0] if is_better(fm, rows, before) else 0
     fm.set_table(table)
 
 
