@@ -83,7 +83,7 @@ class CTRClassifier(ClassifierMixin, Estimator):
     ) -> Self:
         """Takes in new rows. At first, it is `fit`.
 
-        The vocabularies and the label statistics always grow by them. The model is trained further too, and keeps
+        The vocabularies and the label statistics always take them in. The model is trained further too, and keeps
         that only if held-out new rows show it to be better; `kept_` says which.
         """
         if not hasattr(self, "model_"):
