@@ -44,6 +44,13 @@ class Split:
             if too_few or not min(task.fewest_examples(part) for part in (self._part(False), self._part(True))):
                 self.marks = None
 
+    def without_past(self) -> Split:
+        """The same rows, under statistics that hold no others."""
+        encoder = self.encoder.copy()
+        if statistics := encoder.statistics_:
+            encoder.set_statistics(LeakFree(statistics, self.rows).without_held_out())
+        return dataclasses.replace(self, encoder=encoder)
+
     @property
     def has_holdout(self) -> bool:
         """Whether the validation rows are other than the training rows."""
@@ -86,14 +93,10 @@ class Split:
 
     @functools.cached_property
     def validation(self) -> Arrays:
-        return self._validation(1.0) if self.has_holdout else self.train_sample
+        return self.held_out(1.0) if self.has_holdout else self.train_sample
 
-    @property
-    def validation_after_refit(self) -> Arrays:
-        """With counts as large as all rows give, since a model that trained on those takes smaller ones for a sign."""
-        return self._validation(len(self.rows) / len(self.train))
-
-    def _validation(self, growth: float) -> Arrays:
+    def held_out(self, growth: float) -> Arrays:
+        """With counts as if `growth` times the training rows were known. A model takes other counts for a sign."""
         arrays = (self.given or self._part(True)).sample(defaults.MOST_VALIDATION_ROWS)
         if self.statistics:
             arrays = self.statistics.for_held_out(arrays, growth)

@@ -8,9 +8,11 @@ import numpy as np
 from keras_ctr._system.compat import layers_of
 from keras_ctr.callbacks import transfer
 from keras_ctr.data.moments import Moments
+from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models import FM, CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.plan import Start
+from keras_ctr.recipe.update import is_better
 from keras_ctr.statistics.features import GROUP
 
 
@@ -21,19 +23,30 @@ def set_start(model: CTRModel, start: Start, fm: FM | None, moments: Moments) ->
         transfer(fm, model, start.scale)
     lookup, table = model.parts.lookup, model.get_table()
     w_width, columns = int(lookup.field_bias), sum(field.size for field in model.encoder.fields_)
-    if not start.with_weights:
-        table[:columns, :w_width] = 0
-    if not model.multiplies_vectors:  # each feature of the statistics then reaches the first layer at its own size
+    if not model.multiplies_vectors:
+        if not start.with_weights:
+            table[:columns, :w_width] = 0
+        # Each feature of the statistics gets a place in a vector, and so reaches the first layer at its own size.
         vectors = table[columns:, w_width:]
-        vectors[:] = np.tile(_spread(GROUP, lookup.embedding_dim), (len(vectors) // GROUP, 1))
+        vectors[:] = np.eye(lookup.embedding_dim)[np.arange(len(vectors)) % GROUP % lookup.embedding_dim]
     model.set_table(table)
     if start.with_sums:
         _add_up_vectors(model)
 
 
-def _spread(features: int, width: int) -> np.ndarray:
-    """Gives each feature a place of its own in a vector, as far as there is room."""
-    return np.eye(width, dtype=np.float32)[np.arange(features) % width]
+def add_up_rates(fm: CTRModel, rows: Arrays) -> None:
+    """Makes the logit `w0 + a · Σ_k rate_k`, with the `a` that suits the `rows`: 1 if the keys are independent.
+
+    From weights of 0, the rates would reach that size only after the ids have begun to overfit. Where they do not
+    clearly beat the mean, `a` would be a guess, and stays 0.
+    """
+    table, statistics, before = fm.get_table(), fm.encoder.statistics_, fm.predict_logits(rows)
+    assert statistics is not None
+    weights = table[-statistics.width :][: len(statistics.keys), 0]
+    weights[:] = 1
+    fm.set_table(table)
+    weights[:] = fm.task.calibration(fm.predict_logits(rows), rows)[0] if is_better(fm, rows, before) else 0
+    fm.set_table(table)
 
 
 def _add_up_vectors(fnn: CTRModel) -> None:
