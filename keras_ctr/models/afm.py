@@ -25,8 +25,7 @@ class AFM(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = AFM(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> AFM(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

@@ -16,7 +16,7 @@ from typing import Any, TypeVar, cast
 
 import keras
 
-from keras_ctr._legacy import model_arguments
+from keras_ctr._legacy import formats as legacy
 from keras_ctr.models.families import Family
 
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
@@ -75,7 +75,7 @@ class Arguments:
     @classmethod
     def from_config(cls, model_class: type, config: Mapping[str, Any]) -> Arguments:
         deserialize = keras.saving.deserialize_keras_object
-        config = model_arguments.upgraded(model_class, config)
+        config = legacy.upgraded_arguments(model_class, config)
         return cls(
             [deserialize(value) for value in config["positional"]],
             {name: deserialize(value) for name, value in config["arguments"].items()},
@@ -120,4 +120,5 @@ def taking_suggestions(constructor: Constructor, inherited: Sequence[Callable[..
         call.arguments |= taken
         constructor(*call.args, **call.kwargs)
 
+    construct.__signature__ = signature  # type: ignore[attr-defined]  # Keras reads it without unwrapping
     return cast(Constructor, construct)

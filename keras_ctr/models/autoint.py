@@ -31,8 +31,7 @@ class AutoInt(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = AutoInt(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> AutoInt(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

@@ -35,8 +35,7 @@ class BST(CTRModel):
     Example:
         >>> from keras_ctr import fields
         >>> X = {"item": [3, 7], "seen": [[7], [5, 3]]}
-        >>> model = BST(FieldEncoder({"seen": fields.Sequence("item")}).fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> BST(FieldEncoder({"seen": fields.Sequence("item")}).fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

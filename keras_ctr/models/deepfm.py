@@ -25,8 +25,7 @@ class DeepFM(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = DeepFM(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> DeepFM(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

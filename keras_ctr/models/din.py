@@ -34,8 +34,7 @@ class DIN(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = DIN(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> DIN(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

@@ -25,8 +25,7 @@ class DNN(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = DNN(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> DNN(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

@@ -30,8 +30,7 @@ class ESMM(MultiTaskModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = ESMM(FieldEncoder().fit(X), ["click", "buy"])
-        >>> sorted(model(model.encoder.transform(X)))
+        >>> sorted(ESMM(FieldEncoder().fit(X), ["click", "buy"]).predict(X))
         ['buy', 'buy_given_click', 'click']
     """
 

@@ -29,8 +29,7 @@ class FiBiNET(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = FiBiNET(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> FiBiNET(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

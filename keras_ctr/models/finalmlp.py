@@ -34,8 +34,7 @@ class FinalMLP(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = FinalMLP(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> FinalMLP(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

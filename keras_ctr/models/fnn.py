@@ -30,8 +30,7 @@ class FNN(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = FNN(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> FNN(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

@@ -24,8 +24,7 @@ class FwFM(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = FwFM(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> FwFM(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

@@ -21,21 +21,14 @@ class LR(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = LR(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> LR(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 
     family = families.LINEAR
-
     default_learning_rate = 1e-2
 
-    def __init__(
-        self,
-        encoder: FieldEncoder,
-        embedding_dim: int = 16,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, encoder: FieldEncoder, embedding_dim: int = 16, **kwargs: Any) -> None:
         def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
             return ops.sum(w, axis=1)
 

@@ -35,8 +35,7 @@ class MaskNet(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = MaskNet(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> MaskNet(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

@@ -30,8 +30,7 @@ class MMoE(MultiTaskModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = MMoE(FieldEncoder().fit(X), {"click": "binary", "spend": "regression"})
-        >>> sorted(model(model.encoder.transform(X)))
+        >>> sorted(MMoE(FieldEncoder().fit(X), {"click": "binary", "spend": "regression"}).predict(X))
         ['click', 'spend']
     """
 

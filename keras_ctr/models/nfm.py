@@ -28,8 +28,7 @@ class NFM(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = NFM(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> NFM(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

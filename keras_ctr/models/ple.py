@@ -33,8 +33,7 @@ class PLE(MultiTaskModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = PLE(FieldEncoder().fit(X), {"click": "binary", "spend": "regression"})
-        >>> sorted(model(model.encoder.transform(X)))
+        >>> sorted(PLE(FieldEncoder().fit(X), {"click": "binary", "spend": "regression"}).predict(X))
         ['click', 'spend']
     """
 

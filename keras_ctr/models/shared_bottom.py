@@ -27,8 +27,7 @@ class SharedBottom(MultiTaskModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = SharedBottom(FieldEncoder().fit(X), {"click": "binary", "spend": "regression"})
-        >>> sorted(model(model.encoder.transform(X)))
+        >>> sorted(SharedBottom(FieldEncoder().fit(X), {"click": "binary", "spend": "regression"}).predict(X))
         ['click', 'spend']
     """
 

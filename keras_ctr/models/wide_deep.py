@@ -27,8 +27,7 @@ class WideDeep(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = WideDeep(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> WideDeep(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

@@ -26,8 +26,7 @@ class xDeepFM(CTRModel):
 
     Example:
         >>> X = {"user": ["ann", "bob"], "item": [3, 7]}
-        >>> model = xDeepFM(FieldEncoder().fit(X), embedding_dim=4)
-        >>> tuple(model(model.encoder.transform(X)).shape)
+        >>> xDeepFM(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
 

@@ -9,7 +9,7 @@ from keras import ops
 from numpy.testing import assert_array_equal
 
 import keras_ctr as kc
-from keras_ctr._legacy.model_arguments import SETTINGS
+from keras_ctr._legacy.formats import SETTINGS
 
 
 def logit(w, v):
