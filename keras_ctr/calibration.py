@@ -1,7 +1,5 @@
 """Makes a model's predictions match the labels. The correction lives in its head, and so in its export."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

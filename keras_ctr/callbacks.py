@@ -1,7 +1,5 @@
 """Callbacks for `fit`."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Data to try the models on: MovieLens, and a simulated click log."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import os

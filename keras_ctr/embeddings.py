@@ -1,7 +1,5 @@
 """A field's vectors, by raw value."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from typing import Any
 

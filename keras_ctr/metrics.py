@@ -1,7 +1,5 @@
 """Metrics for `compile` that stay right at rare click rates. Their names are fixed, whatever was made before."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

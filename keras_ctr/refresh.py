@@ -1,7 +1,5 @@
 """Keeping a model fresh as new values appear."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

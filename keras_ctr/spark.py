@@ -1,7 +1,5 @@
 """Scoring in Spark, with an exported model."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -4,8 +4,6 @@ Such a kind's `encode` takes a DataFrame, and its `server` says the same again i
 kinds, override `factorize`, and call ours through `super()`.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Output that appears whole or not at all, and takes the place of nothing but earlier output."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

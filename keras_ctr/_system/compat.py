@@ -3,8 +3,6 @@
 Keras would stop calling an override of a name that is gone, without a word, so each is looked for when it is needed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, TypeVar
 

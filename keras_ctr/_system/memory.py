@@ -1,7 +1,5 @@
 """When freed memory goes back to the system. With another C library than glibc, that is left to it."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os

@@ -1,7 +1,5 @@
 """Keeps out of notebooks those of TensorFlow's messages that would mislead."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """`keras-ctr compare`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from keras_ctr import comparison

@@ -1,7 +1,5 @@
 """`keras-ctr demo`: the main job on a simulated click log, where the best possible score is known."""
 
-from __future__ import annotations
-
 import tempfile
 from argparse import Namespace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`keras-ctr drift`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from keras_ctr.cli.options import read_data

@@ -1,7 +1,5 @@
 """`keras-ctr evaluate`."""
 
-from __future__ import annotations
-
 import json
 from argparse import Namespace
 

@@ -1,7 +1,5 @@
 """What several commands make of their arguments."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from argparse import Namespace

@@ -1,7 +1,5 @@
 """`keras-ctr predict`."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from argparse import Namespace

@@ -1,7 +1,5 @@
 """`keras-ctr recommend`."""
 
-from __future__ import annotations
-
 import io
 import json
 import sys

@@ -1,7 +1,5 @@
 """`keras-ctr train`."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from argparse import Namespace

@@ -1,7 +1,5 @@
 """`kc.compare`."""
 
-from __future__ import annotations
-
 import time
 import warnings
 from collections.abc import Hashable, Iterable, Mapping

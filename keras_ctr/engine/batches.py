@@ -1,7 +1,5 @@
 """Which rows go into the batches of `fit` and `evaluate`, in one process or in several."""
 
-from __future__ import annotations
-
 import math
 import random
 

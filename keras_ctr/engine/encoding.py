@@ -1,7 +1,5 @@
 """From whatever `fit`, `evaluate` and `predict` are given, to encoded rows."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Collection, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The three parts of every model: inputs → lookup → network → head → prediction."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`FieldEncoder.transform` for a few rows, in a fraction of a millisecond."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A model's outputs for encoded examples, without the cost of setting up Keras's `predict` each time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The estimator for clicks."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """What an estimator knows beyond its model, as the plain data of metrics.json."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The folder that `save` and `keras-ctr train` write: model.keras, metrics.json, saved_model/ and model.onnx."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 from pathlib import Path

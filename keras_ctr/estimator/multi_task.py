@@ -1,7 +1,5 @@
 """The estimator for several labels at once."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any

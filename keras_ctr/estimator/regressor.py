@@ -1,7 +1,5 @@
 """The estimator for ratings, amounts and rates."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

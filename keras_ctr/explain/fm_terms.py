@@ -1,7 +1,5 @@
 """An FM's logit is a sum, so it can be taken apart exactly."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

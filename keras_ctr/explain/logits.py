@@ -1,7 +1,5 @@
 """A model's logits by task, and results joined by task."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

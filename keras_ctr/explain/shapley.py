@@ -1,7 +1,5 @@
 """Why a row got its prediction: each column's Shapley value."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Hashable, Mapping

@@ -1,7 +1,5 @@
 """Which columns matter and which interact, found by shuffling them among the rows."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Encoded rows as a dict of arrays, whose lists may be padded to different lengths."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 

@@ -5,8 +5,6 @@ as if it had been left out of the vocabulary, which is how the training rows wou
 was just frequent enough for a row of the table is then unseen (the idea of Good and Turing).
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

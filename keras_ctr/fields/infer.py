@@ -1,7 +1,5 @@
 """Chooses a column's kind from a sample of its values, and says why."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Whether a column holds times, and how they are written."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

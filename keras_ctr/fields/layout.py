@@ -1,7 +1,5 @@
 """Where each field stands, in a model's inputs and in its table."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Fields with several values a row."""
 
-from __future__ import annotations
-
 import dataclasses
 import warnings
 from collections.abc import Hashable, Mapping

@@ -1,7 +1,5 @@
 """Numbers placed by their rank between quantiles, the knots, so that they need no scaling."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from keras_ctr.parsing.reader import Array

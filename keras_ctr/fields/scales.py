@@ -1,7 +1,5 @@
 """The spans and seasons by which label statistics can group times."""
 
-from __future__ import annotations
-
 from keras_ctr.parsing.reader import Array
 from keras_ctr.parsing.times import DAY
 

@@ -1,7 +1,5 @@
 """Fitted fields as plain data: the saved format."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """What a field offers to label statistics."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Self

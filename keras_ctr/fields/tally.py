@@ -1,7 +1,5 @@
 """Counting tokens, chunk by chunk."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

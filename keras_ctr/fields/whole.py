@@ -1,7 +1,5 @@
 """Whole numbers that are both ids and quantities."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar

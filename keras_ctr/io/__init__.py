@@ -1,7 +1,5 @@
 """Files on disk, read as one table."""
 
-from __future__ import annotations
-
 import csv
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """A dict that holds scalars: one row, or the context of a request beside its candidates."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """CSV and TSV. Arrow parses them, with every cell as text; the `csv` module reads headers and finds faulty lines."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 import functools

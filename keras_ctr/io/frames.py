@@ -1,7 +1,5 @@
 """Any table in memory as a pandas DataFrame: polars, Arrow and DuckDB come through narwhals."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping
 from typing import Any

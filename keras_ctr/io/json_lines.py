@@ -1,7 +1,5 @@
 """JSON Lines. Numbers are kept as they are written, since Arrow's reader would round long ids."""
 
-from __future__ import annotations
-
 import itertools
 import json
 from collections.abc import Hashable, Iterator, Sequence

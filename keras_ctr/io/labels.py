@@ -1,7 +1,5 @@
 """Labels and sample weights as users give them, checked and joined to their table."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The way back from `pd.get_dummies`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Parquet, including folders as Spark writes them."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """From a file, a glob or a folder to the files that hold rows, and their bytes."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import glob

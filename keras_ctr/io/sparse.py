@@ -1,7 +1,5 @@
 """libFM, LIBSVM and libffm. Arrow parses them, since scikit-learn's reader refuses unsorted indices and libffm."""
 
-from __future__ import annotations
-
 import copy
 import os
 import re

@@ -1,7 +1,5 @@
 """What the layers over `(B, F, K)` share."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

@@ -1,7 +1,5 @@
 """The families of models. A class names its own as `family`, and the estimators plan its training by that."""
 
-from __future__ import annotations
-
 import dataclasses
 
 

@@ -1,7 +1,5 @@
 """Opening a saved model, with errors that say what is wrong with the file."""
 
-from __future__ import annotations
-
 import json
 import os
 import zipfile

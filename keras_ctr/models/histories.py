@@ -1,7 +1,5 @@
 """What the models that attend to a history share: finding it, its side fields and its candidate."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 

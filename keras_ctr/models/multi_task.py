@@ -1,7 +1,5 @@
 """The base class of the models that predict several labels."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 

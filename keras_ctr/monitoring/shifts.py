@@ -1,7 +1,5 @@
 """Whether new rows still look like those that a model was trained on. It needs no labels."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

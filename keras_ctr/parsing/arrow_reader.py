@@ -1,7 +1,5 @@
 """The reader for tables, which works on whole columns with pandas and Arrow. It reads each distinct value once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Lists as pandas, NumPy, Spark and JSON write them into a text cell: `[3, 7]`, `['a' 'b']`, `[a, b]`."""
 
-from __future__ import annotations
-
 import pyarrow as pa
 import pyarrow.compute as pc
 

@@ -1,7 +1,5 @@
 """Cells that cannot be read."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

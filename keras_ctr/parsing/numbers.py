@@ -1,7 +1,5 @@
 """Numbers from cells that may hold them as text."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

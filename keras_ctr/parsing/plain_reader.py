@@ -4,8 +4,6 @@ pandas and Arrow take about a millisecond a column to set up their work, however
 takes the usual values itself, and leaves the rare ones, and every error, to Arrow's.
 """
 
-from __future__ import annotations
-
 import datetime
 import functools
 import itertools

@@ -1,7 +1,5 @@
 """Times as seconds since 1970, from text or numbers."""
 
-from __future__ import annotations
-
 import contextlib
 import datetime
 import functools

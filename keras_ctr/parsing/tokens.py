@@ -1,7 +1,5 @@
 """One token for each value, so that 1, 1.0, "1", " 1" and "1.0" are one id while "007" and "7" are two."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import re

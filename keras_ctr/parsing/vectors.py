@@ -1,7 +1,5 @@
 """Cells that hold equally many floats, as lists or as text."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa

@@ -1,7 +1,5 @@
 """Looking up tokens: many at once with Arrow, or a few in an index."""
 
-from __future__ import annotations
-
 import bisect
 import functools
 import itertools

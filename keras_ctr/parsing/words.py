@@ -1,7 +1,5 @@
 """The one tokenizer. Saved vocabularies depend on TensorFlow's idea of a letter, so training runs that too."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The time that a fit has, and one bar for its progress."""
 
-from __future__ import annotations
-
 import math
 import time
 

@@ -1,7 +1,5 @@
 """An estimator's training data, checked as scikit-learn expects."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

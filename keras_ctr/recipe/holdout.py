@@ -1,7 +1,5 @@
 """Which rows are held out."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable
 

@@ -1,7 +1,5 @@
 """What the stages of a fit share."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Columns that give the label away."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np

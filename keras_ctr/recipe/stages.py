@@ -1,7 +1,5 @@
 """Making a plan's model, and training it from an FM. docs/classifier.md gives the reasons."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from typing import Any

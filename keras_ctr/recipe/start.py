@@ -1,7 +1,5 @@
 """Where a model's training starts: at the mean label, and with what it takes from the FM."""
 
-from __future__ import annotations
-
 import keras
 import numpy as np
 

@@ -1,7 +1,5 @@
 """Training a model further on new rows, without forgetting the old ones, and only if that makes it better."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

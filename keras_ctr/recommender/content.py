@@ -1,7 +1,5 @@
 """The items' attributes as vectors, by which a new item finds the known ones that are like it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

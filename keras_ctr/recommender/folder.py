@@ -1,7 +1,5 @@
 """The folder that `Recommender.save` writes: JSON, Parquet and a Keras model, and no pickle."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from pathlib import Path

@@ -1,7 +1,5 @@
 """From events to a table that any model can train on."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from typing import Any
 

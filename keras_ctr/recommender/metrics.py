@@ -1,7 +1,5 @@
 """How good lists of recommendations are."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

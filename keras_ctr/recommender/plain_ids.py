@@ -1,7 +1,5 @@
 """Ids as plain data, from which they come back in their own types."""
 
-from __future__ import annotations
-
 import datetime
 import json
 import uuid

@@ -1,7 +1,5 @@
 """The second stage: training a zoo model on the candidates, and checking that it orders them better."""
 
-from __future__ import annotations
-
 import dataclasses
 import warnings
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The arguments of `Recommender.recommend`, as numbers."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any

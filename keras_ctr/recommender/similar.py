@@ -1,7 +1,5 @@
 """The items most like a given one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

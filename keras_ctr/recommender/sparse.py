@@ -1,7 +1,5 @@
 """Operations on sparse matrices that never need a dense one of their shape."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TypeAlias
 

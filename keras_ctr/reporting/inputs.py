@@ -1,7 +1,5 @@
 """From the arguments of `kc.report` to checked labels and predictions, by task."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A report as HTML. All text is escaped, and the plots are embedded."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Callable, Sequence
 from html import escape

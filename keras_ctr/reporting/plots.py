@@ -1,7 +1,5 @@
 """All drawing. Names from users' data are drawn as they are, never as TeX."""
 
-from __future__ import annotations
-
 import io
 import warnings
 from collections.abc import Sequence

@@ -3,8 +3,6 @@
 Tasks go by name, and the only task of a plain model has the name `None`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

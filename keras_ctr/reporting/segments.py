@@ -1,7 +1,5 @@
 """The columns beside a report's rows, and how one is cut into segments."""
 
-from __future__ import annotations
-
 import collections
 import dataclasses
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What a model loses when a column is shuffled among the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 
 import numpy as np

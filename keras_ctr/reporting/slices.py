@@ -1,7 +1,5 @@
 """The slices of the rows on which a model does worst."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a report's figures say, in plain sentences."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 

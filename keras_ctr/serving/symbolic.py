@@ -1,7 +1,5 @@
 """Arrays in an export's graph, on which NumPy's operators and common functions work as they do on NumPy's own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self, TypeVar, cast
 

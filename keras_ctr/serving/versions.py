@@ -1,7 +1,5 @@
 """Numbered versions, as TensorFlow Serving reads them."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Finds the pairs and triples of columns whose combinations say more about the label than their parts."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterable, Sequence

@@ -4,8 +4,6 @@ Each group has an effect that is drawn from a normal distribution. The strength 
 likelihood, and the evidence is the logarithm of how much likelier the labels are with such effects than without.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

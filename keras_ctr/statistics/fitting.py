@@ -1,7 +1,5 @@
 """What the encoder learns from a table's labels."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

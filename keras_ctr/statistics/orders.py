@@ -4,8 +4,6 @@ A training row sees only the rows before it, as in CatBoost (Prokhorenkova et al
 batches, drawn anew at each pass, or else the order in time. Where no batches are drawn, it sees the other folds.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import tempfile

@@ -1,7 +1,5 @@
 """Whether whole numbers are ids, quantities or both, as the labels tell it."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """Whether the order of a text's words matters."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

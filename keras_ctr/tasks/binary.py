@@ -1,7 +1,5 @@
 """A label of two classes, such as a click."""
 
-from __future__ import annotations
-
 import dataclasses
 import numbers
 import re

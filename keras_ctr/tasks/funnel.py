@@ -1,7 +1,5 @@
 """Two steps, of which the second needs the first, as a purchase needs a click."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The task that labels plainly are of, where the user did not say."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

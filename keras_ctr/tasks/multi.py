@@ -1,7 +1,5 @@
 """Several labels at once. Targets are `(rows, tasks)`, with NaN for a missing label."""
 
-from __future__ import annotations
-
 import dataclasses
 import numbers
 import re

@@ -1,7 +1,5 @@
 """What clicks and click rates share: a sigmoid, log loss, and Platt scaling."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

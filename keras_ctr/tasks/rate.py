@@ -1,7 +1,5 @@
 """A log that is summed: clicks as a share of impressions."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A number of any scale, such as a rating or a spend."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from typing import Any

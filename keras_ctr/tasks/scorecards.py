@@ -1,7 +1,5 @@
 """A report's exact metrics. The sorting is done once, so that each resample of the rows costs one pass."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Batches for Keras's loops, as `tf.data`."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping

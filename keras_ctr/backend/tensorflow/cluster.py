@@ -1,7 +1,5 @@
 """What `fit` needs under `tf.distribute`: a share of the rows for each worker, and agreement among them."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias

@@ -1,7 +1,5 @@
 """What `RowAdam` needs beside the kernels: sparse gradients, and variables of which each replica has a copy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 

@@ -1,7 +1,5 @@
 """Every private name of TensorFlow that keras_ctr uses. They serve only speed, so each gives way if it is gone."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The training step of the zoo's models."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The operations that `keras.ops` lacks or makes slower, and the tracing of graphs."""
 
-from __future__ import annotations
-
 import contextvars
 import functools
 from collections.abc import Callable, Sequence

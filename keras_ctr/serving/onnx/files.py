@@ -1,7 +1,5 @@
 """ONNX files: one that takes raw values, or one that takes ids, beside the schema that says how to make them."""
 
-from __future__ import annotations
-
 import importlib.util
 import json
 import os

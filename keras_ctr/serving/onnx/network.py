@@ -1,7 +1,5 @@
 """A model from its encoded inputs on, converted by tf2onnx."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping
 
 import onnx

@@ -1,7 +1,5 @@
 """One ONNX model that takes raw values: the fields' own nodes, joined to the converted network."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any

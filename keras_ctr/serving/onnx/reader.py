@@ -1,7 +1,5 @@
 """The reader of an ONNX file."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Collection, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """A binary search as the attributes of ONNX's `TreeEnsembleRegressor`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

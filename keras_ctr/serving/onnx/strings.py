@@ -1,7 +1,5 @@
 """Text in ONNX, which can match, split and join it, but not replace a part of it. Values are vectors, unless noted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

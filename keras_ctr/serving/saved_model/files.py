@@ -1,7 +1,5 @@
 """The folder of a SavedModel."""
 
-from __future__ import annotations
-
 import json
 import keyword
 import os

@@ -1,7 +1,5 @@
 """Text in TensorFlow, read as `parsing` reads it. Arrow and TensorFlow both match with RE2."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np
