@@ -15,6 +15,7 @@ import tensorflow as tf
 import keras_ctr as kc
 from keras_ctr.engine.quick_encoder import QuickEncoder
 from keras_ctr.layers.lookup.field_embedding import embedding_of
+from keras_ctr.parsing.times import read_seconds
 from keras_ctr.serving.onnx.raw import described_inputs, encoder_model
 from keras_ctr.serving.onnx.reader import OnnxReader
 from keras_ctr.serving.saved_model.files import input_specs
@@ -171,7 +172,7 @@ def onnx_request(frame, signature, encoder):
 
 def unix_seconds(field, column):
     """A time without a zone becomes a moment at which the clocks of the field's zone showed its hour."""
-    seconds, zoned = field.seconds(column)
+    seconds, zoned = read_seconds(column, field.format, field.unit)
     if field.changes is None:
         return seconds
     moments = seconds[:, None] - np.unique(field.offsets)

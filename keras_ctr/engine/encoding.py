@@ -75,11 +75,8 @@ def _chunks(encoder: FieldEncoder, table: Table, task: Task | None) -> Any:
 def _is_encoded(x: Any) -> bool:
     """Whether `x` looks like what some encoder's `transform` returned."""
     prefixes = {form.prefix for form in FORMS.values()}
-    return (
-        isinstance(x, Mapping)
-        and all(str(key).split("_")[0] in prefixes for key in x)
-        and all(len(getattr(array, "shape", ())) == 2 for array in x.values())
-    )
+    has_our_keys = isinstance(x, Mapping) and all(str(key).split("_")[0] in prefixes for key in x)
+    return has_our_keys and all(len(getattr(array, "shape", ())) == 2 for array in x.values())
 
 
 def _checked(encoder: FieldEncoder, x: Any, y: Any, sample_weight: Any, task: Task | None) -> Arrays:

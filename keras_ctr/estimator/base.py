@@ -26,10 +26,10 @@ from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records
 from keras_ctr.io.tables import Table
 from keras_ctr.models.families import Family
 from keras_ctr.models.multi_task import MultiTaskModel
-from keras_ctr.recipe import holdout, stages, update
+from keras_ctr.recipe import defaults, holdout, stages, update
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
-from keras_ctr.recipe.examples import all_targets, training_rows, training_table, validation_table
+from keras_ctr.recipe.examples import training_rows, training_table, validation_table
 from keras_ctr.recipe.job import Job
 from keras_ctr.recipe.plan import Plan, Wishes, wants_statistics
 from keras_ctr.recipe.trial import seeded
@@ -199,7 +199,7 @@ class Estimator(BaseEstimator):
 
     @property
     def _sample_rate(self) -> float:
-        return 1.0
+        return getattr(self, "negative_sample_rate", 1.0)
 
     @property
     def _make(self) -> Callable[..., models.CTRModel]:
@@ -276,8 +276,9 @@ class Estimator(BaseEstimator):
             times = holdout.times_of(table, self.split_by_time, kinds.get(str(self.split_by_time)))
         if validation is None:
             share = holdout.default_share(len(table)) if self.validation_fraction is None else self.validation_fraction
+            labels = task.targets(table.all_labels()) if len(table) <= defaults.MOST_STRATIFIED else None
             ways = self.split_by_time, self.split_by_group
-            marks = holdout.held_out(table, share, seed, *ways, labels=all_targets(table, task), times=times)
+            marks = holdout.held_out(table, share, seed, *ways, labels=labels, times=times)
         settings = {k: repr(v) for k, v in self.get_params(False).items() if k not in _NO_PART_OF_A_JOB}
         options = self.refit, self._sample_rate, list(callbacks or ())
         return Job(table, validation, marks, times, task, seed, checkpoint, clock, *options, settings)

@@ -119,10 +119,6 @@ class CTRClassifier(ClassifierMixin, Estimator):
         calibration.check_sample_rate(self.negative_sample_rate)
         super()._check_parameters()
 
-    @property
-    def _sample_rate(self) -> float:
-        return self.negative_sample_rate
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False

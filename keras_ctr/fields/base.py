@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -105,7 +106,7 @@ class Field(frame_kinds.Server):
     @property
     def missing_id(self) -> int:
         """Missing values have a row of their own only if training has some to train it with."""
-        return MISSING if self.counts[MISSING] else UNKNOWN
+        return MISSING if self.counts is None or self.counts[MISSING] else UNKNOWN
 
     @property
     def missing_share(self) -> float:
@@ -148,7 +149,13 @@ class Field(frame_kinds.Server):
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
         """How often `frame` uses each id, for the kinds whose ids `prepare` has fixed."""
-        return np.bincount(self.encode(ArrowReader(frame)), minlength=self.size)
+        return np.bincount(self.uncounted().encode(ArrowReader(frame)), minlength=self.size)
+
+    def uncounted(self) -> Any:
+        """A copy that gives every missing value the id `MISSING`, whatever training has seen so far."""
+        twin: Any = copy.copy(self)
+        twin.counts = None
+        return twin
 
     def finish(self, tallies: Tallies, rows: int) -> None:
         """Settles its rows, once it has observed a table of `rows` rows."""

@@ -1,13 +1,11 @@
 import dataclasses
 
 import numpy as np
-import pandas as pd
 
 from keras_ctr.fields import histograms
-from keras_ctr.fields.base import MISSING, RESERVED, require_count
+from keras_ctr.fields.base import RESERVED, require_count
 from keras_ctr.fields.histograms import Histograms
 from keras_ctr.fields.sources import MOST_KEYED_VALUES, Source
-from keras_ctr.parsing.arrow_reader import ArrowReader
 from keras_ctr.parsing.reader import Array, Reader, Tokens
 
 
@@ -32,18 +30,16 @@ class Hashed(Source):
     def sources(self) -> list[Source]:
         return [Hashed(buckets=min(self.buckets, MOST_KEYED_VALUES)).reading_like(self)]
 
-    def encode(self, read: Reader) -> Array:
-        return self._ids(read, self.missing_id)
+    @property
+    def size(self) -> int:
+        return RESERVED + self.buckets
 
-    def _ids(self, read: Reader, missing_id: int) -> Array:
+    def encode(self, read: Reader) -> Array:
         buckets = read.hash(read.tokens(self.name), self.buckets)
-        return np.where(buckets < 0, missing_id, RESERVED + buckets).astype(np.int32)
+        return np.where(buckets < 0, self.missing_id, RESERVED + buckets).astype(np.int32)
 
     def cross_tokens(self, read: Reader) -> Tokens:
         return read.tokens(self.name)
-
-    def count(self, frame: pd.DataFrame) -> np.ndarray:
-        return np.bincount(self._ids(ArrowReader(frame), MISSING), minlength=RESERVED + self.buckets)
 
     def fitted_histograms(self, rows: int) -> Histograms:
         return histograms.of_counts(self.counts, self.counts)

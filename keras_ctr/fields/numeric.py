@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -57,23 +57,20 @@ class Numeric(Field):
         self.positions = RESERVED + positions
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
-        nearest = self._place(ArrowReader(frame), MISSING).round().astype(int)
+        nearest = self.uncounted().encode(ArrowReader(frame)).round().astype(int)
         return np.bincount(nearest, minlength=int(self.positions[-1]) + 1)
 
     def encode(self, read: Reader) -> Array:
-        return self._place(read, self.missing_id)
-
-    def cross_tokens(self, read: Reader) -> Tokens:
-        """The knot below."""
-        return read.spell(np.floor(self._place(read, MISSING)))
-
-    def _place(self, read: Reader, missing_id: int) -> Array:
-        numbers = self._numbers(read)
+        numbers, missing_id = self._numbers(read), self.missing_id
         positions = np.interp(numbers, self.grid, self.positions).astype(np.float32)
         if self._reads_ids and missing_id != UNKNOWN:
             no_number = np.where(read.is_gap(self.name), np.float32(missing_id), np.float32(UNKNOWN))
             return np.where(np.isnan(numbers), no_number, positions)
         return np.where(np.isnan(numbers), missing_id, positions)
+
+    def cross_tokens(self, read: Reader) -> Tokens:
+        """The knot below."""
+        return read.spell(np.floor(self.uncounted().encode(read)))
 
     def _numbers(self, read: Reader) -> Array:
         return read.sizes(self.name) if self._reads_ids else read.numbers(self.name, self.money, True)
@@ -129,7 +126,7 @@ class Rank(Numeric, Source):
     """A number as label statistics read it: by its bin of equal use, and by the share of the numbers below it."""
 
     @classmethod
-    def of(cls, field: Field) -> Rank:
+    def of(cls, field: Field) -> Self:
         rank = cls(money=getattr(field, "money", False))
         rank.strict = getattr(field, "strict", False)
         return rank.reading_like(field)
@@ -143,7 +140,7 @@ class Rank(Numeric, Source):
         return read.sizes(self.name) if self._reads_ids else read.numbers(self.name, self.money, self.strict)
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
-        return np.bincount(self._place(ArrowReader(frame), MISSING).astype(int), minlength=RESERVED + _FINE_BINS)
+        return np.bincount(self.uncounted().encode(ArrowReader(frame)).astype(int), minlength=RESERVED + _FINE_BINS)
 
     def keys(self) -> list[Key]:
         return [

@@ -79,18 +79,12 @@ class Timestamp(Source):
             self.positions = _FIRST_KNOT + positions
             self.days = distinct[counts >= _FEWEST_OF_A_DAY]
 
-    def seconds(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray | bool]:
-        """The seconds since 1970, and whether they are in UTC and not by the zone's clocks."""
-        return times.read_seconds(column, self.format, self.unit)
-
     def clock(self, column: pd.Series) -> np.ndarray:
         """What the zone's clocks showed, as seconds since 1970, or NaN."""
-        return self._on_clocks(ArrowReader(column.to_frame()), *self.seconds(column))
+        return self._clock(ArrowReader(column.to_frame(str(column.name))), str(column.name))
 
-    def _clock(self, read: Reader) -> Array:
-        return self._on_clocks(read, *read.seconds(self.name, self.format, self.unit, self.timezone))
-
-    def _on_clocks(self, read: Reader, seconds: Array, zoned: Array) -> Array:
+    def _clock(self, read: Reader, name: str) -> Array:
+        seconds, zoned = read.seconds(name, self.format, self.unit, self.timezone)
         if self.changes is None:
             return seconds
         return seconds + np.where(zoned, read.take(self.offsets, np.searchsorted(self.changes, seconds, "right")), 0)
@@ -100,7 +94,7 @@ class Timestamp(Source):
         return _FIRST_KNOT if self.grid is None else int(self.positions[-1]) + 1
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
-        bag = self._bag(ArrowReader(frame), MISSING)
+        bag = Timestamp.encode(self.uncounted(), ArrowReader(frame))
         size = self._first_day_id + (0 if self.days is None else len(self.days))
         return np.bincount(bag.ids[bag.weights >= 0.5], minlength=size)
 
@@ -113,11 +107,8 @@ class Timestamp(Source):
         return super().slot(positions)._replace(only_first_is_new=self.grid is not None)
 
     def encode(self, read: Reader) -> Any:
-        return self._bag(read, self.missing_id)
-
-    def _bag(self, read: Reader, missing_id: int) -> Bag:
         """The places hold hour and weekday or, with a grid: day, hour, weekday, and the knots below and above."""
-        clock = self._clock(read)
+        clock = self._clock(read, self.name)
         is_missing = np.isnan(clock)
         clock = np.where(is_missing, 0, clock)
         day = np.floor(clock / DAY)
@@ -131,11 +122,11 @@ class Timestamp(Source):
             share = np.where(is_missing, 0, share)
             ids = [np.where(has_row, so_far + (self._first_day_id - 1), UNKNOWN), *ids, below, above]
             weights = [ones, *weights, 1 - share, share]
-        return Bag(np.where(is_missing[:, None], missing_id, read.stack(ids, 1, np.int32)), read.stack(weights, 1))
+        return Bag(np.where(is_missing[:, None], self.missing_id, read.stack(ids, 1, np.int32)), read.stack(weights, 1))
 
     def cross_tokens(self, read: Reader) -> Tokens:
         """The hour."""
-        return read.spell(self._clock(read) % DAY // 3600)
+        return read.spell(self._clock(read, self.name) % DAY // 3600)
 
     def sources(self) -> list[Source]:
         kinds = (Timestamp, Spans)
@@ -209,7 +200,8 @@ class Spans(Timestamp):
 
     def choose_keys(self, sample: pd.DataFrame, telling: Telling) -> None:
         read = ArrowReader(sample)
-        periods, encoded = self._bag(read, MISSING).ids[:, 0 if self.grid is None else 3], self.encode(read)
+        periods = Timestamp.encode(self.uncounted(), read).ids[:, 0 if self.grid is None else 3]
+        encoded = self.encode(read)
         spans = {seconds: scales.span(encoded, seconds) for seconds in scales.SPANS}
         self.spans = telling(periods, spans)
         if self.grid is not None and np.ptp(self.grid) > _SHORTEST_WITH_SEASONS:
@@ -226,7 +218,7 @@ class Spans(Timestamp):
         return spans + [scales.season(encoded, days) for days in self.seasons]
 
     def encode(self, read: Reader) -> Array:
-        clock = self._clock(read)
+        clock = self._clock(read, self.name)
         return np.where(np.isnan(clock), _NO_TIME, clock)
 
 

@@ -95,10 +95,8 @@ class Vector(Field):
     def histograms(self, frame: pd.DataFrame) -> Histograms:
         vectors = read_vectors(frame[self.name], len(self.means))
         standard = self._standardised(vectors[~np.isnan(vectors[:, 0])])
-        found = {
-            "missing": histograms.share(len(frame) - len(standard), len(frame)),
-            "size": histograms.binned(np.sqrt(np.mean(standard**2, axis=1)), _LENGTH_EDGES),
-        }
+        found = {"missing": histograms.share(len(frame) - len(standard), len(frame))}
+        found["size"] = histograms.binned(np.sqrt(np.mean(standard**2, axis=1)), _LENGTH_EDGES)
         for number, values in enumerate(standard.T[:_COMPARED_COMPONENTS]):
             found[f"component {number}"] = histograms.binned(values, _COMPONENT_EDGES)
         return found

@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 
 from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.numbers import GAP, read_numbers
-from keras_ctr.parsing.reader import Array
-from keras_ctr.parsing.tokens import factorize, matches
+from keras_ctr.parsing.tokens import Array, factorize, matches
 
 DAY = 86_400
 UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}  # how many make a second

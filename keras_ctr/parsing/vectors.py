@@ -18,9 +18,8 @@ def read_components(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         cells = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pc.replace_substring_regex(tokens, r"[][,;|]", " ")))
         cells = pc.if_else(matches(tokens, r"^(\[\s*\])?$"), pa.scalar([], cells.type), cells).take(codes)
         return parse_numbers(pc.list_flatten(cells))[0], pc.list_value_length(cells).to_numpy()
-    if column.dtype == object and all(
-        isinstance(c, np.ndarray) and c.dtype.kind == "f" and c.ndim == 1 for c in column
-    ):
+    are_floats = (isinstance(cell, np.ndarray) and cell.dtype.kind == "f" and cell.ndim == 1 for cell in column)
+    if column.dtype == object and all(are_floats):
         return np.concatenate(column.to_list(), dtype=float), np.fromiter(map(len, column), int)
     items, lengths = flatten(column, None)
     return read_numbers(items.infer_objects())[0], lengths

@@ -42,10 +42,3 @@ def validation_table(validation_data: Any, y: Any, sample_weight: Any) -> Table 
 def training_rows(encoder: FieldEncoder, table: Table, task: Task) -> Rows:
     """The encoded rows. Weights get a mean of 1, so that their unit does not change the regularisation."""
     return encode(encoder, table, task=task).with_unit_weights()
-
-
-def all_targets(table: Table, task: Task) -> np.ndarray | None:
-    """In memory, unless there are so many that chance alone keeps the classes in proportion."""
-    if len(table) > 1_000_000:
-        return None
-    return np.concatenate(list(table.map(lambda chunk: task.targets(table.labels_in(chunk)), table.targets)))

@@ -23,7 +23,6 @@ def held_out(
     seed: int,
     time: Hashable = None,
     group: Hashable = None,
-    *,
     labels: np.ndarray | None = None,
     times: np.ndarray | None = None,
 ) -> np.ndarray:

@@ -44,9 +44,8 @@ class Job:
     @functools.cached_property
     def impressions(self) -> float:
         """That a row stands for, in a summed log."""
-        table = self.table
-        weights = table.map(table.weights_in, table.targets) if self.task.weights_are_trials else ()
-        return max(sum(float(chunk.sum(dtype=float)) for chunk in weights if chunk is not None) / len(table), 1)
+        weights = self.table.all_weights() if self.task.weights_are_trials else None
+        return 1.0 if weights is None else max(float(weights.mean(dtype=float)), 1.0)
 
     def encode(self, encoder: FieldEncoder, is_new: bool) -> None:
         """Makes the `split`."""
@@ -54,9 +53,8 @@ class Job:
         if self.validation is not None:
             given = training_rows(encoder, self.validation, self.task)
             self.task.require_variety(given.moments, "Validation")
-        self.split = Split(
-            encoder, training_rows(encoder, self.table, self.task), self.marks, given, self.times, is_new
-        )
+        rows = training_rows(encoder, self.table, self.task)
+        self.split = Split(encoder, rows, self.marks, given, self.times, is_new)
         self.split.drop_useless_holdout(self.task)
 
     def claim(self, model: CTRModel | None = None) -> None:

@@ -1,7 +1,7 @@
 """Arrays in an export's graph, on which NumPy's operators and common functions work as they do on NumPy's own."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -47,47 +47,36 @@ _OPERATIONS: dict[np.ufunc, Operation] = {
 }
 
 
-class Symbolic(NDArrayOperatorsMixin):
-    """A subclass supplies its graph's operations. The types of results are those that NumPy would give."""
+class Primitives(Protocol):
+    """What each export's graph supplies."""
 
     dtype: np.dtype
 
-    def constant(self, data: np.ndarray) -> Self:
-        raise NotImplementedError
-
-    def astype(self, dtype: DTypeLike, copy: bool = False) -> Self:
-        raise NotImplementedError
+    def constant(self, data: np.ndarray) -> Self: ...
+    def astype(self, dtype: DTypeLike, copy: bool = False) -> Self: ...
+    def concatenate(self, arrays: Sequence[Self], axis: int) -> Self: ...
+    def stack(self, vectors: Sequence[Self], axis: int) -> Self: ...
+    def full_like(self, number: np.ndarray) -> Self: ...
+    def sum(self, axis: int, keepdims: bool = False) -> Self: ...
 
     def apply(self, operation: Operation, operands: Sequence[Self], dtype: np.dtype) -> Self:
         """`dtype` is that of the result."""
-        raise NotImplementedError
 
     def choose(self, chosen: Self, other: Self) -> Self:
         """`np.where`, with this as the condition."""
-        raise NotImplementedError
-
-    def concatenate(self, arrays: Sequence[Self], axis: int) -> Self:
-        raise NotImplementedError
-
-    def stack(self, vectors: Sequence[Self], axis: int) -> Self:
-        raise NotImplementedError
-
-    def full_like(self, number: np.ndarray) -> Self:
-        raise NotImplementedError
-
-    def sum(self, axis: int, keepdims: bool = False) -> Self:
-        raise NotImplementedError
-
-    def clip(self, low: float, high: float) -> Self:
-        return np.minimum(np.maximum(self, low), high)  # type: ignore[return-value]
 
     def count_up_to(self, edges: np.ndarray) -> Self:
         """For a vector of float64, how many of the rising `edges` are not above each number; all for NaN."""
-        raise NotImplementedError
 
     def places_in(self, table: np.ndarray) -> Self:
         """`table[self]`, for vectors."""
-        raise NotImplementedError
+
+
+class Symbolic(NDArrayOperatorsMixin, Primitives):
+    """NumPy's interface to those primitives. The types of results are those that NumPy would give."""
+
+    def clip(self, low: float, high: float) -> Self:
+        return np.minimum(np.maximum(self, low), high)  # type: ignore[return-value]
 
     def alike(self, data: Any, dtype: DTypeLike) -> Self:
         """A constant or an array of this graph, in that type."""

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from keras_ctr.parsing.reader import Array
-from keras_ctr.parsing.tokens import combined
+from keras_ctr.parsing.tokens import Array, combined
 from keras_ctr.statistics.outcomes import Outcomes
 
 CLEAR = 4.0  # evidence for odds of about 50 to 1

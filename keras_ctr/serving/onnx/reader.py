@@ -54,9 +54,6 @@ class OnnxReader(ExportReader):
         dtype = self.specs[name].dtype
         return Value(self.graph, self.names[name], STRING if dtype == "string" else np.dtype(dtype))
 
-    def _length(self, name: str) -> Value:
-        return self.input(name).shape(1)
-
     def _read(self, name: str) -> tuple[Value, Value]:
         if self.specs[name] != Spec((None,), "string"):
             return self.input(name), self.input(name)
@@ -71,13 +68,13 @@ class OnnxReader(ExportReader):
         if self._texts:
             self._read_texts()
         self.graph.nodes += later
-        lengths, key = concatenate([self._length(name) for name in self.specs]), next(iter(encoded))
+        lengths, key = concatenate([self.input(name).shape(1) for name in self.specs]), next(iter(encoded))
         return encoded | {key: required(encoded[key], lengths == lengths[:1], "The inputs differ in length")}
 
     def _read_texts(self) -> None:
         """All columns are read together, since for a few rows the number of nodes is the cost."""
         cells = concatenate([self.input(name) for name in self._texts])
-        lengths = concatenate([self._length(name) for name in self._texts])
+        lengths = concatenate([self.input(name).shape(1) for name in self._texts])
         numbers = cells.look_up(list(self._common), list(self._common.values()), np.inf)
         others = strings.places_of(numbers == np.inf)
         tokens = strings.normalized(cells.op("GatherND", others))

@@ -7,8 +7,7 @@ import tensorflow as tf
 
 from keras_ctr.parsing import brackets, times
 from keras_ctr.parsing.numbers import INFINITY, MONEY, MONEY_MARKS
-from keras_ctr.parsing.reader import Array
-from keras_ctr.parsing.tokens import LONGEST_NUMBER, NORMALIZATIONS, NUMBER
+from keras_ctr.parsing.tokens import LONGEST_NUMBER, NORMALIZATIONS, NUMBER, Array
 from keras_ctr.serving.saved_model.arrays import TensorArray
 
 
