@@ -1,13 +1,11 @@
 """Raw values to ids."""
 
-from __future__ import annotations
-
 import copy
 import hashlib
 import html
 import json
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -82,14 +80,14 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.training_only = training_only
         self.statistics = statistics
 
-    def fit(self, X: Any, y: Any = None) -> FieldEncoder:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Learns the fields of `X`: a table, an array of raw values, or what `kc.read` returns."""
         table = as_table(X)
         if not self.statistics:
             return self.fit_table(table)
         return self.fit_table(*with_clicks(table, y))
 
-    def fit_table(self, table: Table, clicks: Clicks | None = None, evidence: Table | None = None) -> FieldEncoder:
+    def fit_table(self, table: Table, clicks: Clicks | None = None, evidence: Table | None = None) -> Self:
         """`fit`. Given `clicks`, the labels have a say in kinds and crosses: those of `evidence`, or else of all."""
         require_count("min_count", self.min_count)
         if not len(table):
@@ -117,7 +115,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.require_fitted()
         return self.fields_ + (self.statistics_.groups if self.statistics_ else [])
 
-    def for_retraining(self, table: Table) -> FieldEncoder:
+    def for_retraining(self, table: Table) -> Self:
         """An unfitted encoder for `table`. If this one, or the one it is a clone of, was fitted, the kinds stay."""
         twin = clone(self)
         if twin._earlier_kinds is not None:
@@ -125,7 +123,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             twin.ignore = [name for name in table.columns if name not in twin.fields]
         return twin
 
-    def __sklearn_clone__(self) -> FieldEncoder:
+    def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
         twin._earlier_kinds = self._kinds() if hasattr(self, "fields_") else self._earlier_kinds
         return twin
@@ -250,7 +248,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         positions = {field.name: position for position, field in enumerate(fields)}
         return Layout([field.slot(positions)._replace(training_only=field.name in withheld) for field in fields])
 
-    def grown(self, X: Any, clicks: Clicks | None = None) -> tuple[FieldEncoder, np.ndarray]:
+    def grown(self, X: Any, clicks: Clicks | None = None) -> tuple[Self, np.ndarray]:
         """An encoder that also knows the frequent new values of `X` and, for each of its rows, the row of ours.
 
         Given `clicks`, its label statistics take in the rows too.
@@ -304,7 +302,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """For each field, a number that tells whether a table of weights was trained for it."""
         return np.array([schema.digest(field) for field in self.table_fields], np.int64)
 
-    def copy(self) -> FieldEncoder:
+    def copy(self) -> Self:
         """An independent encoder. Fitted arrays are never changed in place, so the two can share them."""
         self.require_fitted()
         twin = copy.copy(self)
@@ -329,7 +327,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         }
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> FieldEncoder:
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
         schema.check_version(config["format_version"])
         given = {name: schema.from_data(data) for name, data in config["given"].items()}
         encoder = cls(given or None, tuple(config["ignore"]), config["min_count"], tuple(config["training_only"]))

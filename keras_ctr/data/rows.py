@@ -1,13 +1,11 @@
 """Encoded rows, in memory or on disk, and the batches made of them."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -52,7 +50,7 @@ class Rows:
         self._shapes = widest(shapes)
 
     @classmethod
-    def of(cls, chunks: Iterable[Arrays]) -> Rows:
+    def of(cls, chunks: Iterable[Arrays]) -> Self:
         """In memory if the chunks turn out to be small, and on disk otherwise."""
         chunks, first = iter(chunks), []
         for chunk in chunks:
@@ -129,22 +127,22 @@ class Rows:
                 hashes[key].update(np.ascontiguousarray(array).data)
         return hashlib.sha256(b"".join(hashed.digest() for hashed in hashes.values())).hexdigest()
 
-    def map(self, function: Callable[[Arrays], Arrays]) -> Rows:
-        return Rows(map(function, self), on_disk=self._folder is not None).redrawn(self._redraw)
+    def map(self, function: Callable[[Arrays], Arrays]) -> Self:
+        return type(self)(map(function, self), on_disk=self._folder is not None).redrawn(self._redraw)
 
-    def with_class_weights(self, by_class: dict[int, float]) -> Rows:
+    def with_class_weights(self, by_class: dict[int, float]) -> Self:
         def weigh(arrays: Arrays) -> Arrays:
             weights = weights_of(arrays) * np.where(arrays[LABEL] > 0, by_class[1], by_class[0])
             return arrays | {WEIGHT: weights.astype(np.float32)}
 
         return self.map(weigh)
 
-    def with_unit_weights(self) -> Rows:
+    def with_unit_weights(self) -> Self:
         """With weights whose mean is 1, so that their unit does not change the regularisation."""
         mean = np.float32(self.mean_weight)
         return self if abs(mean - 1) < 1e-6 else self.map(lambda arrays: arrays | {WEIGHT: arrays[WEIGHT] / mean})
 
-    def redrawn(self, redraw: Redraw | None) -> Rows:
+    def redrawn(self, redraw: Redraw | None) -> Self:
         """Sets what turns the blocks of each pass into those that a model gets. It may change them in place."""
         self._redraw = redraw
         return self
@@ -156,12 +154,12 @@ class Rows:
             yield start, shard
             start += length(shard)
 
-    def select(self, wanted: Callable[[np.ndarray], np.ndarray]) -> Rows:
+    def select(self, wanted: Callable[[np.ndarray], np.ndarray]) -> Self:
         """The rows whose positions `wanted` marks."""
         chunks = (take(s, np.flatnonzero(wanted(start + np.arange(length(s))))) for start, s in self.numbered())
-        return (Rows.of(chunks) if self._folder else Rows(chunks)).redrawn(self._redraw)
+        return (self.of(chunks) if self._folder else type(self)(chunks)).redrawn(self._redraw)
 
-    def split(self, share: float) -> tuple[Rows, Rows]:
+    def split(self, share: float) -> tuple[Self, Self]:
         """Takes off the last `share` of the rows, as Keras's `validation_split` does."""
         cut = int(len(self) * (1 - share))
         if not 0 < cut < len(self):

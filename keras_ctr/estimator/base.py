@@ -1,7 +1,5 @@
 """What the estimators share: their arguments, and the way from a raw table to a trained model."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import os

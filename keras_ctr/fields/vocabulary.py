@@ -1,9 +1,7 @@
 """Which values get a row."""
 
-from __future__ import annotations
-
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -68,7 +66,7 @@ class VocabularyField(Source, Vocabulary):
         require_count("max_size", self.max_size)
 
     @property
-    def vocabulary(self) -> VocabularyField:
+    def vocabulary(self) -> Self:
         return self
 
     def take_defaults(self, min_count: int | None, max_size: int | None) -> None:

@@ -1,10 +1,8 @@
-from __future__ import annotations
-
 import dataclasses
 import threading
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -145,7 +143,7 @@ class RowAdam(optimizer.Optimizer):
                 self.on_each_copy(table, lambda table: kernels.settle(self._state_of(table)))
         self._settled_at.assign(self._clock)
 
-    def take_over(self, other: RowAdam, sources: np.ndarray) -> None:
+    def take_over(self, other: Self, sources: np.ndarray) -> None:
         """Goes on where a settled optimizer stood. Row i of the table continues the other's row `sources[i]`."""
         for mine, theirs in zip(self.variables, other.variables, strict=True):
             mine.assign(theirs.numpy() if mine.shape == theirs.shape else theirs.numpy()[sources])

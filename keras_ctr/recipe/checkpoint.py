@@ -1,13 +1,11 @@
 """The state of a job on disk. Each file is replaced whole, so a job can be killed at any moment."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
 import shutil
 import zipfile
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -32,14 +30,14 @@ class Checkpoint:
         job = self._read("job")
         return int(cluster.gather(self.strategy, [job[0]["seed"] if job else fresh])[0, 0])
 
-    def for_update(self, model: CTRModel) -> Checkpoint:
+    def for_update(self, model: CTRModel) -> Self:
         """Each update is a job of its own, named after the model that it starts from."""
         if self.folder is None:
             return self
         hashed = hashlib.sha256()
         for weights in model.get_weights():
             hashed.update(weights.tobytes())
-        return Checkpoint(self.folder / f"update of {hashed.hexdigest()[:12]}, {model.encoder.rows_} rows")
+        return type(self)(self.folder / f"update of {hashed.hexdigest()[:12]}, {model.encoder.rows_} rows")
 
     def claim(self, job: dict[str, Any]) -> None:
         """Refuses a folder that holds another job's state."""

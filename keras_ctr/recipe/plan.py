@@ -1,11 +1,9 @@
 """Every setting of a fit or an update, as plain data. Nothing here reads a table or touches a model."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -55,7 +53,7 @@ class Wishes:
     batch_size: int | None = None
     max_epochs: int = 30
 
-    def with_given(self, arguments: Mapping[str, Any]) -> Wishes:
+    def with_given(self, arguments: Mapping[str, Any]) -> Self:
         return dataclasses.replace(self, model_params={**self.model_params, **arguments})
 
 

@@ -1,9 +1,8 @@
 """Encoded rows to train on and to validate on, such that the validation rows meet a model as new rows will."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -44,7 +43,7 @@ class Split:
             if too_few or not min(task.fewest_examples(part) for part in (self._part(False), self._part(True))):
                 self.marks = None
 
-    def without_past(self) -> Split:
+    def without_past(self) -> Self:
         """The same rows, under statistics that hold no others."""
         encoder = self.encoder.copy()
         if statistics := encoder.statistics_:

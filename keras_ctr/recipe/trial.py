@@ -1,14 +1,12 @@
 """One run of `fit`, in rounds. After each, the running average of the weights is validated, and the best is kept."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import math
 import random
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -71,7 +69,7 @@ class Trial:
         self.losses.append(loss)
         self.scores.append(score)
 
-    def is_behind(self, other: Trial) -> bool:
+    def is_behind(self, other: Self) -> bool:
         return self.loss > (1 + defaults.CLEAR_GAIN) * other.loss
 
     def has_stalled(self) -> bool:

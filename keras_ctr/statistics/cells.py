@@ -1,7 +1,5 @@
 """The table behind label statistics: for each value of each key, a cell with its trials and its clicks."""
 
-from __future__ import annotations
-
 import dataclasses
 from base64 import b64decode, b64encode
 from typing import Self
@@ -23,7 +21,7 @@ class Cells:
     counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1, np.float32))
     sums: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1, np.float32))
 
-    def with_rows(self, codes: np.ndarray, outcomes: Outcomes) -> Cells:
+    def with_rows(self, codes: np.ndarray, outcomes: Outcomes) -> Self:
         """These cells and some more rows, whose `codes` are `(keys, rows)`."""
         parts = [(self.codes, self.counts, self.sums)]
         for column in codes:
@@ -33,7 +31,7 @@ class Cells:
         merged, places = np.unique(listed, return_inverse=True)
         counts, sums = (np.bincount(places, values).astype(np.float32) for values in (counts, sums))
         kept = np.sort(np.argsort(-counts[:-1], kind="stable")[:MOST_CELLS]) if len(merged) > MOST_CELLS else slice(-1)
-        return Cells(*(np.append(array[kept], array[-1]) for array in (merged, counts, sums)))
+        return type(self)(*(np.append(array[kept], array[-1]) for array in (merged, counts, sums)))
 
     def to_data(self) -> dict[str, str]:
         """In Base64: as JSON numbers they would take three times the room."""

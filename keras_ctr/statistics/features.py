@@ -1,12 +1,10 @@
 """Label statistics: how often each value, and each combination of some columns, occurred, and how often it clicked."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -91,7 +89,7 @@ class Statistics:
     label: str | None = None
 
     @classmethod
-    def design(cls, sources: list[Source], sample: pd.DataFrame, outcomes: Outcomes, rows: int) -> Statistics:
+    def design(cls, sources: list[Source], sample: pd.DataFrame, outcomes: Outcomes, rows: int) -> Self:
         """Chooses the keys and their priors from a sample of `rows` rows. The cells are still empty."""
         for source in sources:
             source.choose_keys(sample, functools.partial(evidence.telling, outcomes=outcomes))
@@ -201,7 +199,7 @@ class Statistics:
         features[:, keys : keys + len(self._counted)] = self._count_features(counts.T).T
         return features
 
-    def linked(self, fields: Sequence[Field]) -> Statistics:
+    def linked(self, fields: Sequence[Field]) -> Self:
         """With copies of the sources, which find their partners among `fields`."""
         sources, by_name = [copy.copy(source) for source in self.sources], {field.name: field for field in fields}
         for source in sources:
@@ -215,7 +213,7 @@ class Statistics:
         return numbers | labels | {"sources": sources, "keys": self.keys, "cells": self.cells.to_data()}
 
     @classmethod
-    def from_data(cls, data: Mapping[str, Any]) -> Statistics:
+    def from_data(cls, data: Mapping[str, Any]) -> Self:
         priors, centres, spreads = (np.array(data[name], float) for name in ("priors", "centres", "spreads"))
         sources = [cast(Source, schema.from_data(source)) for source in data["sources"]]
         cells, scale = Cells.from_data(data["cells"]), Scale(**data.get("scale", {}))
