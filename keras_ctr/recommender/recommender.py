@@ -1,10 +1,9 @@
 """The recommender's face."""
 
-from __future__ import annotations
-
+import dataclasses
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,15 +17,17 @@ from keras_ctr.estimator import CTRClassifier
 from keras_ctr.exceptions import ModelWarning
 from keras_ctr.fields.base import Field, require_count
 from keras_ctr.io.tables import as_table
-from keras_ctr.recommender import defaults, folder, ranker, requests, targets
+from keras_ctr.recommender import defaults, folder, requests, targets
 from keras_ctr.recommender.candidates import Shortlist
 from keras_ctr.recommender.events import Columns, Events
 from keras_ctr.recommender.ids import IdIndex, as_column
 from keras_ctr.recommender.knowledge import Knowledge
 from keras_ctr.recommender.metrics import ranking_metrics
+from keras_ctr.recommender.ranker import UNTRAINED, Trained, logits, name_of, train
 from keras_ctr.recommender.similar import most_similar
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Recommender(BaseEstimator):
     """The best items for each user, from a log of what users clicked or bought.
 
@@ -63,34 +64,19 @@ class Recommender(BaseEstimator):
         0   cy  cup     1    1.0
     """
 
-    _knowledge: Knowledge
+    user: Hashable = "user"
+    item: Hashable = "item"
+    time: Hashable = None
+    weight: Hashable = None
+    _: dataclasses.KW_ONLY
+    ranker: str | Callable[..., models.CTRModel] | CTRClassifier | None = "fnn"
+    n_candidates: int = 100
+    include_seen: bool = False
+    fields: Mapping[Any, Field] | None = None
+    random_state: Any = None
+    verbose: int = 0
 
-    def __init__(
-        self,
-        user: Hashable = "user",
-        item: Hashable = "item",
-        time: Hashable = None,
-        weight: Hashable = None,
-        *,
-        ranker: str | Callable[..., models.CTRModel] | CTRClassifier | None = "fnn",
-        n_candidates: int = 100,
-        include_seen: bool = False,
-        fields: Mapping[Any, Field] | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.user = user
-        self.item = item
-        self.time = time
-        self.weight = weight
-        self.ranker = ranker
-        self.n_candidates = n_candidates
-        self.include_seen = include_seen
-        self.fields = fields
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def fit(self, events: Any, users: Any = None, items: Any = None) -> Recommender:
+    def fit(self, events: Any, users: Any = None, items: Any = None) -> Self:
         """Learns from a table of events, or from what `kc.read` returns.
 
         Args:
@@ -101,18 +87,18 @@ class Recommender(BaseEstimator):
         self._check_parameters()
         columns = Columns(self.user, self.item, self.time, self.weight)
         kinds = {str(name): field for name, field in (self.fields or {}).items()}
-        knowledge, trained = Knowledge.of(columns, kinds, events, users, items), ranker.UNTRAINED
+        knowledge, trained = Knowledge.of(columns, kinds, events, users, items), UNTRAINED
         if self.ranker is not None:
             seed = int(check_random_state(self.random_state).randint(2**31))
             examples = targets.examples(knowledge, self.n_candidates, self.include_seen, np.random.default_rng(seed))
-            trained = ranker.train(self.ranker, knowledge, examples, self.include_seen, seed, self.verbose)
+            trained = train(self.ranker, knowledge, examples, self.include_seen, seed, self.verbose)
             if not trained.is_better:
                 warnings.warn(
                     f"{trained.shortfall}, so the candidates keep their own order.", ModelWarning, stacklevel=2
                 )
         return self._adopt(knowledge, trained)
 
-    def update(self, events: Any = None, users: Any = None, items: Any = None) -> Recommender:
+    def update(self, events: Any = None, users: Any = None, items: Any = None) -> Self:
         """Takes in new events, and new or changed rows of the users' and items' tables. The ranker stays as it is."""
         check_is_fitted(self)
         self._knowledge = self._knowledge.updated(events, users, items)
@@ -200,14 +186,14 @@ class Recommender(BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Writes a folder with the ranker and all events and tables. It replaces only a saved recommender."""
         check_is_fitted(self)
-        name = self.ranker if isinstance(self.ranker, str | None) else ranker.name_of(self.model_)
+        name = self.ranker if isinstance(self.ranker, str | None) else name_of(self.model_)
         seed = int(self.random_state) if isinstance(self.random_state, int | np.integer) else None
         settings = {"n_candidates": int(self.n_candidates), "include_seen": bool(self.include_seen)}
         settings |= {"ranker": name, "random_state": seed}  # type: ignore[dict-item]
-        folder.write(path, folder.Saved(settings, self._knowledge, ranker.Trained(self.model_, self.validation_)))
+        folder.write(path, folder.Saved(settings, self._knowledge, Trained(self.model_, self.validation_)))
 
     @classmethod
-    def load(cls, path: PathLike) -> Recommender:
+    def load(cls, path: PathLike) -> Self:
         """Opens what `save` wrote. It runs no code from the files."""
         settings, knowledge, trained = folder.read(path)
         return cls(*knowledge.columns, fields=dict(knowledge.kinds) or None, **settings)._adopt(knowledge, trained)
@@ -230,8 +216,9 @@ class Recommender(BaseEstimator):
             if name in defaults.OWN_COLUMNS:
                 raise ValueError(f"The recommender makes a column named {name!r} itself, so rename yours.")
 
-    def _adopt(self, knowledge: Knowledge, trained: ranker.Trained) -> Recommender:
-        self._knowledge, self.model_, self.validation_ = knowledge, trained.model, trained.validation
+    def _adopt(self, knowledge: Knowledge, trained: Trained) -> Self:
+        self._knowledge: Knowledge = knowledge
+        self.model_, self.validation_ = trained
         self.ranked_by_ = "ranker" if trained.is_better else "candidates"
         return self
 
@@ -253,7 +240,7 @@ class Recommender(BaseEstimator):
         if self.model_ is not None and self.ranked_by_ == "ranker":
             has_history = shortlist.scores["history_popularity"].to_numpy() > 0
             table = self._knowledge.table(shortlist.select(has_history), users)
-            scores[has_history] = self.model_.task.predictions(ranker.logits(self.model_, table))
+            scores[has_history] = self.model_.task.predictions(logits(self.model_, table))
         return scores
 
     def _pairs(self, users: pd.Series, shortlist: Shortlist) -> pd.DataFrame:
