@@ -1,8 +1,7 @@
 """The first stage: a short list of items for each history, with the scores that the ranker reads."""
 
-from __future__ import annotations
-
 import dataclasses
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -24,8 +23,8 @@ class Shortlist:
     items: np.ndarray
     scores: pd.DataFrame
 
-    def select(self, pairs: np.ndarray) -> Shortlist:
-        return Shortlist(self.histories, self.rows[pairs], self.items[pairs], self.scores.iloc[pairs])
+    def select(self, pairs: np.ndarray) -> Self:
+        return dataclasses.replace(self, rows=self.rows[pairs], items=self.items[pairs], scores=self.scores.iloc[pairs])
 
     @property
     def ranks(self) -> np.ndarray:

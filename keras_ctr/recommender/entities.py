@@ -1,10 +1,8 @@
 """The users or the items: their ids, and what a table says about each."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -26,7 +24,7 @@ class Entities:
     attributes: pa.Table
 
     @classmethod
-    def of(cls, ids: pd.Series, table: Any, name: Hashable) -> Entities:
+    def of(cls, ids: pd.Series, table: Any, name: Hashable) -> Self:
         """Those that `ids` names, and those of `table`, if there is one, where the column `name` holds the ids."""
         entities = cls(IdIndex(ids), pa.table({}))
         if table is None:
@@ -34,7 +32,7 @@ class Entities:
         described, attributes = _read(table, name)
         return cls(entities.ids, attributes.slice(0, 0))._with(described, attributes)
 
-    def updated(self, ids: pd.Series, table: Any, name: Hashable) -> Entities:
+    def updated(self, ids: pd.Series, table: Any, name: Hashable) -> Self:
         """With further ids, and with the rows of `table` in place of what was known of theirs."""
         entities = self._with(IdIndex(ids), None)
         if table is None:
@@ -42,13 +40,13 @@ class Entities:
         described, attributes = _read(table, name, self.attributes.column_names)
         return entities._with(described, _in_types_of(self.attributes, attributes))
 
-    def _with(self, new: IdIndex, attributes: pa.Table | None) -> Entities:
+    def _with(self, new: IdIndex, attributes: pa.Table | None) -> Self:
         ids, known = self.ids.extended(new.values), self.attributes
         rows = np.where(np.arange(len(ids)) < len(known), np.arange(len(ids)), UNKNOWN)
         if attributes is not None:
             rows[ids.codes(new.values)] = len(known) + np.arange(len(new))
             known = pa.concat_tables([known, attributes], promote_options="permissive")
-        return Entities(ids, _take(known, rows))
+        return type(self)(ids, _take(known, rows))
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -1,9 +1,7 @@
 """Reading a table of events."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -35,7 +33,7 @@ class Events(NamedTuple):
     has_dates: bool  # whether the times were dates, and not numbers
 
     @classmethod
-    def read(cls, events: Any, columns: Columns) -> Events:
+    def read(cls, events: Any, columns: Columns) -> Self:
         table, names = as_table(events), [str(name) for name in columns if name is not None]
         if len(set(names)) < len(names) or columns.user is None or columns.item is None:
             raise ValueError(

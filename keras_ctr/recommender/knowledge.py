@@ -1,11 +1,9 @@
 """The events, users and items that a recommender has been given, and the table that its ranker reads."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -45,7 +43,7 @@ class Knowledge:
     usual_weight: float
 
     @classmethod
-    def of(cls, columns: Columns, kinds: Mapping[str, Field], table: Any, users: Any, items: Any) -> Knowledge:
+    def of(cls, columns: Columns, kinds: Mapping[str, Field], table: Any, users: Any, items: Any) -> Self:
         events = Events.read(table, columns)
         if not events.weights.any():
             raise ValueError("There are no events to fit on" + (": all weights are 0." if len(events.users) else "."))
@@ -55,7 +53,7 @@ class Knowledge:
         log, usual = events.log(users.ids, items.ids).sorted(), float(np.median(events.weights[events.weights > 0]))
         return cls(columns, kinds, users, items, log, _content(items, kinds), events.has_dates, usual)
 
-    def updated(self, table: Any, users: Any, items: Any) -> Knowledge:
+    def updated(self, table: Any, users: Any, items: Any) -> Self:
         names = [name for name in self.columns if name is not None]
         events = Events.read(pd.DataFrame(columns=names) if table is None else table, self.columns)
         if len(events.users) and events.has_dates != self.has_dates:

@@ -1,9 +1,8 @@
 """Events as arrays, user by user and oldest first."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -53,29 +52,29 @@ class Log:
         """The positions that sort the events by user and time. Those of the same time keep their order."""
         return np.lexsort((self.times, self.users))
 
-    def sorted(self) -> Log:
+    def sorted(self) -> Self:
         return self.select(self.order())
 
-    def select(self, events: np.ndarray) -> Log:
-        return Log(self.users[events], self.items[events], self.times[events], self.weights[events], self.shape)
+    def select(self, events: np.ndarray) -> Self:
+        return type(self)(self.users[events], self.items[events], self.times[events], self.weights[events], self.shape)
 
-    def slices(self, starts: np.ndarray, ends: np.ndarray) -> Log:
+    def slices(self, starts: np.ndarray, ends: np.ndarray) -> Self:
         """A log in which each stretch of events is a user of its own."""
         rows, places = sparse.ranges(ends - starts)
         return dataclasses.replace(self.select(starts[rows] + places), users=rows, shape=(len(starts), self.shape[1]))
 
-    def joined(self, later: Log) -> Log:
+    def joined(self, later: Self) -> Self:
         """The events of both, in the shape of `later`."""
         users, items, times, weights = (np.concatenate(both) for both in zip(self.arrays, later.arrays, strict=True))
-        return Log(users, items, times, weights, later.shape).sorted()
+        return type(self)(users, items, times, weights, later.shape).sorted()
 
-    def merged(self) -> Log:
+    def merged(self) -> Self:
         """With the repeats of an event, if they follow it, as one event that has all their weight."""
         is_first = np.ones(len(self), bool)
         is_first[1:] = (self.users[1:] != self.users[:-1]) | (self.items[1:] != self.items[:-1])
         return dataclasses.replace(self.select(is_first), weights=np.bincount(np.cumsum(is_first) - 1, self.weights))
 
-    def latest(self, count: int) -> Log:
+    def latest(self, count: int) -> Self:
         """Each user's last so many events."""
         return self.select(self.ages < count)
 

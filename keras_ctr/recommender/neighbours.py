@@ -1,8 +1,7 @@
 """What a log says about pairs of items."""
 
-from __future__ import annotations
-
 import dataclasses
+from typing import Self
 
 import numpy as np
 
@@ -27,7 +26,7 @@ class Neighbours:
     vectors: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, log: Log, is_ordered: bool) -> Neighbours:
+    def of(cls, log: Log, is_ordered: bool) -> Self:
         popularity = _by_item(log).sum(axis=1)
         by_rarity = _inverse_root(popularity)
         users = _by_item(log.latest(defaults.PAIRED_EVENTS))
@@ -46,7 +45,7 @@ class Neighbours:
         ties["links"] = sparse.largest(links, defaults.LINKS)
         return cls(popularity, ties, vectors | {"context": sparse.unit_vectors(links.T.tocsr(), defaults.VECTOR_DIM)})
 
-    def lent(self, stand_ins: sparse.Matrix) -> Neighbours:
+    def lent(self, stand_ins: sparse.Matrix) -> Self:
         """With each new item as the mean of its stand-ins."""
 
         def lend(matrix: sparse.Matrix) -> sparse.Matrix:
@@ -56,7 +55,7 @@ class Neighbours:
 
         ties = {name: lend(matrix) for name, matrix in self.ties.items()}
         vectors = {name: sparse.of_unit_length(stand_ins @ matrix) for name, matrix in self.vectors.items()}
-        return Neighbours(stand_ins @ self.popularity, ties, vectors)
+        return type(self)(stand_ins @ self.popularity, ties, vectors)
 
 
 def _by_item(log: Log) -> sparse.Matrix:

@@ -1,10 +1,8 @@
 """The visits of the log that the ranker practises on, and their candidates."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -24,7 +22,7 @@ class Examples(NamedTuple):
     relevant: np.ndarray  # how many items each history's user had next, among the candidates or not
     validates: bool
 
-    def select(self, pairs: np.ndarray) -> Examples:
+    def select(self, pairs: np.ndarray) -> Self:
         return self._replace(shortlist=self.shortlist.select(pairs), labels=self.labels[pairs])
 
 
