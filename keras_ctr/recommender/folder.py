@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,12 +25,6 @@ FORMAT_VERSION = 1
 FACTS, MODEL, EVENTS, CONTENT = "recommender.json", "ranker.keras", "events.parquet", "content.npy"
 
 
-class Saved(NamedTuple):
-    settings: dict[str, Any]  # the recommender's arguments that `knowledge` does not hold
-    knowledge: Knowledge
-    trained: Trained
-
-
 def require_replaceable(path: atomic.PathLike) -> None:
     def is_ours(folder: Path) -> bool:
         return atomic.has_keys(folder / FACTS, "format_version", "columns")
@@ -38,9 +32,9 @@ def require_replaceable(path: atomic.PathLike) -> None:
     atomic.require_ours(path, is_ours, "saved recommender")
 
 
-def write(path: atomic.PathLike, saved: Saved) -> None:
+def write(path: atomic.PathLike, settings: dict[str, Any], knowledge: Knowledge, trained: Trained) -> None:
+    """`settings` are the recommender's arguments that `knowledge` does not hold."""
     require_replaceable(path)
-    knowledge, (model, validation) = saved.knowledge, saved.trained
     with atomic.replacing(path) as draft:
         draft.mkdir()
         pq.write_table(pa.table(knowledge.events.arrays, ["user", "item", "time", "weight"]), draft / EVENTS)
@@ -48,16 +42,16 @@ def write(path: atomic.PathLike, saved: Saved) -> None:
         _write_entities(draft, "item", knowledge.items)
         if knowledge.content is not None:
             np.save(draft / CONTENT, knowledge.content)
-        if model is not None:
-            model.save(draft / MODEL)
+        if trained.model is not None:
+            trained.model.save(draft / MODEL)
         facts = {
             "format_version": FORMAT_VERSION,
             "columns": [plain_ids.to_data(name) for name in knowledge.columns],
-            "settings": saved.settings,
+            "settings": settings,
             "fields": {name: schema.options_of(field) for name, field in knowledge.kinds.items()},
             "has_dates": knowledge.has_dates,
             "usual_weight": knowledge.usual_weight,
-            "validation": validation.to_dict(),
+            "validation": trained.validation.to_dict(),
             "files": {file.name: _digest(file) for file in sorted(draft.iterdir())},
         }
         (draft / FACTS).write_text(json.dumps(facts, indent=2) + "\n", encoding="utf-8")
@@ -66,7 +60,7 @@ def write(path: atomic.PathLike, saved: Saved) -> None:
         Path(path, name).unlink(missing_ok=True)
 
 
-def read(path: atomic.PathLike) -> Saved:
+def read(path: atomic.PathLike) -> tuple[dict[str, Any], Knowledge, Trained]:
     folder = atomic.local(path)
     facts = _checked_facts(folder)
     users, items = (_read_entities(folder, name, facts["files"]) for name in ("user", "item"))
@@ -82,7 +76,7 @@ def read(path: atomic.PathLike) -> Saved:
         usual_weight=facts["usual_weight"],
     )
     model = load_model(folder / MODEL) if MODEL in facts["files"] else None
-    return Saved(facts["settings"], knowledge, Trained(model, pd.DataFrame(facts["validation"], dtype=float)))
+    return facts["settings"], knowledge, Trained(model, pd.DataFrame(facts["validation"], dtype=float))
 
 
 def _checked_facts(folder: Path) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from keras_ctr.recommender.candidates import Candidates, Shortlist
 from keras_ctr.recommender.content import content_vectors
 from keras_ctr.recommender.entities import Entities, free_names
 from keras_ctr.recommender.events import Columns, Events
-from keras_ctr.recommender.ids import UNKNOWN
 from keras_ctr.recommender.log import Log
 
 HISTORY = "history"
@@ -77,11 +76,6 @@ class Knowledge:
     @functools.cached_property
     def candidates(self) -> Candidates:
         return Candidates(self.log, self.is_ordered, self.content)
-
-    def histories(self, users: np.ndarray) -> Log:
-        """The events of these users, who may be `UNKNOWN`."""
-        starts = self.log.starts[users]
-        return self.log.slices(starts, starts + self.log.lengths[users] * (users != UNKNOWN))
 
     def table(self, shortlist: Shortlist, users: np.ndarray) -> pd.DataFrame:
         """The ranker's raw inputs for each pair. `users` are those of the shortlist's histories."""

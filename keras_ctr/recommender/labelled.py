@@ -96,10 +96,9 @@ def _with_negatives(log: Log, count: int, rng: np.random.RandomState) -> tuple[n
 
 
 def _side_values(items: Entities, name: Hashable) -> pd.Series:
-    if str(name) not in items.attributes.column_names:
-        raise ValueError(
-            f"`side_fields` names {name!r}, but `items` has the attributes {items.attributes.column_names}."
-        )
+    attributes = items.attributes.column_names
+    if str(name) not in attributes:
+        raise ValueError(f"`side_fields` names {name!r}, but `items` has the attributes {attributes}.")
     values = items.frame(np.arange(len(items)))[str(name)]
     if holds_lists(values):
         raise ValueError(f"Column {name!r} holds lists, but a side field has one value for each item.")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr.recommender import sparse
+from keras_ctr.recommender.ids import UNKNOWN
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +63,11 @@ class Log:
         """A log in which each stretch of events is a user of its own."""
         rows, places = sparse.ranges(ends - starts)
         return dataclasses.replace(self.select(starts[rows] + places), users=rows, shape=(len(starts), self.shape[1]))
+
+    def of_users(self, users: np.ndarray) -> Self:
+        """The events of these users, who may be `UNKNOWN`, and who are numbered anew in this order."""
+        starts = self.starts[users]
+        return self.slices(starts, starts + self.lengths[users] * (users != UNKNOWN))
 
     def joined(self, later: Self) -> Self:
         """The events of both, in the shape of `later`."""

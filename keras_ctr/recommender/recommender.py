@@ -93,9 +93,8 @@ class Recommender(BaseEstimator):
             examples = targets.examples(knowledge, self.n_candidates, self.include_seen, np.random.default_rng(seed))
             trained = train(self.ranker, knowledge, examples, self.include_seen, seed, self.verbose)
             if not trained.is_better:
-                warnings.warn(
-                    f"{trained.shortfall}, so the candidates keep their own order.", ModelWarning, stacklevel=2
-                )
+                message = f"{trained.shortfall}, so the candidates keep their own order."
+                warnings.warn(message, ModelWarning, stacklevel=2)
         return self._adopt(knowledge, trained)
 
     def update(self, events: Any = None, users: Any = None, items: Any = None) -> Self:
@@ -157,9 +156,9 @@ class Recommender(BaseEstimator):
         check_is_fitted(self)
         require_count("k", k)
         known, name = self._knowledge.items.ids, self._knowledge.columns.item
-        asked = IdIndex(as_column(items, str(name))).values
-        rows, found, ranks, scores = most_similar(self._knowledge.candidates.vectors, known.required(asked), k)
-        pairs = {name: asked.take(rows).reset_index(drop=True), f"similar_{name}": known.take(found)}
+        asked = IdIndex(as_column(items, str(name)))
+        rows, found, ranks, scores = most_similar(self._knowledge.candidates.vectors, known.required(asked.values), k)
+        pairs = {name: asked.take(rows), f"similar_{name}": known.take(found)}
         return pd.DataFrame(pairs | {"rank": ranks, "score": scores})
 
     def evaluate(self, events: Any, k: int = 10, *, intervals: bool = False, **options: Any) -> Any:
@@ -190,7 +189,7 @@ class Recommender(BaseEstimator):
         seed = int(self.random_state) if isinstance(self.random_state, int | np.integer) else None
         settings = {"n_candidates": int(self.n_candidates), "include_seen": bool(self.include_seen)}
         settings |= {"ranker": name, "random_state": seed}  # type: ignore[dict-item]
-        folder.write(path, folder.Saved(settings, self._knowledge, Trained(self.model_, self.validation_)))
+        folder.write(path, settings, self._knowledge, Trained(self.model_, self.validation_))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -247,6 +246,3 @@ class Recommender(BaseEstimator):
         user, item, *_ = self._knowledge.columns
         items = self._knowledge.items.ids.take(shortlist.items)
         return pd.DataFrame({user: users.take(shortlist.rows).reset_index(drop=True), item: items})
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "ranked_by_")

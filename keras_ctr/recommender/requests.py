@@ -25,11 +25,10 @@ def batches(knowledge: Knowledge, users: Any, history: Any, size: int) -> Iterat
     codes = knowledge.users.ids.codes(ids.values)
     further = None if history is None else _further_events(knowledge, ids, history)
     for start in range(0, len(ids) or 1, size):
-        batch = slice(start, start + size)
-        histories = knowledge.histories(codes[batch])
+        batch = np.arange(start, min(start + size, len(ids)))
+        histories = knowledge.log.of_users(codes[batch])
         if further is not None:
-            starts = further.starts[batch]
-            histories = histories.joined(further.slices(starts, starts + further.lengths[batch]))
+            histories = histories.joined(further.of_users(batch))
         yield ids.values.iloc[batch], codes[batch], histories
 
 
@@ -61,10 +60,6 @@ def _item_codes(knowledge: Knowledge, items: Any, argument: str) -> np.ndarray:
     column = as_column(items, argument)
     codes = knowledge.items.ids.codes(column)
     if len(unknown := column[codes == UNKNOWN].tolist()):
-        warnings.warn(
-            f"{len(unknown):,} of the items in `{argument}`, such as {unknown[0]!r}, are unknown and are left out. "
-            "`update` takes in new items.",
-            DataWarning,
-            stacklevel=2,
-        )
+        which = f"{len(unknown):,} of the items in `{argument}`, such as {unknown[0]!r},"
+        warnings.warn(f"{which} are unknown and are left out. `update` takes in new items.", DataWarning, stacklevel=2)
     return codes
