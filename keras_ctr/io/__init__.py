@@ -5,6 +5,7 @@ import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from keras_ctr._system.atomic import PathLike
 from keras_ctr.io.delimited import DelimitedFiles, Dialect
 from keras_ctr.io.files import Files
 from keras_ctr.io.json_lines import JsonFiles
@@ -13,8 +14,6 @@ from keras_ctr.io.paths import find
 from keras_ctr.io.sparse import SparseFiles
 
 __all__ = ["read"]
-
-PathLike = str | os.PathLike[str]
 
 _SPARSE = ("libfm", "libsvm", "libffm", "yzx")
 FORMATS = ("csv", "tsv", "parquet", "jsonl", *_SPARSE)
@@ -89,8 +88,8 @@ def read(
         raise ValueError(
             f"`delimiter` must not be empty, and `escape` is one character. Received: {delimiter!r}, {escape!r}"
         )
-    dialect = Dialect(delimiter, "\t" if format == "tsv" else ",", _is_quoted(quoting), escape, encoding)
-    return DelimitedFiles(parts, label, weight, names, dialect, progress)
+    dialect = Dialect(names, delimiter, "\t" if format == "tsv" else ",", _is_quoted(quoting), escape, encoding)
+    return DelimitedFiles(parts, label, weight, dialect, progress)
 
 
 def _is_quoted(quoting: bool | int | str | None) -> bool | None:

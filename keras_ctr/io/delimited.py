@@ -27,8 +27,6 @@ _DELIMITERS = ",\t;|"
 _OPENING_RECORDS = 30
 _TOTAL = "(?i)(grand )?totals?:?|sum"
 _NAMES = "give the columns' names (`names=`, --names)"
-
-
 _STAND_IN = "\x1f"  # for a delimiter of several characters, which neither parser takes
 _QUOTING = (
     "If quotes are plain text here, say so (`quoting=False`, --no-quoting); "
@@ -39,6 +37,7 @@ _QUOTING = (
 class Dialect(NamedTuple):
     """How the files are written, as far as the user or their names say."""
 
+    names: Sequence[Hashable] | None
     delimiter: str | None
     likely_delimiter: str
     quoting: bool | None
@@ -49,10 +48,12 @@ class Dialect(NamedTuple):
 class _File:
     """One file: its delimiter, its header, and its rows."""
 
-    def __init__(self, path: Path, names: list[str] | None, dialect: Dialect, label: str | None) -> None:
+    def __init__(self, path: Path, dialect: Dialect, label: str | None) -> None:
         self.path, self.dialect, self.encoding = path, dialect, dialect.encoding
-        self.header_rows = 1 if names is None else 0
+        names = [str(name) for name in dialect.names or ()]
+        self.header_rows = 0 if names else 1
         self.long_delimiter = dialect.delimiter if len(dialect.delimiter or "") > 1 else None
+        self.quoting = not self.long_delimiter if dialect.quoting is None else dialect.quoting
         delimiter = _STAND_IN if self.long_delimiter else dialect.delimiter or dialect.likely_delimiter
         first = next((line for line in self._lines() if line.strip()), None)
         if first is None:
@@ -61,14 +62,14 @@ class _File:
         if dialect.delimiter or (delimiter == "\t" and widths["\t"] > 1) or max(widths.values()) == 1:
             self.delimiter = delimiter
         else:
-            self.delimiter = max(widths, key=lambda mark: (widths[mark] == len(names or ()), widths[mark]))
+            self.delimiter = max(widths, key=lambda mark: (widths[mark] == len(names), widths[mark]))
         check_columns(range(widths[self.delimiter]), str(path))
         self.opening = list(itertools.islice(self.records(), _OPENING_RECORDS))
         if not self.opening:
             raise ValueError(f"{path} is empty.")
         self.first_line, cells = self.opening[0]
         self.header = names or [cell.strip() or f"Unnamed: {index}" for index, cell in enumerate(cells)]
-        if names is None:
+        if not names:
             self._check_header(label)
         elif [cell.strip() for cell in cells] == names:
             self.header_rows = 1
@@ -108,10 +109,6 @@ class _File:
         except csv.Error as error:
             raise self._fault(line, f"a quote is not closed where its cell ends ({error}). {_QUOTING}") from None
 
-    @property
-    def quoting(self) -> bool:
-        return not self.long_delimiter if self.dialect.quoting is None else self.dialect.quoting
-
     def _swallows_rows(self, cells: list[str]) -> bool:
         """Whether the lines of a record would each be a whole row without quotes, as many writers of TSV mean them."""
         if self.dialect.quoting or self.delimiter != "\t" or not any("\t" in cell for cell in cells):
@@ -122,10 +119,8 @@ class _File:
         (line, cells), *rest = self.opening
         named = sum(bool(cell.strip()) for cell in cells)
         if rest and re.fullmatch(r"[-+]?[\d.]+( [\d.]+)?( \d+:\S+)+\s*", cells[0]):
-            raise self._fault(
-                line,
-                "this looks like libFM, LIBSVM, libffm or yzx. Name the format (`format=`, --format).",
-            )
+            advice = "Name the format (`format=`, --format)."
+            raise self._fault(line, f"this looks like libFM, LIBSVM, libffm or yzx. {advice}")
         several = any(len(re.split(f"[{_DELIMITERS}]", ",".join(row))) > 1 for _, row in rest)
         if named == 1 and (len(cells) > 2 or (len(cells) == 1 and several and not self._one_column())):
             raise self._fault(line, f"{cells[0][:80]!r} looks like a title, not a header. Remove the lines above it.")
@@ -154,26 +149,22 @@ class _File:
         yield empty
         if len(self.opening) <= self.header_rows:
             return
-        skipped, blank, verified, last = self.opening[self.header_rows][0] - 1, 0, False, empty
+        skipped = self.opening[self.header_rows][0] - 1
+        encoding = "utf-8" if self.long_delimiter else self.encoding
+        read = pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=MAX_LINE_BYTES, skip_rows=skipped, column_names=names, encoding=encoding
+        )
+        parse = pyarrow.csv.ParseOptions(
+            delimiter=self.delimiter,
+            quote_char=self.quoting and '"',
+            escape_char=self.dialect.escape or False,
+            newlines_in_values=True,
+            invalid_row_handler=_skip_blank,
+        )
+        convert = pyarrow.csv.ConvertOptions(column_types=empty.schema)
+        blank, verified, last = 0, False, empty
         try:
-            for batch in pyarrow.csv.open_csv(
-                self._stream(),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=MAX_LINE_BYTES,
-                    skip_rows=skipped,
-                    column_names=names,
-                    encoding="utf-8" if self.long_delimiter else self.encoding,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter,
-                    quote_char=self.quoting and '"',
-                    escape_char=self.dialect.escape or False,
-                    newlines_in_values=True,
-                    invalid_row_handler=_skip_blank,
-                ),
-                pyarrow.csv.ConvertOptions(column_types=empty.schema),
-            ):
+            for batch in pyarrow.csv.open_csv(self._stream(), read, parse, convert):
                 if not verified and self._suspect(batch):
                     verified = self._verify()
                 filled = self._filled(batch)
@@ -233,22 +224,15 @@ class DelimitedFiles(Files):
     untyped = True
 
     def __init__(
-        self,
-        parts: list[Part],
-        label: object,
-        weight: Hashable | None,
-        names: Sequence[Hashable] | None,
-        dialect: Dialect,
-        progress: bool,
+        self, parts: list[Part], label: object, weight: Hashable | None, dialect: Dialect, progress: bool
     ) -> None:
         super().__init__([part.path for part in parts], label, weight, progress)
-        if isinstance(names, str):
-            raise TypeError(f"`names` must be a list of names. Received: names={names!r}")
+        if isinstance(dialect.names, str):
+            raise TypeError(f"`names` must be a list of names. Received: names={dialect.names!r}")
         self._files, self._partitions, headers = [], [part.partition for part in parts], []
-        given = [str(name) for name in names or ()] or None
         for path, partition in parts:
             with reading(path):
-                file = _File(path, given, dialect, next(iter(self.label_names), None))
+                file = _File(path, dialect, next(iter(self.label_names), None))
             self._files.append(file)
             headers.append(file.header + [name for name in partition if name not in file.header])
         self.header = joint_header(self.paths, headers)

@@ -1,7 +1,6 @@
 """libFM, LIBSVM and libffm. Arrow parses them, since scikit-learn's reader refuses unsorted indices and libffm."""
 
 import copy
-import os
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from keras_ctr._system.atomic import PathLike
 from keras_ctr.fields import Categorical, MultiValued
 from keras_ctr.fields.base import Field
 from keras_ctr.fields.lists import ListField
@@ -23,7 +23,7 @@ from keras_ctr.parsing.tokens import NUMBER, matches
 
 ALL, WEIGHTS = "features", "_weights"
 _LINES_BYTES = 2 << 20
-FieldMapSource = str | os.PathLike[str] | Mapping[int, Hashable]
+FieldMapSource = PathLike | Mapping[int, Hashable]
 
 
 class FieldMap:
@@ -60,10 +60,8 @@ class SparseFiles(Files):
         if self._by_position and (len(self._lengths) != 1 or not 0 < max(self._lengths) <= MAX_COLUMNS):
             self._arrange({ALL: True})
         else:
-            self._arrange({self._name(n): bool(self._weighted[n]) for n in np.flatnonzero(self._used).tolist()})
-
-    def _name(self, number: int) -> str:
-        return self._map.names[number] if self._map else str(number)
+            names = self._map.names if self._map else range(MAX_COLUMNS)
+            self._arrange({str(names[n]): bool(self._weighted[n]) for n in np.flatnonzero(self._used)})
 
     def _arrange(self, is_list: dict[str, bool]) -> None:
         self._is_list = is_list
