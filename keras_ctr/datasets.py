@@ -88,8 +88,7 @@ def _read_1m(folder: Path) -> tuple[pd.DataFrame, ...]:
 
 
 _FIELD_SIZES = {"user": 2000, "item": 800, "site": 60, "device": 5, "slot": 4}
-_PAIRS = [("user", "item"), ("item", "site"), ("user", "device")]
-_TRIPLES = [("site", "device", "slot")]
+_INTERACTIONS = [("user", "item"), ("item", "site"), ("user", "device"), ("site", "device", "slot")]
 
 
 def make_clicks(
@@ -114,7 +113,7 @@ def make_clicks(
         ids[name] = traffic.choice(size, rows, p=popularity / popularity.sum())
     traits = {name: effects.standard_normal((size, 3))[ids[name]] for name, size in _FIELD_SIZES.items()}
     logit = sum(effects.normal(0, 0.35, size)[ids[name]] for name, size in _FIELD_SIZES.items())
-    for names in (*_PAIRS, *_TRIPLES):
+    for names in _INTERACTIONS:
         logit = logit + 0.4 * np.prod([traits[name] for name in names], axis=0).sum(axis=1)
     bias = scipy.optimize.brentq(lambda bias: scipy.special.expit(logit + bias).mean() - click_rate, -60, 60)
     probabilities = scipy.special.expit(logit + bias)

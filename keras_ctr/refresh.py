@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.encoder import FieldEncoder, columns_of
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.fields.base import columns_of
 from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.optimizers import RowAdam
 from keras_ctr.parsing.tokens import matches

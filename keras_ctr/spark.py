@@ -31,12 +31,13 @@ def score(frame: Any, export: str | os.PathLike[str], column: str | None = None)
         from pyspark.sql.types import FloatType, StructField, StructType
     except ImportError as error:
         raise ImportError("Scoring in Spark needs the extra `spark` of keras_ctr.") from error
-    if not Path(export, "signature.json").is_file():
+    folder = Path(export)
+    if not (folder / "signature.json").is_file():
         raise FileNotFoundError(f"{export} is no folder that `model.export` wrote: it has no signature.json.")
-    signature = json.loads(Path(export, "signature.json").read_text(encoding="utf-8"))
+    signature = json.loads((folder / "signature.json").read_text(encoding="utf-8"))
     if absent := [name for name in signature if name not in frame.columns]:
         raise ValueError(f"The DataFrame has no column {', '.join(map(repr, absent))}. It has {frame.columns}.")
-    outputs = _outputs(Path(export))
+    outputs = sorted(tf.saved_model.load(str(folder)).signatures["serving_default"].structured_outputs)
     added = [column or outputs[0]] if len(outputs) == 1 else [f"{column or 'prediction'}_{name}" for name in outputs]
     if both := [name for name in added if name in frame.columns]:
         raise ValueError(f"The DataFrame already has a column {both[0]!r}: choose another `column`.")
@@ -47,7 +48,7 @@ def score(frame: Any, export: str | os.PathLike[str], column: str | None = None)
         _as_input(plain[frame.columns.index(name)], frame.schema[name], spec).alias(f"input_{n}")
         for n, (name, spec) in enumerate(signature.items())
     ]
-    shipped = _ship(frame.sparkSession, Path(export))
+    shipped = _ship(frame.sparkSession, folder)
 
     most_cells, numbered = 1_000_000, [f"output_{n}" for n in range(len(outputs))]
 
@@ -64,9 +65,8 @@ def score(frame: Any, export: str | os.PathLike[str], column: str | None = None)
             if len(spec["shape"]) == 1:
                 return tf.constant(array.fill_null(blank).to_numpy(zero_copy_only=False), spec["dtype"])
             lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-            return tf.RaggedTensor.from_row_lengths(
-                tensor(array.flatten(), spec | {"shape": [None]}), lengths
-            ).to_tensor(blank)
+            items = tensor(array.flatten(), spec | {"shape": [None]})
+            return tf.RaggedTensor.from_row_lengths(items, lengths).to_tensor(blank)
 
         def pieces(batch: Any) -> Iterator[Any]:
             """Halves a batch until padding its lists to the longest takes little memory."""
@@ -88,10 +88,6 @@ def score(frame: Any, export: str | os.PathLike[str], column: str | None = None)
 
     scored = StructType([*plain.schema.fields, *(StructField(name, FloatType()) for name in numbered)])
     return plain.select("*", *inputs).mapInArrow(score_batches, scored).toDF(*frame.columns, *added)
-
-
-def _outputs(export: Path) -> list[str]:
-    return sorted(tf.saved_model.load(str(export)).signatures["serving_default"].structured_outputs)
 
 
 def _ship(session: Any, export: Path) -> str:

@@ -12,12 +12,8 @@ from pathlib import Path
 PathLike = str | os.PathLike[str]
 
 
-def is_uri(path: PathLike) -> bool:
-    return bool(re.match(r"[A-Za-z][\w+.-]+:/", os.fspath(path)))  # `Path` leaves one slash of "gs://"
-
-
 def local(path: PathLike) -> Path:
-    if is_uri(path):
+    if re.match(r"[A-Za-z][\w+.-]+:/", os.fspath(path)):  # a URI; `Path` leaves one slash of "gs://"
         raise ValueError(f"{path} is not a local path. Write to a local one, and copy the result from there.")
     return Path(path)
 

@@ -6,17 +6,19 @@ from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any
 
-from keras_ctr import fields
 from keras_ctr._system import atomic
 from keras_ctr.backend import cluster
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.estimator import folder, task_arguments
+from keras_ctr.fields import Categorical, Hashed, MultiValued, Numeric, Sequence, Text, Timestamp, Vector
 from keras_ctr.fields.base import Field
 from keras_ctr.io import read
 from keras_ctr.io.files import Files
 from keras_ctr.models import CTRModel
 from keras_ctr.tasks import by_kind
 from keras_ctr_cli import KINDS
+
+_WITHOUT_OPTIONS = {"categorical": Categorical, "numeric": Numeric, "text": Text, "vector": Vector}
 
 
 def start_tensorflow(arguments: Namespace) -> None:
@@ -74,23 +76,17 @@ def _field(text: str) -> tuple[str, Field]:
     column, _, description = text.partition("=")
     kind, _, option = description.replace("timestamp@", "timestamp:@").partition(":")
     match kind.lower().replace("_", "").replace("-", ""), option:
-        case "categorical", "":
-            return column, fields.Categorical()
-        case "numeric", "":
-            return column, fields.Numeric()
-        case "text", "":
-            return column, fields.Text()
-        case "vector", "":
-            return column, fields.Vector()
+        case name, "" if name in _WITHOUT_OPTIONS:
+            return column, _WITHOUT_OPTIONS[name]()
         case "timestamp", _:
             pattern, _, zone = option.partition("@")
             how: dict[str, Any] = {"format" if "%" in pattern else "unit": pattern or None}
-            return column, fields.Timestamp(**how, timezone=zone or "UTC")
+            return column, Timestamp(**how, timezone=zone or "UTC")
         case "hashed", buckets if buckets.isdecimal() or not buckets:
-            return column, fields.Hashed(buckets=int(buckets)) if buckets else fields.Hashed()
+            return column, Hashed(buckets=int(buckets)) if buckets else Hashed()
         case "multivalued", separator:
-            return column, fields.MultiValued(separator=separator or "|")
+            return column, MultiValued(separator=separator or "|")
         case "sequence", shared if shared:
             shared, _, separator = shared.partition(":")
-            return column, fields.Sequence(shares=shared, separator=separator or "|")
+            return column, Sequence(shares=shared, separator=separator or "|")
     raise ValueError(f"--field takes COL=KIND, where KIND is {KINDS}. Received: {text!r}")

@@ -53,11 +53,7 @@ def _earlier(arguments: Namespace) -> tuple[Any, Files]:
     if arguments.task and task_options(arguments, data)[0] != model.task.kind:
         raise ValueError(f"--update-from keeps the model's task, which is {model.task}.")
     if model.task.kind == "binary" and "negative_sample_rate" not in known and arguments.negative_sample_rate is None:
-        warnings.warn(
-            f"{arguments.update_from} does not say whether its negatives were sampled. If they were, pass "
-            "--negative-sample-rate.",
-            DataWarning,
-            stacklevel=1,
-        )
+        doubt = f"{arguments.update_from} does not say whether its negatives were sampled."
+        warnings.warn(f"{doubt} If they were, pass --negative-sample-rate.", DataWarning, stacklevel=1)
     estimator = estimator_class(model.task.kind).restored(model, known | {"parameters": {}})
     return estimator.set_params(**training_options(arguments) | {"encoder": estimator.encoder}), data
