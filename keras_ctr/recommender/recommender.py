@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -75,6 +75,9 @@ class Recommender(BaseEstimator):
     fields: Mapping[Any, Field] | None = None
     random_state: Any = None
     verbose: int = 0
+
+    if TYPE_CHECKING:
+        _knowledge: Knowledge = dataclasses.field(init=False)
 
     def fit(self, events: Any, users: Any = None, items: Any = None) -> Self:
         """Learns from a table of events, or from what `kc.read` returns.
@@ -216,8 +219,7 @@ class Recommender(BaseEstimator):
                 raise ValueError(f"The recommender makes a column named {name!r} itself, so rename yours.")
 
     def _adopt(self, knowledge: Knowledge, trained: Trained) -> Self:
-        self._knowledge: Knowledge = knowledge
-        self.model_, self.validation_ = trained
+        self._knowledge, self.model_, self.validation_ = knowledge, trained.model, trained.validation
         self.ranked_by_ = "ranker" if trained.is_better else "candidates"
         return self
 
