@@ -229,6 +229,7 @@ class DelimitedFiles(Files):
         super().__init__([part.path for part in parts], label, weight, progress)
         if isinstance(dialect.names, str):
             raise TypeError(f"`names` must be a list of names. Received: names={dialect.names!r}")
+        dialect = dialect._replace(names=list(dialect.names or ()))  # an iterator would serve only the first file
         self._files, self._partitions, headers = [], [part.partition for part in parts], []
         for path, partition in parts:
             with reading(path):
