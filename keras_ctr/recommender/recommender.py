@@ -248,3 +248,6 @@ class Recommender(BaseEstimator):
         user, item, *_ = self._knowledge.columns
         items = self._knowledge.items.ids.take(shortlist.items)
         return pd.DataFrame({user: users.take(shortlist.rows).reset_index(drop=True), item: items})
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "ranked_by_")
