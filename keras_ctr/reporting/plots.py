@@ -50,8 +50,7 @@ def curves(evaluation: Evaluation, narrow: bool = False) -> Figure:
 
 def _best_first(scorecard: Scorecard, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The clicks and the rows so far, at some points on the way from the highest prediction to the lowest."""
-    ranks = np.unique(-scorecard.p, return_inverse=True)[1]
-    clicks, rows = (np.cumsum(np.bincount(ranks, mass)) for mass in (weights * scorecard.y, weights))
+    clicks, rows = (np.cumsum(np.bincount(scorecard.ranks, mass)[::-1]) for mass in (weights * scorecard.y, weights))
     drawn = np.unique(np.linspace(0, len(rows) - 1, _POINTS).round().astype(int))
     drawn = drawn[1:] if len(rows) > _POINTS else drawn  # the first row alone has a click rate of 0 or 1
     return clicks[drawn], rows[drawn]

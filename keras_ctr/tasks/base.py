@@ -45,6 +45,7 @@ class Task:
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of a prediction
     scorecard: ClassVar[type[Scorecard]]
     words: ClassVar[Wording]
+    has_unit = False  # whether the head must be told the targets' scale before it can learn
 
     def __str__(self) -> str:
         return repr(self.kind)
@@ -53,11 +54,6 @@ class Task:
     def shape(self) -> tuple[int, ...]:
         """Of one row's targets, and of its logits."""
         return ()
-
-    @property
-    def has_unit(self) -> bool:
-        """Whether the head must be told the targets' scale before it can learn."""
-        return False
 
     @property
     def by_name(self) -> dict[Any, Task]:

@@ -60,7 +60,7 @@ class MultiTask(Task):
         return (len(self.tasks),)
 
     @property
-    def has_unit(self) -> bool:
+    def has_unit(self) -> bool:  # type: ignore[override]
         return any(task.has_unit for task in self.tasks.values())
 
     # Reading labels
@@ -180,11 +180,9 @@ class MultiTask(Task):
         by_task = ops.cast(present, "float32") * (1 if weights is None else ops.cast(weights, "float32")[:, None])
         y = ops.where(present, y, 0)
         names = list(map(_keras_name, self.tasks))
-        return (
-            {name: y[:, place : place + 1] for place, name in enumerate(names)},
-            {_keras_name(name): prediction[name] for name in self.tasks},
-            {name: by_task[:, place] for place, name in enumerate(names)},
-        )
+        targets = {name: y[:, place : place + 1] for place, name in enumerate(names)}
+        predictions = {_keras_name(name): prediction[name] for name in self.tasks}
+        return targets, predictions, {name: by_task[:, place] for place, name in enumerate(names)}
 
     def for_loss(self, head: keras.Layer, y: Any, prediction: Any, weights: Any) -> tuple[Any, Any, Any]:
         y, prediction, weights = self.for_metrics(y, prediction, weights)

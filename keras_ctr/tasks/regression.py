@@ -33,10 +33,7 @@ class Regression(Task):
     rule = FINITE
     scorecard = RegressionScorecard
     words = Wording("Model report", "squared error", "mean label", "the mean")
-
-    @property
-    def has_unit(self) -> bool:
-        return True
+    has_unit = True
 
     def accepts(self, labels: Any) -> Any:
         return abs(labels) < LARGEST

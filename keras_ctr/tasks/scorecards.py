@@ -30,17 +30,15 @@ class _Ranking:
         clicks, others = (np.bincount(self.cell_of_row, weights * part) for part in (self.y, 1 - self.y))
         below = np.cumsum(others) - others
         below -= below[self.starts][self.group_of_cell]
-        wins, clicks, others = (
-            np.add.reduceat(x, self.starts) for x in (clicks * (below + others / 2), clicks, others)
-        )
+        wins = clicks * (below + others / 2)
+        wins, clicks, others = (np.add.reduceat(by_cell, self.starts) for by_cell in (wins, clicks, others))
         both = (clicks > 0) & (others > 0)
         sizes = (clicks + others)[both]
         return _ratio(np.sum(sizes * wins[both] / (clicks * others)[both]), sizes.sum())
 
 
-def calibration_bins(p: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each row's tenth of the weight, by prediction. Equal predictions share a bin."""
-    ranks = np.unique(p, return_inverse=True)[1]
+def _calibration_bins(ranks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each row's tenth of the weight, by the rank of its prediction. Equal predictions share a bin."""
     mass = np.bincount(ranks, weights)
     before = (np.cumsum(mass) - mass) * _CALIBRATION_BINS / (mass.sum() or 1)
     return np.minimum(before.astype(int), _CALIBRATION_BINS - 1)[ranks]
@@ -60,7 +58,8 @@ class Scorecard:
     def __init__(self, y: np.ndarray, p: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> None:
         self.y, self.p = y, p
         self.losses = self.row_losses(y, p)
-        self.bins = calibration_bins(p, weights)
+        self.ranks = np.unique(p, return_inverse=True)[1]
+        self.bins = _calibration_bins(self.ranks, weights)
 
     @staticmethod
     def row_losses(y: np.ndarray, p: np.ndarray) -> np.ndarray:
@@ -106,9 +105,8 @@ class ClickScorecard(Scorecard):
 
     def __init__(self, y: np.ndarray, p: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> None:
         super().__init__(y, p, weights, groups)
-        ranks = np.unique(p, return_inverse=True)[1]
-        self.auc = _Ranking(y, ranks, np.zeros(len(y), int))
-        self.gauc = None if groups is None else _Ranking(y, ranks, groups)
+        self.auc = _Ranking(y, self.ranks, np.zeros(len(y), int))
+        self.gauc = None if groups is None else _Ranking(y, self.ranks, groups)
 
     @staticmethod
     def row_losses(y: np.ndarray, p: np.ndarray) -> np.ndarray:
@@ -175,8 +173,7 @@ class RegressionScorecard(Scorecard):
 
     @staticmethod
     def gain(intervals: pd.DataFrame) -> tuple[float, float, float]:
-        value, low, high = intervals.loc["r2"]
-        return value, low, high
+        return tuple(intervals.loc["r2"])
 
     @staticmethod
     def meaning(metrics: pd.Series) -> str:
