@@ -1,12 +1,9 @@
 """The figures of a report: metrics, their intervals, and the same for segments of the rows."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,10 +26,10 @@ class Scored:
     def mean_label(self) -> float:
         return float(np.average(self.y, weights=self.weights)) if self.weights.any() else np.nan
 
-    def select(self, rows: np.ndarray) -> Scored:
+    def select(self, rows: np.ndarray) -> Self:
         predictions = {name: p[rows] for name, p in self.predictions.items()}
         groups = None if self.groups is None else self.groups[rows]
-        return Scored(self.task, self.y[rows], predictions, self.weights[rows], groups)
+        return type(self)(self.task, self.y[rows], predictions, self.weights[rows], groups)
 
 
 class Evaluation:
@@ -59,38 +56,32 @@ class Evaluation:
         names = list(self.scorecards)
         return [names[place] for place in np.argsort(-self._merits, kind="stable")]
 
-    def _resampled_weights(self) -> Iterator[np.ndarray]:
-        """The same at every call. All models are scored on the same resamples, which pairs them."""
-        rng, weights, groups = np.random.default_rng(self._seed), self.scored.weights, self.scored.groups
-        units = np.arange(len(weights)) if groups is None else np.unique(groups, return_inverse=True)[1]
-        return (weights * rng.poisson(size=units.max() + 1)[units] for _ in range(self._resamples))
-
     @functools.cached_property
     def _bootstrap(self) -> tuple[np.ndarray, np.ndarray]:
         """The metrics, `(resamples, models, metrics)`, and how far the calibration bins moved in each resample."""
-        gaps = {scorecard: scorecard.gaps(self.scored.weights) for scorecard in self.scorecards.values()}
+        scored, rng = self.scored, np.random.default_rng(self._seed)
+        units = np.arange(len(scored.y)) if scored.groups is None else np.unique(scored.groups, return_inverse=True)[1]
+        gaps = {scorecard: scorecard.gaps(scored.weights) for scorecard in self.scorecards.values()}
         draws, moves = [], []
-        for weights in self._resampled_weights():
+        for _ in range(self._resamples):  # all models are scored on the same ones, which pairs them
+            weights = scored.weights * rng.poisson(size=units.max() + 1)[units]
             draws.append([scorecard(weights) for scorecard in gaps])
             moves.append([np.abs(scorecard.gaps(weights) - gap).sum() for scorecard, gap in gaps.items()])
         return np.array(draws), np.array(moves)
 
-    @property
-    def _draws(self) -> np.ndarray:
-        return self._bootstrap[0]
-
     def _estimates(self, values: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
         low, high = _quantile(draws, [0.025, 0.975])
-        frame = pd.DataFrame({"value": values, "low": np.minimum(low, values), "high": np.maximum(high, values)})
-        frame.index = pd.Index(self._names, name="metric")
+        columns = {"value": values, "low": np.minimum(low, values), "high": np.maximum(high, values)}
+        frame = pd.DataFrame(columns, pd.Index(self._names, name="metric"))
         return frame.drop(index="gauc", errors="ignore") if self.scored.groups is None else frame
 
     def intervals_of(self, name: Any) -> pd.DataFrame:
         model = list(self.scorecards).index(name)
-        frame = self._estimates(self._scores[model], self._draws[:, model])
+        draws, moves = self._bootstrap
+        frame = self._estimates(self._scores[model], draws[:, model])
         # Noise only adds to a sum of absolute gaps, so its resamples lie too high. The true sum falls short of the
         # measured one by no more than the gaps move.
-        noise = _quantile(self._bootstrap[1][:, model], 0.975)
+        noise = _quantile(moves[:, model], 0.975)
         frame.loc["calibration_error", "low"] = np.maximum(frame["value"]["calibration_error"] - noise, 0)
         return frame
 
@@ -99,7 +90,8 @@ class Evaluation:
 
         As in Tukey's test, the intervals hold for all pairs of models at once.
         """
-        merits, errors = self._merits, self._draws[..., self._main] - self._scores[:, self._main]
+        draws, _ = self._bootstrap
+        merits, errors = self._merits, draws[..., self._main] - self._scores[:, self._main]
         errors = errors[:, :, None] - errors[:, None, :]
         spreads = np.sqrt(np.nanmean(errors**2, axis=0))
         factor = _quantile((np.abs(errors) / np.where(spreads > 0, spreads, 1)).max(axis=(1, 2)), 0.95)
@@ -109,7 +101,8 @@ class Evaluation:
 
     def difference(self, model: Any, other: Any) -> pd.DataFrame:
         i, j = map(list(self.scorecards).index, (model, other))
-        return self._estimates(self._scores[i] - self._scores[j], self._draws[:, i] - self._draws[:, j])
+        draws, _ = self._bootstrap
+        return self._estimates(self._scores[i] - self._scores[j], draws[:, i] - draws[:, j])
 
     def of_segments(self, segments: Segments, title: Any) -> pd.DataFrame:
         """A row for each segment that has rows, and each model: the metrics and the ends of their intervals."""

@@ -12,13 +12,12 @@ from keras_ctr.io.tables import FrameTable, Table
 from keras_ctr.models.base import CTRModel
 from keras_ctr.reporting import predictors
 from keras_ctr.reporting.evaluation import Scored
-from keras_ctr.tasks import by_kind
-from keras_ctr.tasks.base import Task
+from keras_ctr.tasks import Task, by_kind
 
 
-def known_tasks(sources: Sequence[Any], task: Any) -> dict[Any, Task]:
+def known_tasks(models: Sequence[CTRModel], task: Any) -> dict[Any, Task]:
     """Each task by its label's name, as far as `task` or our own models say."""
-    found = [model.task for model in predictors.own_models(dict(enumerate(sources))).values()]
+    found = [model.task for model in models]
     if any(own.kinds != found[0].kinds for own in found):
         raise ValueError(f"The models predict different things: {', '.join(map(str, found))}.")
     if task is None or task == "multi":

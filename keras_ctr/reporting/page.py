@@ -88,13 +88,10 @@ def metrics(evaluation: Evaluation) -> str:
 
 
 def slices(worst: pd.DataFrame, task: Task) -> str:
-    rows = [
-        (
-            [row.column, row.value],
-            [f"{row.rows:,}", task.show(row.mean_label), task.show(row.mean_prediction), f"{row.gain:.1%}"],
-        )
-        for row in worst.head(_MOST_SLICES).itertuples()
-    ]
+    rows = []
+    for row in worst.head(_MOST_SLICES).itertuples():
+        cells = [f"{row.rows:,}", task.show(row.mean_label), task.show(row.mean_prediction), f"{row.gain:.1%}"]
+        rows.append(_row([row.column, row.value], cells))
     note = f"The gain is the share of the {task.words.loss} of {task.words.baseline} that the model saves."
     table = _table(["column", "value"], ["rows", task.words.mean, "mean prediction", "gain"], rows)
     return _section("Clearly worse slices", note, table)
@@ -160,10 +157,8 @@ def _picture(description: str, draw: Callable[[Any, bool], Any]) -> str:
         from keras_ctr.reporting import plots
     except ImportError as error:
         return f"<p>{escape(str(error))}</p>"
-    wide, narrow = (
-        "data:image/svg+xml;base64," + base64.b64encode(plots.to_svg(draw(plots, narrow))).decode()
-        for narrow in (False, True)
-    )
+    images = [plots.to_svg(draw(plots, is_narrow)) for is_narrow in (False, True)]
+    wide, narrow = (f"data:image/svg+xml;base64,{base64.b64encode(image).decode()}" for image in images)
     source = f'<source media="(max-width: 44rem)" srcset="{narrow}">'
     return f'<picture>{source}<img alt="{description}" src="{wide}"></picture>'
 
@@ -189,30 +184,27 @@ def _name(metric: Any) -> str:
 def _estimate_table(columns: dict[Any, pd.DataFrame]) -> str:
     """A row for each metric, and a column for each frame of intervals."""
     names = next(iter(columns.values())).index
-    rows = [([_name(name)], [_estimate(*frame.loc[name]) for frame in columns.values()]) for name in names]
+    rows = [_row([_name(name)], [_estimate(*frame.loc[name]) for frame in columns.values()]) for name in names]
     return _table(["metric"], list(columns), rows)
 
 
 def _segment_table(frame: pd.DataFrame, task: Task) -> str:
     names = [name for name in task.scorecard.metrics if name in frame]
-    rows = [
-        (
-            list(key) if frame.index.nlevels > 1 else [key],
-            [f"{row['rows']:,.0f}", task.show(row[task.scorecard.mean_column])]
-            + [_estimate(row[name], row[f"{name}_low"], row[f"{name}_high"]) for name in names],
-        )
-        for key, row in frame.iterrows()
-    ]
+    rows = []
+    for key, row in frame.iterrows():
+        cells = [f"{row['rows']:,.0f}", task.show(row[task.scorecard.mean_column])]
+        cells += [_estimate(row[name], row[f"{name}_low"], row[f"{name}_high"]) for name in names]
+        rows.append(_row(key if frame.index.nlevels > 1 else [key], cells))
     return _table([name or "" for name in frame.index.names], ["rows", task.words.mean, *map(_name, names)], rows)
 
 
-def _table(keys: Sequence[Any], columns: Sequence[Any], rows: Sequence[tuple[list[Any], list[str]]]) -> str:
-    """Each row is its keys, which are text, and its cells, which are HTML."""
+def _row(keys: Sequence[Any], cells: Sequence[str]) -> str:
+    """The keys are text, and the cells are HTML."""
+    return "".join([*(f"<th>{escape(str(key))}</th>" for key in keys), *(f"<td>{cell}</td>" for cell in cells)])
+
+
+def _table(keys: Sequence[Any], columns: Sequence[Any], rows: Sequence[str]) -> str:
     head = [f'<th class="key">{escape(str(key))}</th>' for key in keys]
     head += [f"<th>{escape(str(column))}</th>" for column in columns]
-    lines = [
-        "".join([*(f"<th>{escape(str(key))}</th>" for key in own_keys), *(f"<td>{cell}</td>" for cell in cells)])
-        for own_keys, cells in rows
-    ]
-    content = "".join(f"<tr>{line}</tr>" for line in lines)
+    content = "".join(f"<tr>{row}</tr>" for row in rows)
     return f'<div class="scroll"><table><thead><tr>{"".join(head)}</tr></thead><tbody>{content}</tbody></table></div>'

@@ -10,19 +10,16 @@ import numpy as np
 
 from keras_ctr.io import labels
 from keras_ctr.io.frames import as_frame, is_frame
-from keras_ctr.models.base import CTRModel
-from keras_ctr.tasks import Binary, Regression
-from keras_ctr.tasks.base import Task
+from keras_ctr.models.base import CTRModel, model_of
+from keras_ctr.tasks import Binary, Regression, Task
 
 
 def is_model(source: Any) -> bool:
     return not is_frame(source) and (hasattr(source, "predict") or hasattr(source, "predict_proba"))
 
 
-def own_models(sources: Mapping[Any, Any]) -> dict[Any, CTRModel]:
-    """The Keras models of those sources that are ours."""
-    models = {name: getattr(source, "model_", source) for name, source in sources.items() if is_model(source)}
-    return {name: model for name, model in models.items() if isinstance(model, CTRModel)}
+def is_ours(source: Any) -> bool:
+    return is_model(source) and isinstance(getattr(source, "model_", source), CTRModel)
 
 
 def usual_task(sources: Sequence[Any], name: Any) -> Task | None:
@@ -35,7 +32,7 @@ def usual_task(sources: Sequence[Any], name: Any) -> Task | None:
 
 def classes_of(sources: Sequence[Any]) -> tuple[Any, ...] | None:
     """The two labels that the models were trained on, the click last. Ours know which that is, so they go first."""
-    ours = [model.classes for model in own_models(dict(enumerate(sources))).values()]
+    ours = [model_of(source).classes for source in sources if is_ours(source)]
     theirs = [_classes(source) for source in sources if is_model(source)]
     return next((tuple(classes) for classes in ours + theirs if classes), None)
 
@@ -51,7 +48,8 @@ def predict(source: Any, X: Any, classes: tuple[Any, ...] | None) -> Any:
         return source
     if X is None:
         raise ValueError("A model needs the rows to predict: write `kc.report(y, model, X)`.")
-    for model in own_models({None: source}).values():
+    if is_ours(source):
+        model = model_of(source)
         predictions = model.predict(X, verbose=0)
         return 1 - predictions if classes and model.classes and model.classes[0] == classes[1] else predictions
     if hasattr(source, "predict_proba"):

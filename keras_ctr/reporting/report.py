@@ -14,14 +14,12 @@ import pandas as pd
 
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.io.tables import Table, as_table
-from keras_ctr.models.base import CTRModel
+from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.reporting import inputs, page, predictors, shuffling, slices, verdict
 from keras_ctr.reporting.evaluation import Evaluation
 from keras_ctr.reporting.segments import MOST_SEGMENTS, ScoredColumns, group_numbers
 from keras_ctr.reporting.verdict import Paragraph
 from keras_ctr.tasks import inference
-
-_PAGE_IMPORTANCE = {"repeats": 1, "max_rows": 10_000}
 
 
 def report(
@@ -69,15 +67,16 @@ def report(
     if isinstance(y, Table) and (X is None or X is y):
         y, X = None, y
     given = list(probabilities.values()) if isinstance(probabilities, Mapping) else [probabilities]
-    lead = next(iter(predictors.own_models(dict(enumerate(given))).values()), None)
+    ours = [model_of(source) for source in given if predictors.is_ours(source)]
+    lead = ours[0] if ours else None
     table = None if X is None else as_table(X) if lead is None else lead.encoder.table(X)
-    tasks = inputs.known_tasks(given, task)
+    tasks = inputs.known_tasks(ours, task)
     labels = inputs.labels_by_task(y, table, tasks, lead)
     origin = table if y is None else None  # of the labels
     weights = inputs.weights_of(sample_weight, table, len(next(iter(labels.values()))), is_labelled=y is None)
     sources = inputs.sources_by_model(probabilities, is_multi=None not in labels)
     classes = predictors.classes_of(given) if None in labels else None
-    models = predictors.own_models(sources)
+    models = {name: model_of(source) for name, source in sources.items() if predictors.is_ours(source)}
     predictions = {
         name: predictors.predict(source, table if name in models else X, classes) for name, source in sources.items()
     }
@@ -228,7 +227,7 @@ class Report:
         """The page's parts after the verdict."""
         evaluation, parts = self._evaluation, []
         if self._models:
-            parts.append(page.importance(self.importance(**_PAGE_IMPORTANCE), evaluation.task, self._best_own))
+            parts.append(page.importance(self.importance(repeats=1, max_rows=10_000), evaluation.task, self._best_own))
         parts.append(page.curves(evaluation))
         if self._time_column is not None:
             parts.append(page.over_time(self.over_time(), evaluation.task))

@@ -39,7 +39,7 @@ class ScoredColumns:
 
     table: Table | None
     kept: np.ndarray
-    clocks: dict[str, Timestamp] = dataclasses.field(default_factory=dict)
+    clocks: dict[str, Timestamp]
 
     def values(self, column: Any) -> pd.Series:
         """`column` is a name, or the values themselves."""
@@ -136,9 +136,8 @@ def _ranges(numbers: pd.Series, count: int = _RANGES) -> pd.Series:
 def _tight_ranges(numbers: pd.Series) -> pd.Series:
     """Like `_ranges`, but each is named by the least and the greatest number in it."""
     codes = pd.Series(pd.factorize(_ranges(numbers))[0])
-    return codes.map(
-        {code: pd.Interval(part.min(), part.max(), "both") for code, part in numbers.dropna().groupby(codes)}
-    )
+    ranges = {code: pd.Interval(part.min(), part.max(), "both") for code, part in numbers.dropna().groupby(codes)}
+    return codes.map(ranges)
 
 
 def _factorized(values: pd.Series) -> Segments:

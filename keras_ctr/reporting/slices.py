@@ -38,13 +38,10 @@ def worst(scorecard: Scorecard, weights: np.ndarray, columns: Iterable[tuple[str
     # A small slice that happens to have no click looks steadier than it is, so none counts as steadier than all rows.
     variance = np.maximum(slices["squares"], overall_variance * slices["squared_weights"])
     margin = scipy.stats.norm.isf(0.025 / max(len(slices), 1)) * np.sqrt(variance) / slices["baseline"]
-    slices = slices.assign(
-        mean_label=slices["y"] / slices["mass"],
-        mean_prediction=slices["p"] / slices["mass"],
-        gain=1 - slices["loss"] / slices["baseline"],
-    )
-    slices = slices.assign(at_best=slices["gain"] + margin, clear=slices["gain"] + margin < overall)
-    return slices[slices["gain"] < overall].sort_values("at_best", kind="stable")[_COLUMNS].reset_index(drop=True)
+    gain = 1 - slices["loss"] / slices["baseline"]
+    slices = slices.assign(mean_label=slices["y"] / slices["mass"], mean_prediction=slices["p"] / slices["mass"])
+    slices = slices.assign(gain=gain, at_best=gain + margin, clear=gain + margin < overall)
+    return slices[gain < overall].sort_values("at_best", kind="stable")[_COLUMNS].reset_index(drop=True)
 
 
 def _tells_the_label(codes: np.ndarray, y: np.ndarray) -> bool:
