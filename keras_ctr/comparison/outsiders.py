@@ -1,12 +1,10 @@
 """Training and scoring the scikit-learn estimators of other libraries, on the rows that ours get."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import warnings
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,6 +20,8 @@ from keras_ctr.io.tables import Table
 from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.tasks import Task
 
+_text_columns = make_column_selector(dtype_exclude=["number", "bool"])
+
 
 @dataclasses.dataclass(frozen=True)
 class PlainRows:
@@ -32,7 +32,7 @@ class PlainRows:
     weights: np.ndarray | None
 
     @classmethod
-    def of(cls, X: Any, table: Table, task: Task, left_out: Collection[str]) -> PlainRows:
+    def of(cls, X: Any, table: Table, task: Task, left_out: Collection[str]) -> Self:
         """`table` is `X` with its labels. Several labels become numbers, with NaN for a missing one."""
         labels = task.read(table.all_labels(), table)
         y = task.targets(labels) if task.shape else pd.Series(labels).infer_objects().to_numpy()
@@ -40,8 +40,8 @@ class PlainRows:
         names = [name for name in table.columns if name not in left_out]
         return cls(_features(X, table, names), y, table.all_weights())
 
-    def select(self, marks: np.ndarray) -> PlainRows:
-        return PlainRows(self.X[marks], self.y[marks], None if self.weights is None else self.weights[marks])
+    def select(self, marks: np.ndarray) -> Self:
+        return type(self)(self.X[marks], self.y[marks], None if self.weights is None else self.weights[marks])
 
 
 def _features(X: Any, table: Table, names: list[str]) -> Any:
@@ -70,7 +70,8 @@ def fitted(name: Any, estimator: Any, train: PlainRows, seed: int) -> Any:
         return _fit(name, _seeded(_copy(estimator), seed), train)
     except Exception as error:  # each library has its own kinds
         error.add_note(f"This is the error of {name!r}, which was given the table's columns as they are.")
-        if not _can_encode(train):
+        can_encode = isinstance(train.X, pd.DataFrame) and train.y.ndim == 1 and _text_columns(train.X)
+        if not can_encode:
             raise
         try:
             model = _fit(name, _seeded(_behind_encoder(_copy(estimator), train), seed), train)
@@ -91,13 +92,6 @@ def _copy(estimator: Any) -> Any:
         return clone(estimator)
     except RuntimeError:  # CatBoost copies its list of categories, which `clone` refuses
         return copy.deepcopy(estimator)
-
-
-def _can_encode(train: PlainRows) -> bool:
-    return isinstance(train.X, pd.DataFrame) and train.y.ndim == 1 and bool(_text_columns(train.X))
-
-
-_text_columns = make_column_selector(dtype_exclude=["number", "bool"])
 
 
 def _behind_encoder(estimator: Any, train: PlainRows) -> Pipeline:

@@ -107,8 +107,7 @@ def compare(
     scores = report(
         targets, predictions, None, groups, weights, task=kinds, resamples=_RESAMPLES, random_state=random_state
     )
-    table = _summary(scores, goal)
-    table = table.join(pd.DataFrame.from_dict(costs, orient="index"))
+    table = _summary(scores, goal).join(pd.DataFrame.from_dict(costs, orient="index"))
     return (table, estimators) if return_models else table
 
 
@@ -185,7 +184,7 @@ def _summary(scores: Any, task: Task) -> pd.DataFrame:
     if task.shape:
         tables = [_summary(scores[name], single).add_prefix(f"{name}_") for name, single in task.by_name.items()]
         return pd.concat(tables, axis=1, sort=False)
-    card = task.by_name[None].scorecard
+    card = task.scorecard
     main = scores.intervals.xs(card.main, level="metric")
     main = main.set_axis([card.main, f"{card.main}_low", f"{card.main}_high"], axis=1)
     details = pd.DataFrame({name: scores.metrics[name] for name in card.details})

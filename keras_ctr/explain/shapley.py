@@ -10,9 +10,9 @@ import pandas as pd
 import scipy.sparse
 from tqdm import tqdm
 
-from keras_ctr.encoder import FieldEncoder, columns_of
+from keras_ctr.encoder import FieldEncoder
 from keras_ctr.explain.logits import by_task, logits_of
-from keras_ctr.fields.base import Field, require_count
+from keras_ctr.fields.base import Field, columns_of, require_count
 from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.reporting.shuffling import at_most
 

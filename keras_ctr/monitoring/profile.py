@@ -1,17 +1,16 @@
 """What a model keeps of its training rows, so that drift can be measured: histograms, and no row itself."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from keras_ctr.encoder import FieldEncoder, columns_of
+from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays, length, take
-from keras_ctr.fields.base import UNKNOWN
+from keras_ctr.fields.base import UNKNOWN, columns_of
 from keras_ctr.fields.forms import Ids
 from keras_ctr.fields.histograms import Histograms
 from keras_ctr.io.tables import Table
@@ -38,7 +37,7 @@ class Profile:
     scores: list[np.ndarray]
 
     @classmethod
-    def of(cls, encoder: FieldEncoder, logits: Logits, table: Table | None, unfamiliar: Arrays) -> Profile:
+    def of(cls, encoder: FieldEncoder, logits: Logits, table: Table | None, unfamiliar: Arrays) -> Self:
         """`unfamiliar` are encoded rows, best held-out ones, whose label statistics do not hold their own labels."""
         unfamiliar = take(unfamiliar, _positions(length(unfamiliar)))
         columns, familiar = {}, unfamiliar
@@ -59,7 +58,7 @@ class Profile:
         return json.dumps(data, default=np.ndarray.tolist, separators=(",", ":"))
 
     @classmethod
-    def loads(cls, text: str | None) -> Profile | None:
+    def loads(cls, text: str | None) -> Self | None:
         data = json.loads(text or "{}")
         if data.get("version") != _VERSION:
             return None

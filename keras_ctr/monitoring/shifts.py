@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ctr.encoder import columns_of
-from keras_ctr.fields.base import Field
+from keras_ctr.fields.base import Field, columns_of
 from keras_ctr.fields.histograms import Histograms
 from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.monitoring import profile
 from keras_ctr.parsing.errors import BadValueError
-
-__all__ = ["drift"]
 
 THRESHOLD = 0.2
 SCORES = "(scores)"
