@@ -26,7 +26,7 @@ class Head(keras.layers.Layer):
 
     def logit(self, network_output: KerasTensor, calibrated: bool) -> KerasTensor:
         """What goes into the link. It keeps its precision where a probability would lose it."""
-        logit = keras.ops.cast(network_output, "float32") + self.bias
+        logit = ops.cast(network_output, "float32") + self.bias
         return self.slope * logit + self.shift if calibrated else logit
 
 
@@ -55,7 +55,7 @@ class Amount(Head):
 
     def logit(self, network_output: KerasTensor, calibrated: bool) -> KerasTensor:
         """The link is the identity, so this is the prediction itself."""
-        amount = self.centre + self.deviation / 2 * (ops.cast(network_output, "float32") + self.bias)
+        amount = self.centre + self.deviation / 2 * super().logit(network_output, calibrated=False)
         if not calibrated:
             return amount
         amount = self.slope * amount + self.shift

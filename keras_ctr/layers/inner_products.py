@@ -1,6 +1,6 @@
-from keras import KerasTensor
+from keras import KerasTensor, ops
 
-from keras_ctr.layers.shapes import FieldLayer, inner_products, register
+from keras_ctr.layers.shapes import FieldLayer, no_pairs, pairs, register
 
 
 @register
@@ -10,10 +10,14 @@ class InnerProducts(FieldLayer):
     `(B, F, K)` gives `(B, F(F - 1) / 2)`, ordered by `i`, then `j`.
 
     Example:
-        >>> from keras import ops
         >>> tuple(InnerProducts()(ops.ones((2, 3, 4))).shape)
         (2, 3)
     """
 
     def call(self, v: KerasTensor) -> KerasTensor:
-        return inner_products(v, v)
+        fields = v.shape[1]
+        if fields == 1:
+            return no_pairs(v, 0)
+        first, second = pairs(fields)
+        products = ops.reshape(ops.einsum("bik,bjk->bij", v, v), (-1, fields * fields))
+        return ops.take(products, first * fields + second, axis=1)

@@ -21,8 +21,7 @@ class FieldLayer(keras.layers.Layer):
 
 def pairs(fields: int) -> tuple[np.ndarray, np.ndarray]:
     """The fields `i` and `j` of all pairs `i < j`, ordered by `i`, then `j`."""
-    first, second = np.triu_indices(fields, k=1)
-    return first, second
+    return np.triu_indices(fields, k=1)
 
 
 def no_pairs(v: keras.KerasTensor, *shape: int) -> keras.KerasTensor:
@@ -38,13 +37,3 @@ def pick(x: keras.KerasTensor, fields: np.ndarray) -> keras.KerasTensor:
 def softmax(scores: keras.KerasTensor, axis: int) -> keras.KerasTensor:
     """Keras's, which would warn of an axis of length 1, as a table with one or two fields has."""
     return ops.ones_like(scores) if scores.shape[axis] == 1 else ops.softmax(scores, axis)
-
-
-def inner_products(left: keras.KerasTensor, right: keras.KerasTensor) -> keras.KerasTensor:
-    """`<left_i, right_j>` for all pairs, `(B, F(F - 1) / 2)`."""
-    fields = left.shape[1]
-    if fields == 1:
-        return no_pairs(left, 0)
-    first, second = pairs(fields)
-    products = ops.reshape(ops.einsum("bik,bjk->bij", left, right), (-1, fields * fields))
-    return ops.take(products, first * fields + second, axis=1)

@@ -4,15 +4,13 @@ It is recorded, so that a subclass saves and loads with no `get_config` of its o
 for the arguments that it leaves out, whichever function or subclass makes the call.
 """
 
-from __future__ import annotations
-
 import contextlib
 import contextvars
 import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import keras
 
@@ -48,7 +46,7 @@ class Arguments:
     optimizer: keras.optimizers.Optimizer | None = None
 
     @classmethod
-    def of_call(cls, model_class: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
+    def of_call(cls, model_class: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Self:
         """Defaults are recorded too: a saved model must not change when a later release tunes them."""
         _, encoder, *parameters = inspect.signature(model_class.__init__).parameters.values()
         positional = list(args[1:])
@@ -73,7 +71,7 @@ class Arguments:
         }
 
     @classmethod
-    def from_config(cls, model_class: type, config: Mapping[str, Any]) -> Arguments:
+    def from_config(cls, model_class: type, config: Mapping[str, Any]) -> Self:
         deserialize = keras.saving.deserialize_keras_object
         config = legacy.upgraded_arguments(model_class, config)
         return cls(

@@ -57,8 +57,8 @@ class AutoInt(CTRModel):
             for _ in range(attention_layers):
                 x = FieldAttention(heads, head_dim)(x)
             attended = to_logit(keras.layers.Flatten()(x))
-            return (
-                attended + to_logit(mlp(v, hidden_units, activation, dropout, batch_norm)) if hidden_units else attended
-            )
+            if not hidden_units:
+                return attended
+            return attended + to_logit(mlp(v, hidden_units, activation, dropout, batch_norm))
 
         super().__init__(encoder, logit, embedding_dim, field_bias=False, **kwargs)

@@ -1,13 +1,11 @@
 """The base class of the zoo."""
 
-from __future__ import annotations
-
 import functools
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -195,7 +193,7 @@ class CTRModel(Trainer):
     def penalty(self) -> L2:
         return L2(*(self._arguments.settings[name] for name in L2_NAMES))
 
-    def rebuilt(self, encoder: FieldEncoder) -> CTRModel:
+    def rebuilt(self, encoder: FieldEncoder) -> Self:
         """An untrained model of the same architecture, for `encoder`."""
         return self._from_architecture(encoder, self._architecture())
 
@@ -271,7 +269,7 @@ class CTRModel(Trainer):
         return self._arguments.get_config() | {"name": self.name, "frozen": frozen, "labels": labels}
 
     @classmethod
-    def _from_architecture(cls, encoder: FieldEncoder, config: dict[str, Any]) -> CTRModel:
+    def _from_architecture(cls, encoder: FieldEncoder, config: dict[str, Any]) -> Self:
         saved = Arguments.from_config(cls, config)
         model = cls.__new__(cls, encoder, *saved.positional, **saved.named)
         model._arguments.settings, model._arguments.suggested = saved.settings, saved.suggested
@@ -289,7 +287,7 @@ class CTRModel(Trainer):
         return {"encoder": self.encoder.get_config(), "profile": profile} | self._architecture()
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> CTRModel:
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         model = cls._from_architecture(FieldEncoder.from_config(config["encoder"]), config)
         model.profile = Profile.loads(config.get("profile"))
         model.optimizer, model.compiled = None, False  # Keras compiles it as it was saved, unless told not to

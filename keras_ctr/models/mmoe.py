@@ -6,8 +6,7 @@ from keras import KerasTensor
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.base import require_count
 from keras_ctr.layers import mlp
-from keras_ctr.layers.experts import mixture
-from keras_ctr.models.multi_task import MultiTaskModel
+from keras_ctr.models.multi_task import MultiTaskModel, mixture
 from keras_ctr.tasks.multi import Tasks
 
 
@@ -49,11 +48,8 @@ class MMoE(MultiTaskModel):
     ) -> None:
         require_count("experts", experts)
 
-        def hidden(x: KerasTensor, units: Sequence[int]) -> KerasTensor:
-            return mlp(x, units, activation, dropout, batch_norm)
-
         def towers(x: KerasTensor, count: int) -> list[KerasTensor]:
-            shared = [hidden(x, hidden_units) for _ in range(experts)]
-            return [hidden(mixture(x, shared), tower_units) for _ in range(count)]
+            shared = [mlp(x, hidden_units, activation, dropout, batch_norm) for _ in range(experts)]
+            return [mlp(mixture(x, shared), tower_units, activation, dropout, batch_norm) for _ in range(count)]
 
         super().__init__(encoder, towers, embedding_dim, tasks, **kwargs)

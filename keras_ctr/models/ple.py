@@ -6,8 +6,7 @@ from keras import KerasTensor
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.base import require_count
 from keras_ctr.layers import mlp
-from keras_ctr.layers.experts import mixture
-from keras_ctr.models.multi_task import MultiTaskModel
+from keras_ctr.models.multi_task import MultiTaskModel, mixture
 from keras_ctr.tasks.multi import Tasks
 
 

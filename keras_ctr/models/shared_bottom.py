@@ -43,11 +43,8 @@ class SharedBottom(MultiTaskModel):
         batch_norm: bool = False,
         **kwargs: Any,
     ) -> None:
-        def hidden(x: KerasTensor, units: Sequence[int]) -> KerasTensor:
-            return mlp(x, units, activation, dropout, batch_norm)
-
         def towers(x: KerasTensor, count: int) -> list[KerasTensor]:
-            bottom = hidden(x, hidden_units)
-            return [hidden(bottom, tower_units) for _ in range(count)]
+            bottom = mlp(x, hidden_units, activation, dropout, batch_norm)
+            return [mlp(bottom, tower_units, activation, dropout, batch_norm) for _ in range(count)]
 
         super().__init__(encoder, towers, embedding_dim, tasks, **kwargs)
