@@ -43,6 +43,7 @@ def test_it_copies_once_through_reloads_and_recompiles(mixed_fm, mixed_fnn, tmp_
         assert_array_equal(table_of(model), table_of(mixed_fnn))
 
 
+@pytest.mark.slow
 def test_two_fits_equal_one_long_one(mixed_fm):
     tables = []
     for fits in ([2], [1, 1]):
@@ -54,6 +55,7 @@ def test_two_fits_equal_one_long_one(mixed_fm):
     assert_allclose(*tables, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_model_trained_from_random_weights_is_refused(mixed_fm):
     fnn = kc.models.FNN(mixed_fm.encoder, 4, (8,))
     fnn.fit(X, y, batch_size=512, verbose=0)
@@ -69,6 +71,7 @@ def test_another_width_or_vocabulary_names_the_field(mixed_fm):
         start(kc.models.FNN(renamed, 4), mixed_fm)
 
 
+@pytest.mark.slow
 def test_the_default_fm_does_not_learn_a_column_of_noise_by_heart():
     rng = np.random.default_rng(0)
     X, y = {"id": rng.integers(1000, size=4096).astype(str), "site": rng.integers(5, size=4096)}, rng.random(4096) < 0.3

@@ -30,6 +30,7 @@ def test_nearest_agrees_with_scikit_learn(mixed_fm):
         kc.embeddings.nearest(mixed_fm, "item", 99)
 
 
+@pytest.mark.slow
 def test_frozen_vectors_stay_bit_for_bit_and_others_learn(mixed_fm, tmp_path):
     model, own = kc.models.FNN(mixed_fm.encoder, 4, (8,)), pd.DataFrame(np.random.rand(14, 4).astype("float32"))
     assert kc.embeddings.load(model, "item", own, freeze=True) == 12

@@ -12,6 +12,7 @@ from keras_ctr.fields.whole import IdAndNumber
 from keras_ctr.reporting import plots
 
 
+@pytest.mark.slow
 def test_importance_and_pairs_find_what_was_planted():
     X = pd.DataFrame(np.random.randint(4, size=(12_288, 3)), columns=["noise", "a", "b"])
     X["price"], X["tags"] = np.random.rand(len(X)), [[tag] for tag in np.random.randint(2, size=len(X))]
@@ -99,6 +100,7 @@ def test_the_default_background_is_like_the_training_rows():
     assert (columns.mean().abs() < 0.35 * columns.std()).all()
 
 
+@pytest.mark.slow
 def test_a_regression_and_several_tasks_are_explained_in_their_own_units(seven):
     X, y = seven[0][["u", "price"]], seven[1]
     Y = pd.DataFrame({"click": X["u"] == "a", "spend": (500 + 1000 * X["price"]).where(y)})

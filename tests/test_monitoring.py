@@ -133,6 +133,7 @@ def test_on_many_rows_the_shift_is_the_population_stability_index(pairs):
     assert shifts._shift(np.stack([before, before]), now) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_an_estimator_compares_with_the_rows_of_its_latest_training():
     X, y = shop(3000, seed=0)
     X = X[["user", "city", "price"]]

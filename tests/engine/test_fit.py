@@ -41,6 +41,7 @@ def test_evaluate_agrees_with_scikit_learn(mixed_fnn):
     assert scores == pytest.approx({"loss": log_loss(y, p), "auc": roc_auc_score(y, p)}, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_labels_in_any_form_give_the_same_model(clicks):
     X, y = (part[:256] for part in clicks)
     tables = []
@@ -78,6 +79,7 @@ def test_a_dataset_trains_and_its_labels_are_checked(clicks):
         model.fit(dataset.map(lambda x, y: (x, 5 * y)), verbose=0)
 
 
+@pytest.mark.slow
 def test_inputs_of_unknown_rank_train_as_others_do(clicks):
     X, y = (part[:64] for part in clicks)
     tables = []
@@ -90,6 +92,7 @@ def test_inputs_of_unknown_rank_train_as_others_do(clicks):
     assert_array_equal(*tables)
 
 
+@pytest.mark.slow
 def test_the_unknown_row_is_trained_though_no_value_is_rare():
     X = pd.DataFrame({"a": list("ab") * 512})
     model = fm_for(X)
@@ -105,6 +108,7 @@ def test_extreme_numbers_never_give_a_nan_loss():
     assert np.isfinite(history["loss"]).all() and history["auc"][-1] > 0.95
 
 
+@pytest.mark.slow
 def test_integer_ids_and_counts_both_learn_with_no_override():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"id": rng.integers(100, size=12_288), "count": (1e6 ** rng.random(12_288)).astype(int)})
@@ -126,6 +130,7 @@ def test_a_click_rate_of_a_thousandth():
     assert np.isfinite(model.evaluate(X[:50], np.zeros(50), verbose=0)).all()
 
 
+@pytest.mark.slow
 def test_class_weights_are_sample_weights_and_a_split_validates(clicks):
     X, y = (part[:640] for part in clicks)
     tables = []
@@ -147,6 +152,7 @@ def test_activations(activation, clicks, tmp_path):
     assert_allclose(predict(keras.saving.load_model(tmp_path / "m.keras"), X), predict(model, X))
 
 
+@pytest.mark.slow
 def test_many_models_in_one_process_warn_of_nothing(clicks, tmp_path, caplog):
     X, y = (part[:64] for part in clicks)
     tf.get_logger().addHandler(caplog.handler)

@@ -30,6 +30,7 @@ def few(clicks):
     return clicks[0][["device", "slot"]][:256], clicks[1][:256]
 
 
+@pytest.mark.slow
 def test_class_weights_by_text_and_balanced(few):
     rate = few[1].mean()
     for given, meant in [({"1": 5}, {1: 5}), ("balanced", {0: 0.5 / (1 - rate), 1: 0.5 / rate})]:
@@ -102,6 +103,7 @@ def test_l2_follows_a_rare_click_rate_after_a_copy_or_loaded_vectors():
 @pytest.mark.parametrize(
     "optimizer", [lambda: keras.optimizers.SGD(0.5), lambda: RowAdam(0.05)], ids=["SGD", "RowAdam"]
 )
+@pytest.mark.slow
 def test_a_nested_model_trains_as_it_does_alone(optimizer, few):
     tables = []
     for nested in (False, True):

@@ -65,6 +65,7 @@ def test_each_kind(case, drawn):
 
 
 @given(st.lists(st.tuples(tokens, lists), min_size=2, max_size=12))
+@pytest.mark.slow
 def test_sequences(rows):
     frame = pd.DataFrame(rows, columns=["item", "seen"], dtype=object)
     fields = {"item": kc.fields.Categorical(), "seen": kc.fields.Sequence("item", max_length=2)}
@@ -74,6 +75,7 @@ def test_sequences(rows):
 @given(
     st.lists(st.lists(st.tuples(tokens, st.floats(-9, 9, width=32)), max_size=4), min_size=2, max_size=8), st.booleans()
 )
+@pytest.mark.slow
 def test_weights(rows, mean):
     frame = pd.DataFrame({"x": [[x for x, _ in row] for row in rows], "w": [[w for _, w in row] for row in rows]})
     field = kc.fields.MultiValued(weights="w", pooling="mean" if mean else "sum")
@@ -82,6 +84,7 @@ def test_weights(rows, mean):
 
 @pytest.mark.parametrize("as_quantity", [False, True])
 @given(st.lists(tokens | st.integers(0, 10**6), min_size=1, max_size=20))
+@pytest.mark.slow
 def test_whole_numbers_with_a_long_tail(as_quantity, new):
     field = kc.fields.Numeric() if as_quantity else kc.fields.Categorical()
     field.dtype = "string"

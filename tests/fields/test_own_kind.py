@@ -81,6 +81,7 @@ class Digits(Field):
 
 
 @pytest.mark.parametrize("column, kind", [("query", Length), ("code", Digits)])
+@pytest.mark.slow
 def test_it_trains_saves_and_exports(column, kind, tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"query": ["q" * n for n in rng.integers(1, 400, 2000)], "code": rng.integers(100, size=2000)})

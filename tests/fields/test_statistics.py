@@ -152,6 +152,7 @@ def test_files_give_the_same_statistics_and_their_cells_are_bounded(tmp_path, mo
     assert len(kept.codes) == 41 and kept.counts.max() == X.apply(lambda column: column.value_counts().max()).max()
 
 
+@pytest.mark.slow
 def test_partial_fit_adds_its_rows_to_the_statistics():
     (X, y), (later, labels) = routes(2000), routes(12, seed=1)
     classifier = kc.CTRClassifier("fm", **QUICK | {"max_epochs": 1}).fit(X, y)

@@ -177,6 +177,7 @@ def test_a_column_whose_look_changes_late_is_read_alike_in_every_chunk(tmp_path,
     assert_equal(encoded(files), encoded(table[["id"]], table["y"]))
 
 
+@pytest.mark.slow
 def test_streamed_rows_are_parsed_once_and_learn_though_sorted_by_label(clicks, tmp_path, small_chunks):
     X = clicks[0].assign(y=lambda X: X["slot"] == "slot_0", w=2).sort_values("y")
     X.to_csv(tmp_path / "a.csv", index=False)
@@ -196,6 +197,7 @@ def test_each_pass_has_every_row_once_in_a_new_order(small_chunks):
     assert (first != second).mean() > 0.9 and first[:500].std() > 1000
 
 
+@pytest.mark.slow
 def test_a_file_trains_the_same_model_as_its_table(tmp_path):
     tables = []
     for X, y in (

@@ -232,6 +232,7 @@ def test_an_id_outside_its_field_is_refused(ids):
         tf.function(layer)(tf.constant(ids))
 
 
+@pytest.mark.slow
 def test_the_layers_make_a_users_own_model(tmp_path):
     ids = keras.Input((2,), dtype="int32")
     w, v = layers.FieldEmbedding([3, 5], K)(ids)

@@ -62,11 +62,13 @@ def test_rows_unseen_for_a_thousand_steps_catch_up_under_a_schedule(either_way):
 
 @settings(max_examples=5)
 @given(st.integers(0, 1000), st.sampled_from([{}, {"clipnorm": 0.001}]))
+@pytest.mark.slow
 def test_repeated_ids_are_summed_before_clipping_and_stepping(seed, options):
     rng = np.random.default_rng(seed)
     follow(8, lambda step: rng.integers(4, size=6), 0.01, rng, **options)
 
 
+@pytest.mark.slow
 def test_fit_follows_the_rule(clicks, either_way):
     X, y = (part[:256] for part in clicks)
     model = kc.models.FM(kc.FieldEncoder().fit(X), 3, unknown_rate=0, stddev=0.3, frequency_l2=0.01)
@@ -108,6 +110,7 @@ def test_a_step_writes_only_the_touched_rows_and_ordinary_weights_get_adam(eithe
     assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_training_resumes_from_a_file_as_if_it_had_not_stopped(clicks, tmp_path):
     X, y = (part[:512] for part in clicks)
     model = kc.models.FNN(kc.FieldEncoder().fit(X), 4, (8,), unknown_rate=0)
@@ -118,6 +121,7 @@ def test_training_resumes_from_a_file_as_if_it_had_not_stopped(clicks, tmp_path)
     assert_allclose(table_of(loaded), table_of(model), atol=1e-7)
 
 
+@pytest.mark.slow
 def test_callbacks_see_settled_weights(clicks):
     X, y = clicks
     model, held_out = kc.models.FM(kc.FieldEncoder().fit(X[:1024]), 4, learning_rate=0.1), (X[1024:], y[1024:])

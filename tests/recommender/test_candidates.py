@@ -3,6 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pytest
 import scipy.sparse
 import simulated
 from hypothesis import given
@@ -43,6 +44,7 @@ def test_the_neighbours_score_is_what_a_plain_loop_gives(shop):
     assert found.groupby("user")["neighbours"].is_monotonic_decreasing.all()
 
 
+@pytest.mark.slow
 def test_no_score_of_the_ranker_has_seen_its_label():
     """In a log of pure chance, any score that tells the next item from the others is a leak."""
     rng = np.random.default_rng(0)
@@ -54,6 +56,7 @@ def test_no_score_of_the_ranker_has_seen_its_label():
     assert (scores.rank(pct=True)[labels].mean() - 0.5).abs().max() < 0.025
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_as_users_times_items():
     events = simulated.purchases(users=12_000, items=2_000)[0]
     items = pd.DataFrame({"item": np.char.add("item_", np.arange(50_000).astype(str))})

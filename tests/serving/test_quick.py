@@ -154,6 +154,7 @@ def test_a_subclass_of_a_kind_or_a_model_is_scored_by_its_own_code():
     assert_allclose(predict(Halved(encoder), {"name": "al"}), [[0.25]])
 
 
+@pytest.mark.slow
 def test_it_follows_training_and_calibration_and_survives_copying(mixed_fm):
     model, X = copy.deepcopy(mixed_fm), new_rows()
     seen = [predict(model, X)]

@@ -53,6 +53,7 @@ def test_tasks_go_by_name_and_a_missing_label_leaves_its_row_out_of_that_task_on
     assert loaded.evaluate(X, Y, verbose=0, batch_size=6000, return_dict=True) == pytest.approx(scores)
 
 
+@pytest.mark.slow
 def test_losses_and_metrics_of_ones_own_and_a_dataset_go_by_name_too():
     X, Y, truth = funnel(2000)
     labels = {"click": Y["click"], "spend": np.where(Y["click"], 1e4 * truth["taste"], np.nan)}
@@ -158,6 +159,7 @@ def test_the_columns_of_an_array_take_the_names_of_the_tasks():
     assert task.recorded_classes == [["no", "yes"], None] and task.output_names == ["click", "spend"]
 
 
+@pytest.mark.slow
 def test_statistics_of_an_unnamed_label_are_refused():
     X, Y, _ = funnel(300)
     with pytest.raises(ValueError, match="Fit it on the table of all labels"):

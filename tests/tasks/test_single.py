@@ -83,6 +83,7 @@ def test_a_dataset_of_targets_needs_no_scaling_either():
     assert r2_score(1e4 * truth, predict(model, X)) > 0.95
 
 
+@pytest.mark.slow
 def test_a_rate_gives_the_model_of_the_expanded_rows():
     X, clicks, shown, _ = summed_log()
     rows = X.loc[X.index.repeat(shown)]
