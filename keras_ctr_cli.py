@@ -137,6 +137,7 @@ def parser() -> argparse.ArgumentParser:
     drift.add_argument("model", metavar="DIR", help="what `train` wrote, or a .keras file")
     _add_data(drift, labelled=False)
     drift.add_argument("--threshold", type=float, metavar="X", help="the shift past which a column has drifted")
+    drift.add_argument("--group", metavar="COL", help="the column, such as a request's id, of rows that go together")
 
     compare = command("compare", "train several models on one split, and print their scores")
     _add_data(compare)

@@ -1,6 +1,6 @@
 """The warnings that keras_ctr gives, as classes for `warnings.filterwarnings(…, category=…)`."""
 
-__all__ = ["BetterModelWarning", "DataWarning", "LeakWarning", "ModelWarning"]
+__all__ = ["BetterModelWarning", "DataWarning", "LeakWarning", "ModelWarning", "RepeatWarning"]
 
 
 class DataWarning(UserWarning):
@@ -9,6 +9,10 @@ class DataWarning(UserWarning):
 
 class LeakWarning(DataWarning):
     """One column gives the label away."""
+
+
+class RepeatWarning(DataWarning):
+    """Rows are no independent draws: they are copies, counted, grouped, or were taken in before."""
 
 
 class ModelWarning(UserWarning):

@@ -1,19 +1,26 @@
 """Whether new rows still look like those that a model was trained on. It needs no labels."""
 
+import dataclasses
 import itertools
+import warnings
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from keras_ctr.exceptions import RepeatWarning
 from keras_ctr.fields.base import Field, columns_of
 from keras_ctr.fields.histograms import Histograms
 from keras_ctr.models.base import CTRModel, model_of
 from keras_ctr.monitoring import profile
+from keras_ctr.monitoring.groups import Counts, comes_in_runs, design_effect
 from keras_ctr.parsing.errors import BadValueError
+from keras_ctr.repeats.hashes import of_cells
 
 THRESHOLD = 0.2
 SCORES = "(scores)"
+_HINT = "the rows seem to come in groups, which look like drift unless they are named (`group=`, --group)"
 _LEAST_SHARE = 1e-4  # of a bin, as is usual, which keeps the index of an empty one finite
 _CHANCE_SAMPLES = (200, 10_000)  # the few settle most columns
 _COLUMNS = ["shift", "drifted", "unseen", "unseen_before", "missing", "missing_before", "note"]
@@ -28,7 +35,7 @@ _NOTES = {
 }
 
 
-def drift(model: Any, X: Any, *, threshold: float = THRESHOLD) -> pd.DataFrame:
+def drift(model: Any, X: Any, *, threshold: float = THRESHOLD, group: Hashable = None) -> pd.DataFrame:
     """How far each column of `X`, and the model's scores on it, have moved from the training rows.
 
     Returns a table indexed by column, the most changed first, and with the scores last as "(scores)":
@@ -44,6 +51,8 @@ def drift(model: Any, X: Any, *, threshold: float = THRESHOLD) -> pd.DataFrame:
         model: A model, or a fitted estimator.
         X: The new rows, as a raw table or what `kc.read` returns. At most 100,000 of them are used.
         threshold: By custom a PSI below 0.1 is no change, and one above 0.2 a large one.
+        group: The column that tells which rows belong together, such as the candidates of one request. Without it,
+            the rows are taken for independent, so a few groups look like drift.
 
     Example:
         >>> import keras_ctr as kc
@@ -59,35 +68,70 @@ def drift(model: Any, X: Any, *, threshold: float = THRESHOLD) -> pd.DataFrame:
     if not len(table):
         raise ValueError(f"{table.source} has no rows to compare with those of training.")
     frame = table.sample(columns_of(fields))
-    columns = pd.DataFrame([_of_field(model, field, frame, threshold) for field in fields], [f.name for f in fields])
-    scores = _of_scores(model, frame, threshold, is_readable=not np.isinf(columns["shift"]).any())
+    groups = None if group is None else of_cells(table.sample([str(group)])[str(group)])
+    judge = _Judge(model, frame, groups, threshold)
+    columns = pd.DataFrame(map(judge.of_field, fields), [field.name for field in fields])
+    scores = judge.of_scores(is_readable=not np.isinf(columns["shift"]).any())
     result = pd.concat([columns.sort_values("shift", ascending=False, kind="stable"), scores])
     result = result.assign(shift=result["shift"].clip(lower=0), drifted=result["shift"] > threshold)
+    drifted = [name for name in frame if name in columns.index and threshold < columns["shift"][name] < np.inf]
+    if group is None and (in_runs := [name for name in drifted if comes_in_runs(frame[name])]):
+        result.loc[in_runs, "note"] += f"; {_HINT}"
+        warnings.warn(f"Column {in_runs[0]!r} keeps its value over runs of rows: {_HINT}.", RepeatWarning, stacklevel=2)
     return result.reindex(columns=_COLUMNS).rename_axis("column")
 
 
-def _of_field(model: CTRModel, field: Field, frame: pd.DataFrame, threshold: float) -> dict[str, Any]:
-    stored = model.profile.columns.get(field.name) if model.profile else None
-    before = stored or field.fitted_histograms(model.encoder.rows_)
-    expected = {f"{name}_before": _share(before, name, line=1) for name in ("unseen", "missing")}
-    try:
-        now = field.histograms(frame)
-    except BadValueError as error:
-        return expected | {"shift": np.inf, "note": str(error)}
-    found = {name: _share(now, name, line=0) for name in ("unseen", "missing")}
-    return expected | found | _compared(before, {name: lines[0] for name, lines in now.items()}, threshold)
+@dataclasses.dataclass(frozen=True)
+class _Judge:
+    """Compares the rows in `frame` with the model's profile."""
+
+    model: CTRModel
+    frame: pd.DataFrame
+    groups: np.ndarray | None
+    threshold: float
+
+    def of_field(self, field: Field) -> dict[str, Any]:
+        stored = self.model.profile.columns.get(field.name) if self.model.profile else None
+        before = stored or field.fitted_histograms(self.model.encoder.rows_)
+        expected = {f"{name}_before": _share(before, name, line=1) for name in ("unseen", "missing")}
+        try:
+            now = field.histograms(self.frame)
+        except BadValueError as error:
+            return expected | {"shift": np.inf, "note": str(error)}
+        found = {name: _share(now, name, line=0) for name in ("unseen", "missing")}
+        effect = self._effect(lambda rows: _as_they_are(field.histograms(self.frame[rows])))
+        return expected | found | self._compared(before, _as_they_are(now), effect)
+
+    def of_scores(self, is_readable: bool) -> pd.DataFrame:
+        model = self.model
+        if model.profile is None or not is_readable:
+            note = "the model keeps no profile of its scores" if is_readable else "the model cannot score these rows"
+            return pd.DataFrame({"shift": np.nan, "note": note}, [SCORES])
+        logits = model.network_outputs(model.encoder.encode(_as_in_training(model, self.frame))).T
+        rows = map(self._of_logits, logits, model.profile.score_edges, model.profile.scores)
+        return pd.DataFrame(rows, [f"(scores of {name})" for name in getattr(model.task, "tasks", ())] or [SCORES])
+
+    def _of_logits(self, logits: np.ndarray, edges: np.ndarray, before: np.ndarray) -> dict[str, Any]:
+        effect = self._effect(lambda rows: {"scores": profile.binned(logits[rows], edges)})
+        return self._compared({"scores": before}, {"scores": profile.binned(logits, edges)}, effect)
+
+    def _effect(self, histograms: Callable[[np.ndarray], Counts]) -> float:
+        return 1.0 if self.groups is None else design_effect(histograms, self.groups)
+
+    def _compared(self, before: Histograms, now: Counts, effect: float) -> dict[str, Any]:
+        """The largest shift among the histograms that both have and, for the first past the threshold, a note."""
+        # Training's rows came in such groups too, but the profile's sample has only some rows of each.
+        effect_before = 1 + (effect - 1) * min(profile.PROFILE_ROWS / self.model.encoder.rows_, 1)
+        shifts = {name: _shift(before[name] / effect_before, now[name] / effect) for name in now if name in before}
+        shifts = {name: shift for name, shift in shifts.items() if not np.isnan(shift)}
+        if not shifts:
+            return {"shift": np.nan, "note": "the model keeps no profile of this column"}
+        notes = (_note(name, before[name].sum(axis=0), now[name]) for name in shifts if shifts[name] > self.threshold)
+        return {"shift": max(shifts.values()), "note": next(notes, "")}
 
 
-def _of_scores(model: CTRModel, frame: pd.DataFrame, threshold: float, is_readable: bool) -> pd.DataFrame:
-    if model.profile is None or not is_readable:
-        note = "the model keeps no profile of its scores" if is_readable else "the model cannot score these rows"
-        return pd.DataFrame({"shift": np.nan, "note": note}, [SCORES])
-    logits = model.network_outputs(model.encoder.encode(_as_in_training(model, frame))).T
-    rows = [
-        _compared({"scores": before}, {"scores": profile.binned(now, edges)}, threshold)
-        for now, edges, before in zip(logits, model.profile.score_edges, model.profile.scores, strict=True)
-    ]
-    return pd.DataFrame(rows, [f"(scores of {name})" for name in getattr(model.task, "tasks", ())] or [SCORES])
+def _as_they_are(histograms: Histograms) -> Counts:
+    return {name: lines[0] for name, lines in histograms.items()}
 
 
 def _as_in_training(model: CTRModel, frame: pd.DataFrame) -> pd.DataFrame:
@@ -100,16 +144,6 @@ def _as_in_training(model: CTRModel, frame: pd.DataFrame) -> pd.DataFrame:
 
 def _share(found: Histograms, name: str, line: int) -> float:
     return found[name][line, 1] / found[name][line].sum() if name in found and found[name].any() else np.nan
-
-
-def _compared(before: Histograms, now: dict[str, np.ndarray], threshold: float) -> dict[str, Any]:
-    """The largest shift among the histograms that both have and, for the first that is past the threshold, a note."""
-    shifts = {name: _shift(before[name], now[name]) for name in now if name in before}
-    shifts = {name: shift for name, shift in shifts.items() if not np.isnan(shift)}
-    if not shifts:
-        return {"shift": np.nan, "note": "the model keeps no profile of this column"}
-    notes = (_note(name, before[name].sum(axis=0), now[name]) for name in shifts if shifts[name] > threshold)
-    return {"shift": max(shifts.values()), "note": next(notes, "")}
 
 
 def _note(name: str, before: np.ndarray, now: np.ndarray) -> str:

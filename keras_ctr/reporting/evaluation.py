@@ -7,9 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy.stats
 
 from keras_ctr.reporting.segments import Segments
 from keras_ctr.tasks.base import Task
+
+FEWEST_UNITS = 6  # groups or rows; resampling fewer says nothing of the luck in them
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +28,17 @@ class Scored:
     @property
     def mean_label(self) -> float:
         return float(np.average(self.y, weights=self.weights)) if self.weights.any() else np.nan
+
+    @property
+    def units(self) -> np.ndarray:
+        """What is resampled, numbered from 0: each row's group, or else the row itself."""
+        return np.arange(len(self.y)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+
+    @property
+    def effective_units(self) -> float:
+        """As how many units of equal weight they count (Kish, 1965)."""
+        masses = np.bincount(self.units, self.weights)
+        return float(masses.sum() ** 2 / (masses @ masses)) if masses.any() else 0.0
 
     def select(self, rows: np.ndarray) -> Self:
         predictions = {name: p[rows] for name, p in self.predictions.items()}
@@ -60,7 +74,7 @@ class Evaluation:
     def _bootstrap(self) -> tuple[np.ndarray, np.ndarray]:
         """The metrics, `(resamples, models, metrics)`, and how far the calibration bins moved in each resample."""
         scored, rng = self.scored, np.random.default_rng(self._seed)
-        units = np.arange(len(scored.y)) if scored.groups is None else np.unique(scored.groups, return_inverse=True)[1]
+        units = scored.units
         gaps = {scorecard: scorecard.gaps(scored.weights) for scorecard in self.scorecards.values()}
         draws, moves = [], []
         for _ in range(self._resamples):  # all models are scored on the same ones, which pairs them
@@ -69,9 +83,22 @@ class Evaluation:
             moves.append([np.abs(scorecard.gaps(weights) - gap).sum() for scorecard, gap in gaps.items()])
         return np.array(draws), np.array(moves)
 
+    @functools.cached_property
+    def has_enough_units(self) -> bool:
+        return round(self.scored.effective_units) >= FEWEST_UNITS
+
+    def _widened(self, margins: np.ndarray) -> np.ndarray:
+        """A bootstrap of few units understates their spread. This corrects it as Student's t does."""
+        if not self.has_enough_units:
+            return np.full_like(margins, np.inf)
+        units = self.scored.effective_units
+        by_student = scipy.stats.t.isf(0.025, units - 1) / scipy.stats.norm.isf(0.025)
+        return margins * by_student * np.sqrt(units / (units - 1))
+
     def _estimates(self, values: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
         low, high = _quantile(draws, [0.025, 0.975])
-        columns = {"value": values, "low": np.minimum(low, values), "high": np.maximum(high, values)}
+        below, above = self._widened(np.maximum([values - low, high - values], 0))
+        columns = {"value": values, "low": values - below, "high": values + above}
         frame = pd.DataFrame(columns, pd.Index(self._names, name="metric"))
         return frame.drop(index="gauc", errors="ignore") if self.scored.groups is None else frame
 
@@ -81,7 +108,7 @@ class Evaluation:
         frame = self._estimates(self._scores[model], draws[:, model])
         # Noise only adds to a sum of absolute gaps, so its resamples lie too high. The true sum falls short of the
         # measured one by no more than the gaps move.
-        noise = _quantile(moves[:, model], 0.975)
+        noise = self._widened(_quantile(moves[:, model], 0.975))
         frame.loc["calibration_error", "low"] = np.maximum(frame["value"]["calibration_error"] - noise, 0)
         return frame
 
@@ -95,7 +122,7 @@ class Evaluation:
         errors = errors[:, :, None] - errors[:, None, :]
         spreads = np.sqrt(np.nanmean(errors**2, axis=0))
         factor = _quantile((np.abs(errors) / np.where(spreads > 0, spreads, 1)).max(axis=(1, 2)), 0.95)
-        behind, margins = merits.max() - merits, factor * spreads[merits.argmax()]
+        behind, margins = merits.max() - merits, self._widened(factor * spreads[merits.argmax()])
         columns = {"behind": behind, "behind_low": behind - margins, "behind_high": behind + margins}
         return pd.DataFrame(columns, pd.Index(list(self.scorecards), name="model"))
 

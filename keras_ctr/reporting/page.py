@@ -173,6 +173,8 @@ def _number(value: float, size: float) -> str:
 def _estimate(value: float, low: float, high: float) -> str:
     if np.isnan(value):
         return "–"
+    if np.isinf(high):
+        return f"{_number(value, abs(value))} <small>too few for an interval</small>"
     size = max(abs(low), abs(high))
     return f"{_number(value, size)} <small>{_number(low, size)} to {_number(high, size)}</small>"
 

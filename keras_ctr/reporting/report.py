@@ -212,7 +212,7 @@ class Report:
             read = {name for model in self._models.values() for name in model.encoder.columns_in(table)}
             names = [name for name in names if name in read or name in map(str, self._by)] or names
         segments = ((name, found) for name in names for found in self._columns.slices(name))
-        return slices.worst(self._evaluation.scorecards[self._evaluation.ranking[0]], scored.weights, segments)
+        return slices.worst(self._evaluation.scorecards[self._evaluation.ranking[0]], scored, segments)
 
     @functools.cached_property
     def _paragraphs(self) -> list[Paragraph]:

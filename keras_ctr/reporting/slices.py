@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
+from keras_ctr.reporting.evaluation import Scored
 from keras_ctr.reporting.segments import OTHER, Segments
 from keras_ctr.tasks.scorecards import Scorecard
 
@@ -13,12 +14,12 @@ _FEWEST_ROWS = 30  # for a mean to be about normal
 _COLUMNS = ["column", "value", "rows", "mean_label", "mean_prediction", "gain", "clear"]
 
 
-def worst(scorecard: Scorecard, weights: np.ndarray, columns: Iterable[tuple[str, Segments]]) -> pd.DataFrame:
+def worst(scorecard: Scorecard, scored: Scored, columns: Iterable[tuple[str, Segments]]) -> pd.DataFrame:
     """The slices whose gain is below that of all rows, the most surely bad first.
 
     A gain is the share of loss that the model saves against always predicting the mean label of all rows.
     """
-    y = scorecard.y
+    y, weights = scored.y, scored.weights
     baseline = scorecard.row_losses(y, np.full(len(y), np.average(y, weights=weights)))
     overall = 1 - (weights @ scorecard.losses) / (weights @ baseline)
     excess = scorecard.losses - (1 - overall) * baseline
@@ -26,11 +27,14 @@ def worst(scorecard: Scorecard, weights: np.ndarray, columns: Iterable[tuple[str
     sums = pd.DataFrame({"mass": 1.0, "y": y, "p": scorecard.p, "loss": scorecard.losses, "baseline": baseline})
     sums = sums.mul(weights, axis=0).assign(rows=1, squares=(weights * excess) ** 2, squared_weights=weights**2)
 
-    parts = [
-        sums.groupby(codes).sum().assign(column=column, value=pd.Series(names, dtype=object))
-        for column, (codes, names) in columns
-        if not _tells_the_label(codes, y)
-    ]
+    parts = []
+    for column, (codes, names) in columns:
+        if not _tells_the_label(codes, y):
+            part = sums.groupby(codes).sum().assign(column=column, value=pd.Series(names, dtype=object))
+            if scored.groups is not None:  # the rows of a group are lucky together
+                by_group = pd.Series(weights * excess).groupby([codes, scored.groups]).sum()
+                part["squares"] = np.maximum(part["squares"], (by_group**2).groupby(level=0).sum())
+            parts.append(part)
     if not parts:
         return pd.DataFrame(columns=_COLUMNS)
     slices = pd.concat(parts, ignore_index=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from keras_ctr.reporting.evaluation import Evaluation
+from keras_ctr.reporting.evaluation import FEWEST_UNITS, Evaluation
 from keras_ctr.tasks.base import Task
 from keras_ctr.tasks.scorecards import figure
 
@@ -28,6 +28,8 @@ def paragraphs(evaluation: Evaluation, slices: pd.DataFrame | None) -> list[Para
     best, task = evaluation.ranking[0], evaluation.task
     if np.isnan(task.scorecard.gain(evaluation.intervals_of(best))[0]):
         return [Paragraph(f"All labels are the same, so these rows cannot tell a model from {task.words.baseline}.")]
+    if not evaluation.has_enough_units:
+        return [_too_few(evaluation)]
     return [
         *([_winner(evaluation)] if len(evaluation.scorecards) > 1 else []),
         _gain(evaluation, best),
@@ -36,16 +38,38 @@ def paragraphs(evaluation: Evaluation, slices: pd.DataFrame | None) -> list[Para
     ]
 
 
+def _too_few(evaluation: Evaluation) -> Paragraph:
+    scored = evaluation.scored
+    units = "rows" if scored.groups is None else "groups"
+    count = f"By their weights they count as {scored.effective_units:.0f}"
+    return Paragraph(f"There are too few {units} for a verdict.", f"{count}, and it takes {FEWEST_UNITS} to tell luck.")
+
+
 def _winner(evaluation: Evaluation) -> Paragraph:
     best, *others = evaluation.ranking
     behind, metric = evaluation.behind_best(), evaluation.task.scorecard.main.upper()
     close = [name for name in others if not behind.loc[name, "behind_low"] > 0]
     lead, low, high = map(_short, behind.loc[others[0]])
     distance = f"Its lead over {_listed(others[:1])} is {lead} ({low} to {high})."
+    if rival := _better_in_log_loss(evaluation, best):
+        aucs, losses = ([evaluation.metrics[name][model] for model in (best, *rival)] for name in ("auc", "log_loss"))
+        claim = (
+            f"{_listed([best])} has the best AUC, {aucs[0]:.3f} against {aucs[1]:.3f}, but {_listed(rival)} has the "
+            f"lower log loss, {losses[1]:.3f} against {losses[0]:.3f}."
+        )
+        luck = "could be luck" if close else "is more than luck"
+        return Paragraph(claim, f"{distance[:-1]} in AUC, which {luck}. Calibrating it may mend its log loss.")
     if close:
         claim = f"{_listed([best])} has the best {metric}, but its lead over {_listed(close)} could be luck."
         return Paragraph(claim, distance)
     return Paragraph(f"{_listed([best])} wins on {metric}, by more than luck.", distance)
+
+
+def _better_in_log_loss(evaluation: Evaluation, best: Any) -> list[Any]:
+    """The model with the lowest log loss, if that is clearly below the log loss of the `best` one."""
+    losses = evaluation.metrics.get("log_loss", {best: 0})
+    rival = min(losses, key=losses.get)
+    return [rival] if rival != best and evaluation.difference(best, rival).loc["log_loss", "low"] > 0 else []
 
 
 def _gain(evaluation: Evaluation, model: Any) -> Paragraph:
