@@ -15,17 +15,19 @@ from sklearn.exceptions import NotFittedError
 from keras_ctr._system import memory
 from keras_ctr.data.rows import CELLS, OUTCOME
 from keras_ctr.fields import schema
-from keras_ctr.fields.arrays import Arrays, concatenate
+from keras_ctr.fields.arrays import Arrays, concatenate, take
 from keras_ctr.fields.base import MISSING, Field, columns_of, require_count
 from keras_ctr.fields.infer import infer
 from keras_ctr.fields.layout import Layout
 from keras_ctr.fields.lists import ListField
 from keras_ctr.io import context
 from keras_ctr.io.frames import as_frame, is_frame
+from keras_ctr.io.labels import as_numbers
 from keras_ctr.io.tables import FrameTable, Table, as_table
 from keras_ctr.parsing.arrow_reader import ArrowReader
 from keras_ctr.parsing.errors import BadValueError
 from keras_ctr.parsing.reader import Array, Reader
+from keras_ctr.repeats.draws import Draws
 from keras_ctr.statistics import fitting
 from keras_ctr.statistics.features import Statistics
 from keras_ctr.statistics.fitting import Clicks, with_clicks
@@ -80,12 +82,31 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.training_only = training_only
         self.statistics = statistics
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learns the fields of `X`: a table, an array of raw values, or what `kc.read` returns."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learns the fields of `X`: a table, an array of raw values, or what `kc.read` returns.
+
+        Label statistics count a row and its copies once, and take weights that count rows as so many rows.
+        """
         table = as_table(X)
         if not self.statistics:
             return self.fit_table(table)
-        return self.fit_table(*with_clicks(table, y))
+        self._fit_draws(*with_clicks(table, y, sample_weight))
+        return self
+
+    def _fit_draws(self, table: Table, clicks: Clicks) -> tuple[Draws, Table, Clicks]:
+        """Fits on the independent rows. Returns all rows, those, and what reads their labels."""
+        targets = clicks.targets(table.all_labels())
+        kind = "binary" if clicks.label is None and np.isin(targets, (0, 1)).all() else "regression"
+        draws = Draws.of(table, self.columns_to_serve(table), targets, kind)
+        table, clicks = draws.independent(), Clicks(as_numbers, by_weight=True) if draws.become_rates else clicks
+        self.fit_table(table, clicks)
+        return draws, table, clicks
+
+    def columns_to_serve(self, table: Table) -> list[str]:
+        """The columns of `table` that scoring would read after a `fit` on it."""
+        crossed = {name for field in (self.fields or {}).values() for name in getattr(field, "columns", ())}
+        left_out = {*column_list(self.ignore), *self._withheld} - crossed
+        return [name for name in table.columns if name not in left_out]
 
     def fit_table(self, table: Table, clicks: Clicks | None = None, evidence: Table | None = None) -> Self:
         """`fit`. Given `clicks`, the labels have a say in kinds and crosses: those of `evidence`, or else of all."""
@@ -192,16 +213,18 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def fit_transform(self, X: Any, y: Any = None) -> dict[str, np.ndarray]:
         """`fit` and `transform`, but each row's label statistics come from other folds of the rows than its own."""
-        table = as_table(X)
+        whole = as_table(X)
         if not self.statistics:
-            return self.fit(table).transform(table)
-        table, clicks = with_clicks(table, y)
-        self.fit_table(table, clicks)
+            return self.fit(whole).transform(whole)
+        draws, table, clicks = self._fit_draws(*with_clicks(whole, y))
         if self.statistics_ is None:
-            return self.transform(table)
+            return self.transform(whole)
+        if draws.is_counted:
+            raise ValueError("A counted row is in every fold. Call `fit`, and give the model's `fit` the raw rows.")
         columns = self.columns_in(table) + table.targets
         chunks = table.map(lambda chunk: self.encode(chunk, clicks(table, chunk)), columns, "Encoding")
-        return in_folds(self.statistics_, concatenate(list(chunks)))
+        places = np.unique(draws.originals, return_inverse=True)[1]  # a copy gets the statistics of its original
+        return take(in_folds(self.statistics_, concatenate(list(chunks))), places)
 
     def table(self, X: Any) -> Table:
         """`X` as a table. An array has no names, so its columns are taken to be the fitted ones, in order."""

@@ -76,6 +76,13 @@ def new_rows():
     return X
 
 
+def with_newcomers(X, column):
+    """The rows with two ids that no saved model knows, of which one mostly clicks and the other seldom."""
+    rng = np.random.default_rng(0)
+    is_keen = rng.random(len(X)) < 0.5
+    return X.assign(**{column: np.where(is_keen, "keen", "bored")}), rng.binomial(1, np.where(is_keen, 0.8, 0.2))
+
+
 def request(frame, signature):
     """What a client sends for `frame`, from `signature.json` alone."""
 

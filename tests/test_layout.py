@@ -19,6 +19,7 @@ LINES = [
     "fields",
     "io data",
     "statistics",
+    "repeats",
     "encoder",
     "optimizers regularization metrics",
     "layers",

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 from saved.write import FLAT_COLUMNS, later_kinds, small
 from sklearn.metrics import roc_auc_score
-from support import ROOT, mixed_table, new_rows, predict, served
+from support import ROOT, mixed_table, new_rows, predict, served, with_newcomers
 
 import keras_ctr as kc
 from keras_ctr.fields.schema import FORMAT_VERSION
@@ -28,12 +28,6 @@ def folder(request):
 
 def expected(folder, name):
     return json.loads((folder / "predictions.json").read_text())[name]
-
-
-def with_newcomers(X, column):
-    """The rows with two ids that no saved model knows, of which one always clicks and the other never."""
-    y = np.random.default_rng(0).integers(2, size=len(X))
-    return X.assign(**{column: np.where(y, "keen", "bored")}), y
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/zoo/*.keras")), ids=lambda p: f"{p.parts[-3]} {p.stem}")
@@ -117,7 +111,9 @@ def test_a_pickled_classifier(folder):
     assert list(classifier.classes_) == ["no", "yes"] and classifier.get_params()["max_epochs"] == 2
     X, y = with_newcomers(mixed_table(2000, seed=3)[0].assign(count=7), "user id")
     classifier.partial_fit(X[:1500], np.where(y[:1500], "yes", "no"))
-    assert classifier.kept_ == "updated" and roc_auc_score(y[1500:], classifier.predict_proba(X[1500:])[:, 1]) > 0.9
+    best = roc_auc_score(y[1500:], X["user id"][1500:] == "keen")
+    assert roc_auc_score(y[1500:], classifier.predict_proba(X[1500:])[:, 1]) > best - 0.03
+    assert classifier.kept_ == "updated"
 
 
 def test_the_folder_of_the_command(folder, tmp_path, capsys):

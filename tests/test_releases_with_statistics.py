@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from saved.write_statistics import MANY_ROWS, USERS, history_model, labels_for, log, scored_rows, scores_of
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
-from support import ROOT, assert_agree, served
+from support import ROOT, assert_agree, served, with_newcomers
 
 import keras_ctr as kc
 
@@ -85,11 +85,11 @@ def test_a_pickled_estimator_exports_and_learns_new_ids(name, tmp_path):
     expected = EXPECTED[name][:, 1:] if name == "classifier" else EXPECTED[name].reshape(len(outputs), -1)
     assert_allclose(outputs, expected, rtol=1e-5, atol=1e-5)
 
-    X, y = log(2000, seed=5)[0], np.random.default_rng(0).integers(2, size=2000)
-    X["user"] = np.where(y, "keen", "bored")
+    X, y = with_newcomers(log(2000, seed=5)[0], "user")
     estimator.partial_fit(X[:1500], labels_for(name, X[:1500], y[:1500]))
     scores = scores_of(estimator, X[1500:]).reshape(500, -1)
-    assert estimator.kept_ == "updated" and roc_auc_score(y[1500:], scores[:, -1]) > 0.9
+    best = roc_auc_score(y[1500:], X["user"][1500:] == "keen")
+    assert estimator.kept_ == "updated" and roc_auc_score(y[1500:], scores[:, -1]) > best - 0.03
 
 
 def test_a_pickled_recommender_recommends_as_it_did_and_takes_in_events():

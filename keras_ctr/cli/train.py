@@ -13,7 +13,7 @@ from keras_ctr.estimator import estimator_class, facts, folder
 from keras_ctr.exceptions import DataWarning
 from keras_ctr.io.files import Files
 
-_NOT_KEPT = "Further training was no better, so the earlier weights are kept, with the new values and statistics."
+_NOT_KEPT = "Further training was no better, so the earlier weights are kept, with any new values and statistics."
 
 
 def run(arguments: Namespace) -> None:

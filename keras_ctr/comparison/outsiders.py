@@ -1,9 +1,10 @@
 """Training and scoring the scikit-learn estimators of other libraries, on the rows that ours get."""
 
+import contextlib
 import copy
 import dataclasses
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
 from keras_ctr.exceptions import ModelWarning
+from keras_ctr.io.resampled import Resampled
 from keras_ctr.io.tables import Table
 from keras_ctr.parsing.numbers import read_numbers
 from keras_ctr.tasks import Task
@@ -43,6 +45,9 @@ class PlainRows:
     def select(self, marks: np.ndarray) -> Self:
         return type(self)(self.X[marks], self.y[marks], None if self.weights is None else self.weights[marks])
 
+    def of_side(self, side: Resampled) -> Self:
+        return dataclasses.replace(self.select(np.isin(np.arange(len(self.y)), side.rows)), weights=side.weights)
+
 
 def _features(X: Any, table: Table, names: list[str]) -> Any:
     """A DataFrame or an array stays as the user made it. Any other table becomes a DataFrame of plain types."""
@@ -67,14 +72,14 @@ def fitted(name: Any, estimator: Any, train: PlainRows, seed: int) -> Any:
     """A fitted copy. If it refuses the raw table, it is tried once more, behind an encoder of the text columns."""
     train = train.select(~pd.isna(train.y).reshape(len(train.y), -1).any(axis=1))
     try:
-        return _fit(name, _seeded(_copy(estimator), seed), train)
+        return _fit(name, _copy(estimator), train, seed)
     except Exception as error:  # each library has its own kinds
         error.add_note(f"This is the error of {name!r}, which was given the table's columns as they are.")
         can_encode = isinstance(train.X, pd.DataFrame) and train.y.ndim == 1 and _text_columns(train.X)
         if not can_encode:
             raise
         try:
-            model = _fit(name, _seeded(_behind_encoder(_copy(estimator), train), seed), train)
+            model = _fit(name, _behind_encoder(_copy(estimator), train), train, seed)
         except Exception:
             raise error from None
         warnings.warn(
@@ -99,18 +104,26 @@ def _behind_encoder(estimator: Any, train: PlainRows) -> Pipeline:
     return make_pipeline(make_column_transformer((encoder, _text_columns), remainder="passthrough"), estimator)
 
 
-def _seeded(estimator: Any, seed: int) -> Any:
-    parameters = estimator.get_params()
-    open_seeds = [key for key in parameters if key.endswith("random_state") and parameters[key] is None]
-    return estimator.set_params(**dict.fromkeys(open_seeds, seed)) if open_seeds else estimator
+@contextlib.contextmanager
+def _seeded(estimator: Any, seed: int) -> Iterator[None]:
+    """Some parts, such as `TargetEncoder`, take no seed and draw from NumPy's. The caller's own goes on afterwards."""
+    parameters, state = estimator.get_params(), np.random.get_state()
+    if open_seeds := [key for key in parameters if key.endswith("random_state") and parameters[key] is None]:
+        estimator.set_params(**dict.fromkeys(open_seeds, seed))
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(state)
 
 
-def _fit(name: Any, estimator: Any, train: PlainRows) -> Any:
+def _fit(name: Any, estimator: Any, train: PlainRows, seed: int) -> Any:
     last, argument = estimator, "sample_weight"
     if isinstance(estimator, Pipeline):
         last, argument = estimator[-1], f"{estimator.steps[-1][0]}__sample_weight"
     is_weighted = train.weights is not None and has_fit_parameter(last, "sample_weight")
-    estimator.fit(train.X, train.y, **({argument: train.weights} if is_weighted else {}))
+    with _seeded(estimator, seed):
+        estimator.fit(train.X, train.y, **({argument: train.weights} if is_weighted else {}))
     if train.weights is not None and not is_weighted:
         message = f"{name!r} takes no `sample_weight`, so it is trained without the weights."
         warnings.warn(message, ModelWarning, stacklevel=5)

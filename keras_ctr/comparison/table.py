@@ -11,14 +11,15 @@ from sklearn.base import clone
 
 from keras_ctr import models as zoo
 from keras_ctr.comparison import outsiders
+from keras_ctr.comparison.split import split
 from keras_ctr.data.moments import Moments
 from keras_ctr.encoder import column_list
 from keras_ctr.estimator import CTRRegressor, estimator_class, task_arguments
 from keras_ctr.estimator.base import Estimator
 from keras_ctr.exceptions import BetterModelWarning
 from keras_ctr.io.tables import Table
-from keras_ctr.recipe import holdout
 from keras_ctr.recipe.examples import training_table
+from keras_ctr.recipe.intake import draws_of
 from keras_ctr.reporting import inputs, predictors, report
 from keras_ctr.tasks import Task, by_kind
 
@@ -84,8 +85,8 @@ def compare(
         error.add_note("`compare` takes the kind of label as `task=`: 'binary', 'regression' or 'rate'.")
         raise
 
-    marks = holdout.held_out(data, test_fraction, random_state, split_by_time, split_by_group)
-    train, test = data.select(~marks), data.select(marks)
+    draws = draws_of(data, [name for name in data.columns if name not in _left_out(template)], goal)
+    train, test, groups = split(draws, test_fraction, random_state, split_by_time, split_by_group)
     targets, weights = _targets(test, goal)
     if theirs := [name for name, estimator in estimators.items() if not isinstance(estimator, Estimator)]:
         examples = outsiders.PlainRows.of(X, data, goal, _left_out(template))
@@ -94,15 +95,14 @@ def compare(
     for name in dict.fromkeys([*theirs, *estimators]):  # another library's complaint comes before our long training
         start = time.perf_counter()
         if name in theirs:
-            estimators[name] = outsiders.fitted(name, estimators[name], examples.select(~marks), random_state)
+            estimators[name] = outsiders.fitted(name, estimators[name], examples.of_side(train), random_state)
         else:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", BetterModelWarning)  # the table says so
                 estimators[name].fit(train)
         costs[name] = {"parameters": _parameters(estimators[name]), "seconds": time.perf_counter() - start}
-        predictions[name] = _predict(estimators[name], examples.X[marks] if name in theirs else test, goal)
+        predictions[name] = _predict(estimators[name], examples.of_side(test).X if name in theirs else test, goal)
 
-    groups = None if split_by_group is None else test.column(split_by_group)
     kinds = goal.kinds.get(None, goal.kinds)
     scores = report(
         targets, predictions, None, groups, weights, task=kinds, resamples=_RESAMPLES, random_state=random_state

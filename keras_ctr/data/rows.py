@@ -27,6 +27,11 @@ def weights_of(arrays: Arrays) -> np.ndarray:
     return arrays[WEIGHT].astype(float) if WEIGHT in arrays else np.ones(length(arrays))
 
 
+def is_sampled(rows: int, most: int) -> np.ndarray:
+    """Marks the rows that `Rows.sample` takes, unless they are redrawn."""
+    return np.random.default_rng(0).random(rows) < most / rows
+
+
 class Rows:
     """A model's inputs, with labels and weights if there are any, in shards.
 
@@ -111,9 +116,9 @@ class Rows:
         """All labels or all weights, in memory."""
         return np.concatenate([shard[key] for shard in self]) if key in self._empty else None
 
-    def sample(self, most: int, seed: int = 0) -> Arrays:
+    def sample(self, most: int) -> Arrays:
         """All rows or, if there are more than `most`, about that many of them; in memory."""
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(0)
         parts = self.blocks(rng) if self._redraw else iter(self)
         if len(self) <= most:
             return concatenate(list(parts))

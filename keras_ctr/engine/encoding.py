@@ -1,5 +1,6 @@
 """From whatever `fit`, `evaluate` and `predict` are given, to encoded rows."""
 
+import warnings
 import weakref
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -9,12 +10,15 @@ import pandas as pd
 
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows
 from keras_ctr.encoder import FieldEncoder, columns_of
+from keras_ctr.exceptions import RepeatWarning
 from keras_ctr.fields.arrays import Arrays, length
 from keras_ctr.fields.forms import FORMS
 from keras_ctr.io.files import Files
 from keras_ctr.io.labels import labelled, refuse_second_labels
-from keras_ctr.io.tables import Table
+from keras_ctr.io.tables import FrameTable, Table
+from keras_ctr.repeats.draws import Draws
 from keras_ctr.tasks import Task
+from keras_ctr.tasks.rate import Counted
 
 # The latest encoding of each set of files, with what it depends on. Models that have one encoder share it.
 _ENCODED: weakref.WeakKeyDictionary[Files, tuple[Any, Rows]] = weakref.WeakKeyDictionary()
@@ -32,12 +36,26 @@ def encode(encoder: FieldEncoder, x: Any, y: Any = None, sample_weight: Any = No
         table = labelled(table, y, sample_weight)
         require_no_label(table, columns_of(encoder.fields_))
     if not isinstance(x, Files):
-        return Rows(_chunks(encoder, table, task))
+        return (Rows if isinstance(table, FrameTable) else Rows.of)(_chunks(encoder, table, task))
     key = (encoder.fingerprint(), task)
     if x not in _ENCODED or _ENCODED[x][0] != key:
         _ENCODED.pop(x, None)
         _ENCODED[x] = key, Rows.of(_chunks(encoder, table, task))
     return _ENCODED[x][1]
+
+
+def encode_draws(encoder: FieldEncoder, x: Any, y: Any, sample_weight: Any, task: Task) -> Rows:
+    """`encode`, for training a plain model. Under label statistics a row would learn its label from its copies."""
+    if encoder.statistics_ is None or isinstance(x, Rows) or _is_encoded(x):
+        return encode(encoder, x, y, sample_weight, task)
+    table = labelled(encoder.table(x), y, sample_weight)
+    task.check(table)
+    draws = Draws.of(table, columns_of(encoder.served_fields), task.targets(table.all_labels()), task.kind)
+    if draws.is_counted and not (encoder.statistics_.scale.by_weight or encoder.rows_ > len(table)):
+        message = "The sample weights look like counts, which label statistics need. Give them to `encoder.fit` too."
+        warnings.warn(message, RepeatWarning, stacklevel=2)
+        return encode(encoder, table, task=task)
+    return encode(encoder, draws.independent(), task=Counted() if draws.become_rates else task)
 
 
 def is_raw_in_memory(x: Any) -> bool:

@@ -17,7 +17,7 @@ from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import LABEL, Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine.batches import Batches, for_evaluation, for_training
-from keras_ctr.engine.encoding import encode, is_raw_in_memory
+from keras_ctr.engine.encoding import encode, encode_draws, is_raw_in_memory
 from keras_ctr.engine.parts import Parts
 from keras_ctr.engine.quick_encoder import QuickEncoder
 from keras_ctr.engine.scorer import SCORING_BATCH, Scorer
@@ -149,7 +149,7 @@ class Trainer(compat.Model):
             kwargs |= {"y": y, "sample_weight": sample_weight, "validation_split": validation_split}
             kwargs["class_weight"] = self.task.class_weights(class_weight, None) if class_weight else None
         else:
-            rows = encode(self.encoder, x, y, sample_weight, self.task)
+            rows = encode_draws(self.encoder, x, y, sample_weight, self.task)
             held_out = None
             if validation_split and validation_data is None:
                 rows, held_out = rows.split(validation_split)

@@ -20,11 +20,12 @@ from keras_ctr.encoder import FieldEncoder, column_list
 from keras_ctr.engine.encoding import require_no_label
 from keras_ctr.estimator import facts, folder
 from keras_ctr.fields.arrays import Arrays
+from keras_ctr.fields.base import columns_of
 from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records
 from keras_ctr.io.tables import Table
 from keras_ctr.models.families import Family
 from keras_ctr.models.multi_task import MultiTaskModel
-from keras_ctr.recipe import defaults, holdout, stages, update
+from keras_ctr.recipe import defaults, holdout, intake, stages, update
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.examples import training_rows, training_table, validation_table
@@ -32,6 +33,7 @@ from keras_ctr.recipe.job import Job
 from keras_ctr.recipe.plan import Plan, Wishes, wants_statistics
 from keras_ctr.recipe.trial import seeded
 from keras_ctr.regularization import L2
+from keras_ctr.repeats.draws import Draws
 from keras_ctr.reporting import report
 from keras_ctr.tasks import Task
 
@@ -99,15 +101,16 @@ class Estimator(BaseEstimator):
             table = training_table(X, y, sample_weight)
             task = self._task_of(table, classes)
             validation = validation_table(validation_data, y, sample_weight)
-            job = self._job(table, validation, task, checkpoint, clock, callbacks)
+            draws = intake.draws_of(table, self._unfitted_encoder(table, task, False).columns_to_serve(table), task)
+            job = self._job(draws, validation, task, checkpoint, clock, callbacks)
             model, plan = self._planned(job, getattr(self._make, "family", models.CTRModel.family))
             choices, predictions = stages.train(job, model, plan)
 
-        model.classes = task.recorded_classes
+        model.classes, model.seen = task.recorded_classes, model.seen.with_rows(draws)
         self._adopt(model, has_names=isinstance(X, Table) or has_names(X))
         min_counts = {field.name: field.min_count for field in model.encoder.fields_ if hasattr(field, "min_count")}
         self.choices_ = choices | {"min_count": min_counts}
-        self._record(job, predictions, y)
+        self._record(job, predictions, table, y)
         return self
 
     def _planned(self, job: Job, family: Family) -> tuple[models.CTRModel, Plan]:
@@ -132,7 +135,8 @@ class Estimator(BaseEstimator):
         """Takes in new rows. At first, it is `fit`.
 
         The vocabularies and the label statistics always take them in. The model is trained further too, and keeps
-        that only if held-out new rows show it to be better; `kept_` says which.
+        that only if held-out new rows show it to be better; `kept_` says which. Rows that it has taken in before
+        are left out, with a warning.
         """
         if not hasattr(self, "model_"):
             return self._fit(X, y, sample_weight, validation_data, callbacks)
@@ -141,24 +145,36 @@ class Estimator(BaseEstimator):
         checkpoint, clock = Checkpoint(self.checkpoint).for_update(earlier), Clock(self.time_limit, bool(self.verbose))
         with clock.bar:
             table = training_table(self._named(X), y, sample_weight)
-            task.check(table)
-            validation = validation_table(validation_data, y, sample_weight)
-            job = self._job(table, validation, task, checkpoint, clock, callbacks)
-            encoder, sources = earlier.encoder.grown(table, task.clicks(earlier.encoder))
+            columns = columns_of(earlier.encoder.served_fields)
+            draws = intake.new_rows(intake.draws_of(earlier.encoder.table(table), columns, task), earlier.seen)
+            if draws is None:
+                self.kept_ = "earlier"
+                return self
+            if (validation := validation_table(validation_data, y, sample_weight)) is not None:
+                validation = earlier.encoder.table(validation)
+            job = self._job(draws, validation, task, checkpoint, clock, callbacks)
+            encoder, sources = earlier.encoder.grown(job.table, job.task.clicks(earlier.encoder))
             with seeded(job.seed):
                 model = refresh.moved(earlier, encoder, sources)
             job.encode(encoder, is_new=False)
             is_normalized = getattr(self, "choices_", {}).get("form") == "normalized"
-            is_updated, predictions = update.update(job, model, earlier.encoder, self._wishes(task), is_normalized)
+            past = update.Past(earlier.encoder, is_normalized, self._validation_score)
+            is_updated, predictions = update.update(job, model, past, self._wishes(task))
+        if predictions is None:
+            self.kept_ = "earlier"
+            return self
+        model.seen = earlier.seen.with_rows(draws)
         self.model_, self.kept_ = model, "updated" if is_updated else "earlier"
-        self._record(job, predictions, y)
+        self._record(job, predictions, table, y)
         return self
 
-    def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Calibrates `model_` anew, on rows that it was not trained on and that kept all their negatives."""
+    def calibrate(
+        self, X: Any, y: Any = None, sample_weight: Any = None, negative_sample_rate: float | None = None
+    ) -> Self:
+        """Calibrates `model_` anew, on rows that it was not trained on. `kc.calibrate` describes the arguments."""
         table = training_table(self._named(X), y, sample_weight)
-        self._task.check(table)
-        calibration.calibrate(self.model_, training_rows(self.model_.encoder, table, self._task))
+        rows = training_rows(self.model_.encoder, table, self._task)
+        calibration.calibrate(self.model_, rows, negative_sample_rate=negative_sample_rate)
         return self
 
     def save(self, path: str | os.PathLike[str], onnx: bool = False) -> None:
@@ -260,7 +276,7 @@ class Estimator(BaseEstimator):
 
     def _job(
         self,
-        table: Table,
+        draws: Draws,
         validation: Table | None,
         task: Task,
         checkpoint: Checkpoint,
@@ -268,6 +284,7 @@ class Estimator(BaseEstimator):
         callbacks: Callbacks,
     ) -> Job:
         seed = checkpoint.seed(int(check_random_state(self.random_state).randint(2**31)))
+        table, validation, task = intake.intake(draws, validation, task, seed)
         marks = times = None
         if self.split_by_time is not None:
             kinds = {str(name): field for name, field in (getattr(self.encoder, "fields", None) or {}).items()}
@@ -278,8 +295,8 @@ class Estimator(BaseEstimator):
             ways = self.split_by_time, self.split_by_group
             marks = holdout.held_out(table, share, seed, *ways, labels=labels, times=times)
         settings = {k: repr(v) for k, v in self.get_params(False).items() if k not in _NO_PART_OF_A_JOB}
-        options = self.refit, self._sample_rate, list(callbacks or ())
-        return Job(table, validation, marks, times, task, seed, checkpoint, clock, *options, settings)
+        options = self.refit, self._sample_rate, list(callbacks or ()), settings, self.split_by_group
+        return Job(table, validation, marks, times, task, seed, checkpoint, clock, *options)
 
     def _unfitted_encoder(self, table: Table, task: Task, statistics: bool) -> FieldEncoder:
         encoder = (FieldEncoder() if self.encoder is None else self.encoder).for_retraining(table)
@@ -291,8 +308,8 @@ class Estimator(BaseEstimator):
         encoder.statistics = statistics
         return encoder
 
-    def _record(self, job: Job, predictions: np.ndarray, y: Any) -> None:
-        task, trials = self.model_.task, job.trials
+    def _record(self, job: Job, predictions: np.ndarray, table: Table, y: Any) -> None:
+        task, trials = job.task, job.trials
         self.model_.record_profile(job.table, job.split.validation)
         self.trials_ = pd.DataFrame(
             [(t.name, t.score, t.loss, t.rounds * t.pace.steps, t.seconds) for t in trials],
@@ -302,10 +319,15 @@ class Estimator(BaseEstimator):
             [(t.name, (n + 1) * t.pace.steps, t.scores[n], t.losses[n]) for t in trials for n in range(len(t.losses))],
             columns=["trial", "step", task.score_name, task.loss_name],
         )
-        self.validation_metrics_ = (
-            self._scores(task, job.split.validation, predictions) if job.split.has_holdout else {}
-        )
-        self._about_table = facts.of_table(job.table, y)
+        rows = job.split.validation
+        self.validation_metrics_ = self._scores(task, rows, predictions) if job.split.has_holdout else {}
+        self._about_table = facts.of_table(table, y)
+
+    @property
+    def _validation_score(self) -> float:
+        """The AUC or R², or the mean of the tasks'. It is NaN if nothing was validated."""
+        metrics = getattr(self, "validation_metrics_", {})
+        return pd.Series([value for name, value in metrics.items() if name.endswith(("auc", "r2"))], dtype=float).mean()
 
     def _scores(self, task: Any, rows: Arrays, predictions: np.ndarray) -> dict[str, float]:
         metrics = report(rows[LABEL], predictions, sample_weight=rows.get(WEIGHT), task=task.kind).metrics

@@ -82,7 +82,8 @@ class CTRClassifier(ClassifierMixin, Estimator):
         """Takes in new rows. At first, it is `fit`.
 
         The vocabularies and the label statistics always take them in. The model is trained further too, and keeps
-        that only if held-out new rows show it to be better; `kept_` says which.
+        that only if held-out new rows show it to be better; `kept_` says which. Rows that it has taken in before
+        are left out, with a warning.
         """
         if not hasattr(self, "model_"):
             return self._fit(X, y, sample_weight, validation_data, callbacks, classes)

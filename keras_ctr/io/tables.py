@@ -194,20 +194,20 @@ class FrameTable(Table):
         return pd.Series(pd.unique(self.labels)).infer_objects().to_numpy()
 
     def labels_in(self, chunk: pd.DataFrame) -> Any:
-        return self._labels_at(chunk.index)
-
-    def _labels_at(self, rows: Any) -> Any:
-        if isinstance(self.labels, dict):
-            return {name: values[rows] for name, values in self.labels.items()}
-        return self.labels[rows]
+        return labels_at(self.labels, chunk.index)
 
     def weights_in(self, chunk: pd.DataFrame) -> np.ndarray | None:
         return None if self.weights is None else self.weights[chunk.index]
 
     def select(self, marks: np.ndarray) -> Table:
         weights = None if self.weights is None else self.weights[marks]
-        return FrameTable(self.frame[marks], self._labels_at(marks), weights, self.label_names)
+        return FrameTable(self.frame[marks], labels_at(self.labels, marks), weights, self.label_names)
 
 
 def as_table(data: Any) -> Table:
     return data if isinstance(data, Table) else FrameTable(as_frame(data))
+
+
+def labels_at(labels: Any, rows: Any) -> Any:
+    """Of one label's array, or of a dict of several."""
+    return {name: values[rows] for name, values in labels.items()} if isinstance(labels, dict) else labels[rows]

@@ -28,6 +28,7 @@ from keras_ctr.models import families
 from keras_ctr.models.arguments import Arguments, taking_suggestions
 from keras_ctr.monitoring.profile import PROFILE_ROWS, Profile
 from keras_ctr.regularization import L2, L2_NAMES, rare_row_priors, rare_row_strengths
+from keras_ctr.repeats.seen import Seen
 from keras_ctr.serving.onnx import files as onnx
 from keras_ctr.serving.saved_model import files as saved_model
 from keras_ctr.tasks import Task, by_kind
@@ -71,6 +72,7 @@ class CTRModel(Trainer):
     classes: Any = None
     negative_sample_rate: float | None = None
     profile: Profile | None = None  # of the rows of the latest training, for `kc.drift`
+    seen = Seen()  # the rows that an estimator has given it, so that none is taken in twice
     _rows_in_training: Rows | None = None
     _arguments: Arguments
 
@@ -283,13 +285,13 @@ class CTRModel(Trainer):
         return model
 
     def get_config(self) -> dict[str, Any]:
-        profile = self.profile and self.profile.dumps()
-        return {"encoder": self.encoder.get_config(), "profile": profile} | self._architecture()
+        of_rows = {"profile": self.profile and self.profile.dumps(), "seen": self.seen.dumps()}
+        return {"encoder": self.encoder.get_config()} | of_rows | self._architecture()
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         model = cls._from_architecture(FieldEncoder.from_config(config["encoder"]), config)
-        model.profile = Profile.loads(config.get("profile"))
+        model.profile, model.seen = Profile.loads(config.get("profile")), Seen.loads(config.get("seen"))
         model.optimizer, model.compiled = None, False  # Keras compiles it as it was saved, unless told not to
         return model
 

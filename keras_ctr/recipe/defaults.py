@@ -50,6 +50,8 @@ CLEAR_GAIN = 0.005
 # An update replaces the model only if it is better by this many standard errors of the paired difference.
 # The best of many rounds is picked on the same rows, so a smaller margin would let luck through.
 UPDATE_MARGIN = 2.0
+# A few more rows do not take away two thirds of what a model's AUC or R² lacks of 1. Rows that leak their labels do.
+IMPLAUSIBLE_SHARE = 1 / 3
 # An update has no FM to find the pairs of new values, so a replaying network takes the FM's fixed prior and little L2
 # by frequency, and short steps that leave the old pairs in place. These are shares of its own settings.
 UPDATE_FREQUENCY_SHARE, UPDATE_RATE_SHARE = 0.1, 0.2

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from keras_ctr.fields.base import Field
+from keras_ctr.fields.base import FEW_VALUES, Field
 from keras_ctr.fields.timestamp import times_in
 from keras_ctr.io.tables import Table
 from keras_ctr.recipe import defaults
@@ -46,7 +46,10 @@ def held_out(
     elif labels is not None:
         order = np.lexsort((rng.random(len(labels)), *np.atleast_2d(labels.T)))
         marks = np.zeros(len(labels), bool)
-        marks[order[np.linspace(0, len(labels) - 1, count).astype(int)]] = True
+        places = np.linspace(0, len(labels) - 1, count)
+        if len(np.unique(labels[order[places.astype(int)]], axis=0)) > FEW_VALUES:  # no ties have shuffled the order
+            places = (np.arange(count) + rng.random(count)) * len(labels) / count
+        marks[order[places.astype(int)]] = True
     else:
         return rng.random(len(table), np.float32) < share
     if not marks.any():

@@ -2,23 +2,26 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 
 from keras_ctr import calibration
-from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
+from keras_ctr.data.rows import LABEL, WEIGHT, Rows, is_sampled, weights_of
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays, concatenate
 from keras_ctr.io.tables import Table
 from keras_ctr.models import CTRModel
+from keras_ctr.recipe import defaults
 from keras_ctr.recipe.checkpoint import Checkpoint, digest_of
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.examples import training_rows
 from keras_ctr.recipe.split import Split
 from keras_ctr.recipe.trial import Runner, Trial
+from keras_ctr.reporting.segments import group_numbers
 from keras_ctr.tasks import Task
 
 
@@ -38,6 +41,7 @@ class Job:
     negative_sample_rate: float
     callbacks: Sequence[keras.callbacks.Callback]
     settings: dict[str, str]  # that a resumed job must share
+    group: Hashable = None  # the column by whose values rows are held out together
     trials: list[Trial] = dataclasses.field(default_factory=list)
     split: Split = dataclasses.field(init=False)
 
@@ -46,6 +50,15 @@ class Job:
         """That a row stands for, in a summed log."""
         weights = self.table.all_weights() if self.task.weights_are_trials else None
         return 1.0 if weights is None else max(float(weights.mean(dtype=float)), 1.0)
+
+    @functools.cached_property
+    def validation_groups(self) -> np.ndarray | None:
+        """The group of each validation row, numbered from 0, where that is known."""
+        table = self.validation if self.split.marks is None else self.table.select(self.split.marks)
+        if table is None or self.group is None or str(self.group) not in table.columns:
+            return None
+        groups = pd.factorize(group_numbers(table.column(self.group)))[0]
+        return groups[is_sampled(len(groups), defaults.MOST_VALIDATION_ROWS)]
 
     def encode(self, encoder: FieldEncoder, is_new: bool) -> None:
         """Makes the `split`."""
@@ -84,12 +97,13 @@ class Job:
         split, model = self.split, runner.model
         logits, slope, shift = model.predict_logits(split.validation), 1.0, 0.0
         if split.has_holdout:
-            slope = model.task.calibration(logits, split.validation)[0]
-            parts = [split.train_sample_as_served, split.validation]
-            shift = _steady_shift(model.task, [slope * model.predict_logits(parts[0]), slope * logits], parts)
+            slope, trained_on = model.task.calibration(logits, split.validation)[0], split.train_sample_as_served
+            before = model.predict_logits(trained_on)
+            shift = _steady_shift(model.task, [slope * before, slope * logits], [trained_on, split.validation])
         calibrated = slope * logits + shift
         if split.marks is not None and self.refit and self._refit(runner, trial, everything):
-            # No held-out rows are left, so the new model keeps the slope, and the mean prediction, of the one before.
+            # No held-out rows are left, so the new logits get the spread and the mean prediction of those before.
+            slope = slope * _spread(before) / _spread(model.predict_logits(trained_on))
             after = model.predict_logits(split.held_out(len(split.rows) / len(split.train)))
             shift = model.task.shift_to(slope * after, calibrated)
         elif split.marks is not None:  # the model must not know the held-out rows' labels, or read untrained rows
@@ -109,6 +123,11 @@ class Job:
             return True
         runner.restore(trial)
         return False
+
+
+def _spread(logits: np.ndarray) -> Any:
+    """Of each task. The floor keeps the noise of a model that has learned nothing from being scaled up."""
+    return np.hypot(logits.std(axis=0), 0.1)
 
 
 def _steady_shift(task: Task, logits: list[np.ndarray], parts: list[Arrays]) -> Any:

@@ -77,7 +77,7 @@ def train(job: Job, model: CTRModel, plan: Plan) -> tuple[dict[str, Any], np.nda
             wider = job.run(runner, Trial(f"{name}, wider prior", plan.wider), rows, deadline)
             trial = wider if wider.loss < trial.loss else trial
             runner.restore(trial)
-        if is_better(fm, split.validation, model.predict_logits(split.validation)):  # by more than luck
+        if is_better(fm, split.validation, model.predict_logits(split.validation), job.validation_groups):
             _warn_if_behind(model, trial, fm_trial)
     predictions = job.finish(runner, trial, lambda: _distilled(split.everything, fm, start.distillation))
 

@@ -1,12 +1,16 @@
 """Training a model further on new rows, without forgetting the old ones, and only if that makes it better."""
 
 import math
+import warnings
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+import scipy.stats
 
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.exceptions import LeakWarning
 from keras_ctr.fields.arrays import Arrays, length, take
 from keras_ctr.fields.base import UNKNOWN
 from keras_ctr.models import CTRModel
@@ -19,14 +23,21 @@ from keras_ctr.regularization import L2
 _REPLAYING = "update, rehearsing"  # the trial's key in `trials_`, in saved folders and in checkpoints
 
 
-def update(
-    job: Job, model: CTRModel, earlier: FieldEncoder, wishes: Wishes, is_normalized: bool
-) -> tuple[bool, np.ndarray]:
-    """Trains a model that was grown from one of the `earlier` encoder.
+class Past(NamedTuple):
+    """What an update knows of the model before it."""
 
-    Returns whether the trained weights are kept, and the validation rows' predictions.
+    encoder: FieldEncoder
+    is_normalized: bool
+    score: float  # on its validation rows
+
+
+def update(job: Job, model: CTRModel, past: Past, wishes: Wishes) -> tuple[bool, np.ndarray | None]:
+    """Trains a model that was grown from one of the past's encoder.
+
+    Returns whether the trained weights are kept, and the validation rows' predictions. If the rows seem to leak
+    their labels there are none, and the model must be dropped, as its statistics hold those labels.
     """
-    split = job.split
+    split, earlier = job.split, past.encoder
     job.claim()
     model.task.follow(model.parts.head, split.rows.moments)
     runner = job.runner(model)
@@ -44,7 +55,7 @@ def update(
     earlier_logits = calibrated_logits(split.validation)
     replayed = with_replay(split.train) if split.has_holdout else split.train
     l2s = model.penalty, L2.default(earlier), L2.default(model.encoder)
-    facts = UpdateFacts(len(split.train), len(replayed), *l2s, is_normalized, job.impressions)
+    facts = UpdateFacts(len(split.train), len(replayed), *l2s, past.is_normalized, job.impressions)
     replaying, plain = plan_update(facts, model.family, wishes.with_given(model.given_arguments()))
 
     is_kept, predictions = False, model.task.predictions(earlier_logits)
@@ -59,9 +70,11 @@ def update(
                 trial, everything = anew, lambda: job.split.everything
             else:
                 job.split = split
+        if _has_jumped(job, trial, past.score):
+            return False, None
         runner.reset()
         runner.restore(trial)
-        if is_kept := is_better(model, job.split.validation, earlier_logits):
+        if is_kept := is_better(model, job.split.validation, earlier_logits, job.validation_groups):
             model.encoder.set_statistics(job.split.encoder.statistics_)
             predictions = job.finish(runner, trial, everything)
         else:
@@ -79,7 +92,24 @@ def _is_outdated(model: CTRModel, rows: Arrays) -> bool:
     return bool(np.ravel(slopes)[0] < defaults.OUTDATED_SLOPE)
 
 
-def is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) -> bool:
+def _has_jumped(job: Job, trial: Trial, before: float) -> bool:
+    """Whether the validation score is too good to be true, and by more than luck. It warns if so."""
+    fewest = max(job.task.fewest_examples(Rows([job.split.validation])), 1)
+    luck = defaults.UPDATE_MARGIN * math.sqrt(abs(before * (1 - before)) / fewest)
+    has_jumped = 1 - trial.score < defaults.IMPLAUSIBLE_SHARE * (1 - before) and trial.score > before + luck
+    if has_jumped:
+        warnings.warn(
+            f"The validation {job.task.score_name.upper()} jumped from {before:.3f} to {trial.score:.3f}, as when rows "
+            "repeat or a column leaks the label, so the model stays as it is. If the gain is real, `fit` anew.",
+            LeakWarning,
+            stacklevel=4,
+        )
+    return has_jumped
+
+
+def is_better(
+    model: CTRModel, validation: Arrays, earlier_logits: np.ndarray, groups: np.ndarray | None = None
+) -> bool:
     """Whether the model beats the earlier one by more than luck. Both are calibrated on these rows first."""
     if model.task.fewest_examples(Rows([validation])) < defaults.FEWEST_OF_A_CLASS:
         return False  # a standard error from so few says nothing
@@ -87,8 +117,16 @@ def is_better(model: CTRModel, validation: Arrays, earlier_logits: np.ndarray) -
     for logits in (earlier_logits, model.predict_logits(validation)):
         slope, shift, _ = model.task.calibration(logits, validation)
         losses.append(model.task.losses(slope * logits + shift, validation[LABEL]))
-    gains = weights_of(validation) * (losses[0] - losses[1])
-    return bool(gains.mean() > defaults.UPDATE_MARGIN * gains.std() / math.sqrt(len(gains)))
+    return is_clearly_positive(weights_of(validation) * (losses[0] - losses[1]), groups)
+
+
+def is_clearly_positive(gains: np.ndarray, groups: np.ndarray | None) -> bool:
+    """By Student's test of their sum. The rows of a group are lucky together, so each group is one draw."""
+    draws = gains if groups is None else np.bincount(groups, gains)
+    if len(draws) < 2:
+        return False
+    margin = scipy.stats.t.isf(scipy.stats.norm.sf(defaults.UPDATE_MARGIN), len(draws) - 1)
+    return bool(draws.mean() > margin * draws.std(ddof=1) / math.sqrt(len(draws)))
 
 
 def _replayed(rows: Rows, model: CTRModel, earlier: FieldEncoder, seed: int) -> Iterator[Arrays]:

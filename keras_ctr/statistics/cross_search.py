@@ -44,7 +44,7 @@ def find_crosses(columns: Sequence[np.ndarray], are_ids: Sequence[bool], outcome
 class _Search:
     def __init__(self, groups: list[np.ndarray], are_ids: Sequence[bool], outcomes: Outcomes) -> None:
         self.groups, self.are_ids = groups, are_ids
-        self.model = _AdditiveModel(outcomes)
+        self.model = AdditiveModel(outcomes)
         self.evidence_for = functools.cache(lambda cross: self.model.evidence_for(self.cells(cross)))
         self.taken: set[int] = set()  # the ways of grouping the rows that the model has
         ids = [place for place, is_id in enumerate(are_ids) if is_id and groups[place].max() > FEW_VALUES]
@@ -84,7 +84,7 @@ class _Search:
         return chosen
 
 
-class _AdditiveModel:
+class AdditiveModel:
     """Logistic regression on ordered label rates. Its residuals are those of rows that it had not seen."""
 
     def __init__(self, outcomes: Outcomes) -> None:

@@ -38,12 +38,12 @@ class Clicks:
         return np.stack([np.nan_to_num(targets), ~np.isnan(targets) * (1 if weights is None else weights)], axis=1)
 
 
-def with_clicks(table: Table, y: Any) -> tuple[Table, Clicks]:
+def with_clicks(table: Table, y: Any, sample_weight: Any = None) -> tuple[Table, Clicks]:
     """For a plain encoder, which takes numbers, or any two classes, of which the second is the click."""
     if isinstance(table, FrameTable):
         if y is None:
             raise ValueError(f"Label statistics need a label `y` for each of the {len(table):,} rows.")
-        table = labelled(table, y)
+        table = labelled(table, y, sample_weight)
     if len(table.label_names) > 1:
         first = table.label_names[0]
         return table, Clicks(lambda labels: as_numbers(labels[first], f"Label {first!r}: ", gaps=True), first)

@@ -21,3 +21,11 @@ class Rate(Probability):
 
     def headline(self, y: np.ndarray, weights: np.ndarray) -> str:
         return f"{len(y):,} rows, {weights.sum():,.0f} impressions, {weights @ y:,.0f} clicks"
+
+
+@dataclasses.dataclass(frozen=True)
+class Counted(Rate):
+    """Reads the pieces of a counted log of clicks, for a model whose task is binary."""
+
+    def __str__(self) -> str:
+        return repr("binary")

@@ -1,0 +1,1 @@
+"""Rows that are no independent draws: copies, counted rows, and rows that a model has already taken in."""
