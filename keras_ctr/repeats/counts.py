@@ -19,7 +19,7 @@ def are_counts(features: np.ndarray, labels: np.ndarray, weights: np.ndarray) ->
     Other whole weights, such as a price or a weight for each class, say how much one trial matters. Counted trials
     give the same features one row for each label, and several labels about as often as chance would.
     """
-    if (weights % 1).any():
+    if (weights % 1).any() or not weights.any():
         return False
     rows = pd.DataFrame({"features": features, "label": labels, "trials": weights.astype(float)})
     by_label, by_features = rows.groupby("label")["trials"], rows.groupby("features")

@@ -44,22 +44,23 @@ def test_an_interrupted_fit_goes_on_from_its_stage_and_round(clicks, tmp_path, m
 
 
 def test_a_checkpoint_is_resumed_only_by_its_own_job_and_an_update_may_follow(tmp_path, monkeypatch):
-    X, y, _ = kc.datasets.make_clicks(10_000)
+    X, y, _ = kc.datasets.make_clicks(11_500)
     X = X[["device", "slot"]]
 
-    def fit(labels=y, field_bias=True, **options):
+    def fit(labels=y[:10_000], field_bias=True, **options):
         encoder = kc.FieldEncoder(statistics=False, **options)
         settings = QUICK | {"max_epochs": 1, "scale": 0, "checkpoint": tmp_path}
         classifier = kc.CTRClassifier(lambda e: kc.models.FNN(e, 2, (2,), field_bias=field_bias), encoder, **settings)
-        return classifier.fit(X, labels, validation_data=(X[:500], y[:500]))
+        return classifier.fit(X[:10_000], labels, validation_data=(X[11_000:], y[11_000:]))
 
     fit()
-    changes = {"rows": {"labels": np.append(y[:9000], y[9000:][::-1])}, "model": {"field_bias": False}}
+    changes = {"rows": {"labels": np.append(y[:9000], y[9000:10_000][::-1])}, "model": {"field_bias": False}}
     for name, change in (changes | {"training_only": {"training_only": ["slot"]}}).items():
         with pytest.raises(ValueError, match=f"differs in its .*{name}"):
             fit(**change)
     classifier = fit()
-    resumed, refused, batches = copy.copy(classifier), copy.copy(classifier), (slice(0, 500), slice(500, 1000))
+    resumed, refused = copy.copy(classifier), copy.copy(classifier)
+    batches = slice(10_000, 10_500), slice(10_500, 11_000)
     for rows in batches:
         classifier.partial_fit(X[rows], y[rows])
     assert len(list(tmp_path.glob("update of */update.npz"))) == 2
@@ -70,7 +71,7 @@ def test_a_checkpoint_is_resumed_only_by_its_own_job_and_an_update_may_follow(tm
     assert resumed.history_.equals(classifier.history_) and resumed.model_.encoder.rows_ == 11_000
     assert_allclose(resumed.predict_proba(X), classifier.predict_proba(X), atol=1e-6)
     with pytest.raises(ValueError, match="differs in its .*rows"):
-        refused.partial_fit(X[500:1000], y[500:1000])
+        refused.partial_fit(X[batches[1]], y[batches[1]])
 
 
 def kill_during(commands, folder, files):

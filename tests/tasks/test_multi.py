@@ -83,8 +83,9 @@ def test_esmm_knows_the_conversion_rate_of_all_impressions_better_than_a_model_o
 
 @pytest.mark.slow
 def test_the_command_line_and_the_estimator_open_each_others_folders(tmp_path):
-    X, Y, truth = funnel(4000)
+    X, Y, truth = funnel(6000)
     Y = pd.DataFrame({"click": Y["click"].map({0: "no", 1: "yes"}), "spend": 50 * truth["taste"].where(Y["click"] > 0)})
+    later, X, Y = (X[4000:], Y[4000:]), X[:4000], Y[:4000]
     X.join(Y).to_csv(log := str(tmp_path / "log.csv"), index=False)
     out, scores = str(tmp_path / "model"), str(tmp_path / "scores.csv")
     options = ["--label", "click", "--label", "spend", "--max-epochs", "2", "--checkpoint", str(tmp_path / "job")]
@@ -102,7 +103,7 @@ def test_the_command_line_and_the_estimator_open_each_others_folders(tmp_path):
     served = tf.saved_model.load(f"{out}/saved_model").serve(tensors(X, signature_of(f"{out}/saved_model")))
     assert_allclose(np.hstack([served[name] for name in expected]), expected, atol=1e-3)
 
-    estimator.set_params(max_epochs=1).partial_fit(X, Y).save(out)
+    estimator.set_params(max_epochs=1).partial_fit(*later).save(out)
     for _ in range(2):  # the second run replaces the first's file
         assert main(["predict", out, log, "--out", scores]) == 0
     assert_allclose(pd.read_csv(scores), pickle.loads(pickle.dumps(estimator)).predict(X), atol=1e-3)
