@@ -34,6 +34,13 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+def _duration(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 def _list(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
@@ -72,8 +79,10 @@ def _add_training(command: argparse.ArgumentParser) -> None:
     add("--ignore", **columns, help="columns to leave out")  # type: ignore[arg-type]
     add("--training-only", **columns, help="columns that are not known when scoring")  # type: ignore[arg-type]
     add("--field", action="append", default=[], metavar="COL=KIND", help=f"a column's kind: {KINDS}")
-    add("--split-by-time", metavar="COL", help="hold out the latest rows")
+    add("--split-by-time", metavar="COL", help="hold out the latest rows; a log that is in order needs no flag")
+    add("--no-split-by-time", dest="split_by_time", action="store_const", const=False, help="hold out random rows")
     add("--split-by-group", metavar="COL", help="hold out whole groups")
+    add("--label-delay", type=_duration, metavar="SPAN", help="after which a label is complete, such as 28D")
     add("--negative-sample-rate", type=float, metavar="W", help="the share of the negatives that the data has kept")
     add("--positive", metavar="LABEL", help="the label that means a click; by default the second in sorted order")
     add("--time-limit", type=float, metavar="SECONDS", help="stop then, with the best model so far")

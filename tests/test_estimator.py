@@ -20,6 +20,7 @@ from support import ONE_START, QUICK, served, signature_of
 import keras_ctr as kc
 from keras_ctr.io.tables import as_table
 from keras_ctr.recipe import holdout
+from keras_ctr.recipe.timeline import Timeline
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The FM validated better")]
 
@@ -119,7 +120,7 @@ def test_holding_out_by_time_and_by_group():
         frac=1
     )
     for column in ("day", "text", "n"):
-        assert_array_equal(holdout.held_out(as_table(X), 0.1, 0, time=column), X["n"] >= 180)
+        assert_array_equal(holdout.held_out(as_table(X), 0.1, 0, Timeline(column)), X["n"] >= 180)
     marks = holdout.held_out(as_table(X), 0.2, 0, group="user")
     assert not set(X["user"][marks]) & set(X["user"][~marks]) and 40 <= marks.sum() < 50
 

@@ -46,7 +46,8 @@ def require_no_input(output: str, arguments: Namespace, data: Files) -> None:
 def training_options(arguments: Namespace) -> dict[str, Any]:
     """What `train` and `compare` both pass to an estimator."""
     encoder = FieldEncoder(dict(map(_field, arguments.field)), arguments.ignore, training_only=arguments.training_only)
-    names = ("split_by_time", "split_by_group", "negative_sample_rate", "max_epochs", "positive", "time_limit")
+    names = ["split_by_time", "split_by_group", "label_delay"]
+    names += ["negative_sample_rate", "max_epochs", "positive", "time_limit"]
     options = {"encoder": encoder, "random_state": arguments.seed} | {name: getattr(arguments, name) for name in names}
     return {name: value for name, value in options.items() if value is not None}
 

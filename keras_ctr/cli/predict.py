@@ -31,7 +31,9 @@ def run(arguments: Namespace) -> None:
         atomic.require_ours(arguments.out, lambda file: _holds_scores(file, header[-len(outputs) :]), "file of scores")
 
     def score(chunk: pd.DataFrame) -> pd.DataFrame:
-        logits = model.predict_logits(model.encoder.encode(chunk), calibrated=True)
+        arrays = model.encoder.encode(chunk)
+        model.warn_of_later_rows([arrays])
+        logits = model.predict_logits(arrays, calibrated=True)
         predictions = {name: values.astype(np.float32) for name, values in model.task.outputs(logits).items()}
         kept = {name: inert(chunk[name]) for name in arguments.keep}
         return pd.DataFrame(kept | predictions).set_axis(header, axis=1)

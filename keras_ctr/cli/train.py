@@ -55,5 +55,6 @@ def _earlier(arguments: Namespace) -> tuple[Any, Files]:
     if model.task.kind == "binary" and "negative_sample_rate" not in known and arguments.negative_sample_rate is None:
         doubt = f"{arguments.update_from} does not say whether its negatives were sampled."
         warnings.warn(f"{doubt} If they were, pass --negative-sample-rate.", DataWarning, stacklevel=1)
-    estimator = estimator_class(model.task.kind).restored(model, known | {"parameters": {}})
+    of_labels = {"label_delay": known.get("parameters", {}).get("label_delay")}
+    estimator = estimator_class(model.task.kind).restored(model, known | {"parameters": of_labels})
     return estimator.set_params(**training_options(arguments) | {"encoder": estimator.encoder}), data

@@ -78,6 +78,7 @@ def compare(
     named = _named((_USUAL_MULTI_TASK_MODELS if is_multi else _USUAL_MODELS) if models is None else models)
     options |= {"split_by_time": split_by_time, "split_by_group": split_by_group, "random_state": random_state}
     template = _template(task, is_multi, list(named.values()), options)
+    timeline = template._timeline(data, None)
     estimators = {name: _estimator(model, template) for name, model in named.items()}
     try:
         goal = template._task_of(data, None)
@@ -86,16 +87,17 @@ def compare(
         raise
 
     draws = draws_of(data, [name for name in data.columns if name not in _left_out(template)], goal)
-    train, test, groups = split(draws, test_fraction, random_state, split_by_time, split_by_group)
+    train, test, groups = split(draws, test_fraction, random_state, timeline, split_by_group)
     targets, weights = _targets(test, goal)
     if theirs := [name for name, estimator in estimators.items() if not isinstance(estimator, Estimator)]:
         examples = outsiders.PlainRows.of(X, data, goal, _left_out(template))
+        known = train if timeline is None else train.select(timeline.is_complete(train))  # as ours do themselves
 
     predictions, costs = {}, {}
     for name in dict.fromkeys([*theirs, *estimators]):  # another library's complaint comes before our long training
         start = time.perf_counter()
         if name in theirs:
-            estimators[name] = outsiders.fitted(name, estimators[name], examples.of_side(train), random_state)
+            estimators[name] = outsiders.fitted(name, estimators[name], examples.of_side(known), random_state)
         else:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", BetterModelWarning)  # the table says so

@@ -25,12 +25,14 @@ from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records
 from keras_ctr.io.tables import Table
 from keras_ctr.models.families import Family
 from keras_ctr.models.multi_task import MultiTaskModel
+from keras_ctr.monitoring.later import later_column
 from keras_ctr.recipe import defaults, holdout, intake, stages, update
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.examples import training_rows, training_table, validation_table
 from keras_ctr.recipe.job import Job
 from keras_ctr.recipe.plan import Plan, Wishes, wants_statistics
+from keras_ctr.recipe.timeline import Timeline, timeline_of
 from keras_ctr.recipe.trial import seeded
 from keras_ctr.regularization import L2
 from keras_ctr.repeats.draws import Draws
@@ -64,6 +66,7 @@ class Estimator(BaseEstimator):
     validation_fraction: float | None = None
     split_by_time: Hashable = None
     split_by_group: Hashable = None
+    label_delay: Any = None
     refit: bool = True
     checkpoint: str | os.PathLike[str] | None = None
     time_limit: float | None = None
@@ -101,15 +104,19 @@ class Estimator(BaseEstimator):
             table = training_table(X, y, sample_weight)
             task = self._task_of(table, classes)
             validation = validation_table(validation_data, y, sample_weight)
+            if timeline := self._timeline(table, validation):
+                table, validation = timeline.complete(table, validation)
             draws = intake.draws_of(table, self._unfitted_encoder(table, task, False).columns_to_serve(table), task)
-            job = self._job(draws, validation, task, checkpoint, clock, callbacks)
+            job = self._job(draws, validation, timeline, task, checkpoint, clock, callbacks)
             model, plan = self._planned(job, getattr(self._make, "family", models.CTRModel.family))
             choices, predictions = stages.train(job, model, plan)
 
         model.classes, model.seen = task.recorded_classes, model.seen.with_rows(draws)
         self._adopt(model, has_names=isinstance(X, Table) or has_names(X))
         min_counts = {field.name: field.min_count for field in model.encoder.fields_ if hasattr(field, "min_count")}
-        self.choices_ = choices | {"min_count": min_counts}
+        self.choices_ = choices | {"min_count": min_counts, "split_by_time": timeline and timeline.column}
+        is_later = later_column(model.encoder, model.encoder.layout, [job.split.validation]) is not None
+        model.is_validated_at_random = timeline is None and not is_later
         self._record(job, predictions, table, y)
         return self
 
@@ -118,6 +125,9 @@ class Estimator(BaseEstimator):
         table, task, wishes = job.table, job.task, self._wishes(job.task)
         encoder = self._unfitted_encoder(table, task, wants_statistics(len(table), family, wishes))
         encoder.fit_table(table, task.clicks(encoder), None if job.marks is None else table.select(~job.marks))
+        for field in encoder.fields_:
+            if job.timeline and field.name == job.timeline.column:
+                field.reason = f"{field.reason or 'given'}; the rows are split by this time"
         job.encode(encoder, is_new=True)
         model, plan = stages.planned_model(functools.partial(self._make, **wishes.model_params), job, wishes)
         if wants_statistics(len(table), model.family, wishes) != encoder.statistics:
@@ -145,14 +155,16 @@ class Estimator(BaseEstimator):
         checkpoint, clock = Checkpoint(self.checkpoint).for_update(earlier), Clock(self.time_limit, bool(self.verbose))
         with clock.bar:
             table = training_table(self._named(X), y, sample_weight)
+            if (validation := validation_table(validation_data, y, sample_weight)) is not None:
+                validation = earlier.encoder.table(validation)
+            if timeline := self._timeline(table, validation):
+                table, validation = timeline.complete(table, validation)
             columns = columns_of(earlier.encoder.served_fields)
             draws = intake.new_rows(intake.draws_of(earlier.encoder.table(table), columns, task), earlier.seen)
             if draws is None:
                 self.kept_ = "earlier"
                 return self
-            if (validation := validation_table(validation_data, y, sample_weight)) is not None:
-                validation = earlier.encoder.table(validation)
-            job = self._job(draws, validation, task, checkpoint, clock, callbacks)
+            job = self._job(draws, validation, timeline, task, checkpoint, clock, callbacks)
             encoder, sources = earlier.encoder.grown(job.table, job.task.clicks(earlier.encoder))
             with seeded(job.seed):
                 model = refresh.moved(earlier, encoder, sources)
@@ -274,29 +286,32 @@ class Estimator(BaseEstimator):
                 "several labels, for MultiTaskEstimator; the other models predict one."
             )
 
+    def _timeline(self, table: Table, validation: Table | None) -> Timeline | None:
+        fields = getattr(self.encoder, "fields", None)
+        return timeline_of(table, validation, fields, self.split_by_time, self.split_by_group, self.label_delay)
+
     def _job(
         self,
         draws: Draws,
         validation: Table | None,
+        timeline: Timeline | None,
         task: Task,
         checkpoint: Checkpoint,
         clock: Clock,
         callbacks: Callbacks,
     ) -> Job:
         seed = checkpoint.seed(int(check_random_state(self.random_state).randint(2**31)))
+        if timeline:
+            timeline.warn_of_late_labels(draws.table, draws.targets)
         table, validation, task = intake.intake(draws, validation, task, seed)
-        marks = times = None
-        if self.split_by_time is not None:
-            kinds = {str(name): field for name, field in (getattr(self.encoder, "fields", None) or {}).items()}
-            times = holdout.times_of(table, self.split_by_time, kinds.get(str(self.split_by_time)))
+        marks = None
         if validation is None:
             share = holdout.default_share(len(table)) if self.validation_fraction is None else self.validation_fraction
             labels = task.targets(table.all_labels()) if len(table) <= defaults.MOST_STRATIFIED else None
-            ways = self.split_by_time, self.split_by_group
-            marks = holdout.held_out(table, share, seed, *ways, labels=labels, times=times)
+            marks = holdout.held_out(table, share, seed, timeline, self.split_by_group, labels)
         settings = {k: repr(v) for k, v in self.get_params(False).items() if k not in _NO_PART_OF_A_JOB}
         options = self.refit, self._sample_rate, list(callbacks or ()), settings, self.split_by_group
-        return Job(table, validation, marks, times, task, seed, checkpoint, clock, *options)
+        return Job(table, validation, marks, timeline, task, seed, checkpoint, clock, *options)
 
     def _unfitted_encoder(self, table: Table, task: Task, statistics: bool) -> FieldEncoder:
         encoder = (FieldEncoder() if self.encoder is None else self.encoder).for_retraining(table)

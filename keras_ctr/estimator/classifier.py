@@ -41,8 +41,11 @@ class CTRClassifier(ClassifierMixin, Estimator):
         min_count: As in `FieldEncoder`.
         max_epochs: The most passes over the rows in each trial.
         validation_fraction: The share of the rows to hold out, where `fit` is given no `validation_data`.
-        split_by_time: A column of dates or numbers; the latest rows are then held out.
+        split_by_time: A column of dates or numbers. The latest rows are then held out, and label statistics see only
+            the past. By default it is the column of times whose order the rows are in, if any; `False` is none.
         split_by_group: A column, such as the user; whole groups are then held out.
+        label_delay: How long after its time a row's label is complete, such as "28D", or a number if the times are
+            numbers. Rows of the last such span are left out, and statistics see a label only that much later.
         refit: Whether to end by training on the held-out rows too, with the choices that they led to.
         negative_sample_rate: The share of the negatives that the rows given, also those for validation, have kept.
             The model and its export then predict the rates of the full log.

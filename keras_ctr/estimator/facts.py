@@ -1,5 +1,6 @@
 """What an estimator knows beyond its model, as the plain data of metrics.json."""
 
+import datetime
 import json
 import math
 from collections.abc import Mapping
@@ -68,6 +69,8 @@ def _plain(value: Any) -> Any:
         return {name: entry for name, entry in entries.items() if _is_json(entry)}
     if isinstance(value, list | tuple | set | np.ndarray | pd.Index):
         return [_plain(entry) for entry in value]
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return str(pd.Timedelta(value))
     value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

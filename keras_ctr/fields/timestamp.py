@@ -124,6 +124,12 @@ class Timestamp(Source):
             weights = [ones, *weights, 1 - share, share]
         return Bag(np.where(is_missing[:, None], self.missing_id, read.stack(ids, 1, np.int32)), read.stack(weights, 1))
 
+    def count_later(self, ids: np.ndarray) -> int:
+        """How many of these encoded times lie after the last day of training."""
+        if self.grid is None:
+            return 0
+        return int(np.count_nonzero((ids[:, 0] == UNKNOWN) & (ids[:, 3] == self._first_day_id - 1)))
+
     def cross_tokens(self, read: Reader) -> Tokens:
         """The hour."""
         return read.spell(self._clock(read, self.name) % DAY // 3600)

@@ -3,7 +3,7 @@
 import functools
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,6 +26,7 @@ from keras_ctr.layers.dropout import Dropout
 from keras_ctr.layers.lookup.field_embedding import FieldEmbedding
 from keras_ctr.models import families
 from keras_ctr.models.arguments import Arguments, taking_suggestions
+from keras_ctr.monitoring import later
 from keras_ctr.monitoring.profile import PROFILE_ROWS, Profile
 from keras_ctr.regularization import L2, L2_NAMES, rare_row_priors, rare_row_strengths
 from keras_ctr.repeats.seen import Seen
@@ -72,6 +73,8 @@ class CTRModel(Trainer):
     classes: Any = None
     negative_sample_rate: float | None = None
     profile: Profile | None = None  # of the rows of the latest training, for `kc.drift`
+    is_validated_at_random = False  # by an estimator, so that its scores say little about later rows
+    _has_warned_of_later_rows = False
     seen = Seen()  # the rows that an estimator has given it, so that none is taken in twice
     _rows_in_training: Rows | None = None
     _arguments: Arguments
@@ -212,6 +215,18 @@ class CTRModel(Trainer):
             self.record_profile(None if is_encoded else self.encoder.table(x), rows.sample(PROFILE_ROWS))
         return history
 
+    def _rows_to_score(self, x: Any) -> Rows:
+        rows = super()._rows_to_score(x)
+        self.warn_of_later_rows(rows)
+        return rows
+
+    def warn_of_later_rows(self, rows: Iterable[Arrays]) -> None:
+        """Once, if the model was validated at random."""
+        is_due = self.is_validated_at_random and not self._has_warned_of_later_rows
+        if is_due and (column := later.later_column(self.encoder, self.parts.lookup.layout, rows)) is not None:
+            self._has_warned_of_later_rows = True
+            later.warn(column)
+
     def record_profile(self, table: Table | None, unfamiliar: Arrays) -> None:
         self.profile = Profile.of(self.encoder, self.network_outputs, table, unfamiliar)
 
@@ -285,13 +300,15 @@ class CTRModel(Trainer):
         return model
 
     def get_config(self) -> dict[str, Any]:
-        of_rows = {"profile": self.profile and self.profile.dumps(), "seen": self.seen.dumps()}
+        of_rows: dict[str, Any] = {"profile": self.profile and self.profile.dumps(), "seen": self.seen.dumps()}
+        of_rows["is_validated_at_random"] = self.is_validated_at_random
         return {"encoder": self.encoder.get_config()} | of_rows | self._architecture()
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         model = cls._from_architecture(FieldEncoder.from_config(config["encoder"]), config)
         model.profile, model.seen = Profile.loads(config.get("profile")), Seen.loads(config.get("seen"))
+        model.is_validated_at_random = config.get("is_validated_at_random", False)
         model.optimizer, model.compiled = None, False  # Keras compiles it as it was saved, unless told not to
         return model
 

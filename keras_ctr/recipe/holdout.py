@@ -5,10 +5,10 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from keras_ctr.fields.base import FEW_VALUES, Field
-from keras_ctr.fields.timestamp import times_in
+from keras_ctr.fields.base import FEW_VALUES
 from keras_ctr.io.tables import Table
 from keras_ctr.recipe import defaults
+from keras_ctr.recipe.timeline import Timeline
 from keras_ctr.reporting.segments import group_numbers
 
 
@@ -21,22 +21,18 @@ def held_out(
     table: Table,
     share: float,
     seed: int,
-    time: Hashable = None,
+    timeline: Timeline | None = None,
     group: Hashable = None,
     labels: np.ndarray | None = None,
-    times: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Marks a share of the rows: the latest, whole groups, or random ones with `labels` in proportion.
-
-    `times` are those of the column `time`, if they are known already.
-    """
+    """Marks a share of the rows: the latest, whole groups, or random ones with `labels` in proportion."""
     if not 0 < share < 1:
         raise ValueError(f"The share of rows to hold out must lie between 0 and 1. Received: {share!r}")
-    if time is not None and group is not None:
+    if timeline is not None and group is not None:
         raise ValueError("Split by time or by group, not by both.")
     rng, count = np.random.default_rng(seed), math.ceil(share * len(table))
-    if time is not None:
-        times = times_of(table, time) if times is None else times
+    if timeline is not None:
+        times = timeline.times(table)
         marks = times >= np.sort(times)[-count]
         marks = times > times.min() if marks.all() else marks
     elif group is not None:
@@ -53,14 +49,6 @@ def held_out(
     else:
         return rng.random(len(table), np.float32) < share
     if not marks.any():
-        raise ValueError(f"Column {group if time is None else time!r} has only one value, so it cannot split the rows.")
+        column = group if timeline is None else timeline.column
+        raise ValueError(f"Column {column!r} has only one value, so it cannot split the rows.")
     return marks
-
-
-def times_of(table: Table, name: Hashable, field: Field | None = None) -> np.ndarray:
-    """A column of times or numbers, as numbers. `field` is its kind, if the user gave one."""
-    column = table.column(name)
-    numbers, _ = times_in(column, getattr(field, "format", None))
-    if (missing := np.isnan(numbers)).any():
-        raise ValueError(f"Column {column.name!r} has no time in row {missing.argmax()}, so it cannot split the rows.")
-    return numbers

@@ -20,6 +20,7 @@ from keras_ctr.recipe.checkpoint import Checkpoint, digest_of
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.examples import training_rows
 from keras_ctr.recipe.split import Split
+from keras_ctr.recipe.timeline import Timeline
 from keras_ctr.recipe.trial import Runner, Trial
 from keras_ctr.reporting.segments import group_numbers
 from keras_ctr.tasks import Task
@@ -31,8 +32,8 @@ class Job:
 
     table: Table
     validation: Table | None  # the user's own
-    marks: np.ndarray | None  # of the rows of `table` that are held out, and their times, as in `Split`
-    times: np.ndarray | None
+    marks: np.ndarray | None  # of the rows of `table` that are held out
+    timeline: Timeline | None
     task: Task
     seed: int
     checkpoint: Checkpoint
@@ -67,7 +68,8 @@ class Job:
             given = training_rows(encoder, self.validation, self.task)
             self.task.require_variety(given.moments, "Validation")
         rows = training_rows(encoder, self.table, self.task)
-        self.split = Split(encoder, rows, self.marks, given, self.times, is_new)
+        times, delay = (self.timeline.times(self.table), self.timeline.delay) if self.timeline else (None, 0.0)
+        self.split = Split(encoder, rows, self.marks, given, times, delay, is_new)
         self.split.drop_useless_holdout(self.task)
 
     def claim(self, model: CTRModel | None = None) -> None:

@@ -27,6 +27,7 @@ class Split:
         marks: Those of `rows` that are held out, if any are.
         given: Validation rows of the user's, which are never trained on.
         times: Of `rows`, if they are split by time.
+        delay: After which a row's label is known, in the unit of the `times`.
         is_new: Whether the model is untrained, so that it knows only what these rows teach.
     """
 
@@ -35,6 +36,7 @@ class Split:
     marks: np.ndarray | None = None
     given: Rows | None = None
     times: np.ndarray | None = None
+    delay: float = 0.0
     is_new: bool = True
 
     def drop_useless_holdout(self, task: Task) -> None:
@@ -67,7 +69,7 @@ class Split:
             return None
         times = self.times if self.times is None or self.marks is None else self.times[~self.marks]
         earlier = None if self.is_new else totals_before(statistics, self.rows)
-        return LeakFree(statistics, self._part(False), times, earlier)
+        return LeakFree(statistics, self._part(False), times, earlier, self.delay)
 
     @functools.cached_property
     def train(self) -> Rows:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import scipy.ndimage
 from pandas.util import hash_array
 
 from keras_ctr.repeats import chance
@@ -39,8 +40,7 @@ class Seen:
         rows, width = _shortened(draws), min(len(draws.table), _RUN)
         if not _SHORTEST_RUN <= width <= len(self.rows):
             return np.zeros(len(rows), bool)
-        starts_run = pd.Index(_runs(rows, width)).isin(_runs(self.rows, width))
-        is_covered = np.convolve(starts_run, np.ones(width, bool))
+        is_covered = _in_runs(_whole(rows), _whole(self.rows), width)
 
         # Sorted rows, or the same rows with a new label that is seldom a click, also give equal runs.
         is_rarer = draws.high == (draws.high.mean() < 0.5)
@@ -50,6 +50,9 @@ class Seen:
         is_telling = (rarer >= chance.FEWEST) | ((rarer > 0) & (lengths >= len(rows) / 4))
         marks = is_covered & (is_varied & is_telling)[run]
 
+        if marks.any():  # a label that was revised since breaks the run, but not that of the features
+            is_near = scipy.ndimage.maximum_filter1d(marks, 2 * width + 1)
+            marks |= is_near & _in_runs(rows["features"], self.rows["features"], width)
         if np.count_nonzero(marks) >= 0.9 * MOST_ROWS:  # what comes before all that is remembered has been forgotten
             marks[: marks.argmax()] = True
         return marks
@@ -82,8 +85,17 @@ def _shortened(draws: Draws) -> np.ndarray:
     return np.rec.fromarrays([draws.features, draws.labels], _ROW).view(np.ndarray).astype(_ROW)
 
 
-def _runs(rows: np.ndarray, width: int) -> np.ndarray:
+def _whole(rows: np.ndarray) -> np.ndarray:
+    return rows["features"].astype(np.uint64) << np.uint64(8) | rows["label"]
+
+
+def _in_runs(hashes: np.ndarray, earlier: np.ndarray, width: int) -> np.ndarray:
+    """Marks the hashes in any stretch of `width` that the `earlier` ones have too."""
+    return np.convolve(pd.Index(_runs(hashes, width)).isin(_runs(earlier, width)), np.ones(width, bool))
+
+
+def _runs(hashes: np.ndarray, width: int) -> np.ndarray:
     """A hash for each stretch of `width` rows: the sum of those of its neighbouring pairs."""
-    own = hash_array(rows["features"].astype(np.uint64) << np.uint64(8) | rows["label"])
+    own = hash_array(hashes)
     totals = np.cumsum(np.append(np.uint64(0), hash_array(own[:-1] + hash_array(own[1:]))))
     return totals[width - 1 :] - totals[: len(totals) - width + 1]

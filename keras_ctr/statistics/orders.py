@@ -32,17 +32,27 @@ class LeakFree:
         rows: The training rows, encoded with their labels.
         times: Of those rows, if they are to see only earlier ones.
         earlier: The totals from before these rows, which every row sees.
+        delay: After which later rows see a row, in the unit of the `times`.
     """
 
     statistics: Statistics
     rows: Rows
     times: np.ndarray | None = None
     earlier: np.ndarray | None = None
+    delay: float = 0.0
 
     @functools.cached_property
     def totals(self) -> np.ndarray:
         """Of the training rows and the earlier ones."""
         return self._start() + totals_of(self.statistics, self.rows)
+
+    @functools.cached_property
+    def _complete_totals(self) -> np.ndarray:
+        """Those that are known when the training rows end."""
+        if self.times is None or not self.delay:
+            return self.totals
+        is_complete = self.times + self.delay <= self.times.max()
+        return self._start() + totals_of(self.statistics, self.rows.select(is_complete.__getitem__))
 
     def _start(self) -> np.ndarray:
         return _no_totals(self.statistics) if self.earlier is None else self.earlier.astype(np.float32)
@@ -55,7 +65,7 @@ class LeakFree:
 
     def for_held_out(self, arrays: Arrays, growth: float = 1.0) -> Arrays:
         """Other rows, as they would be scored after training on `growth` times as many rows."""
-        totals = self._start() + growth * (self.totals - self._start())
+        totals = self._start() + growth * (self._complete_totals - self._start())
         return _filled(self.statistics, arrays, totals[:, arrays[CELLS]])
 
     def as_served(self, arrays: Arrays) -> Arrays:
@@ -87,16 +97,17 @@ class LeakFree:
         """Rates and counts come from earlier periods alone. They lag a little, as they will in service."""
         statistics, rows, seen = self.statistics, self.rows, self._start()
         edges = np.unique(np.quantile(times, np.linspace(0, 1, _STEPS + 1)[1:-1], method="nearest"))
-        periods = np.searchsorted(edges, times)
+        periods, completions = np.searchsorted(edges, times), np.searchsorted(edges, times + self.delay)
         with tempfile.TemporaryFile() as file:
             mapped = np.memmap(file, np.float32, "w+", shape=(2, len(rows), max(len(statistics.keys), 1)))
             known = mapped[..., : len(statistics.keys)]
-            for period in np.unique(periods):
+            for period in range(len(edges) + 1):
                 before = seen.copy()
                 for start, shard in rows.numbered():
-                    members = np.flatnonzero(periods[start : start + length(shard)] == period)
+                    own = slice(start, start + length(shard))
+                    members, is_completed = np.flatnonzero(periods[own] == period), completions[own] == period
                     known[:, start + members] = before[:, shard[CELLS][members]]
-                    _add(seen, shard[CELLS][members], shard[OUTCOME][members])
+                    _add(seen, shard[CELLS][is_completed], shard[OUTCOME][is_completed])
             return Rows.of(_filled(statistics, s, known[:, start : start + length(s)]) for start, s in rows.numbered())
 
 
