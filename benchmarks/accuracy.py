@@ -1,7 +1,8 @@
 """The default `CTRClassifier` on each task, and what its ingredients are worth.
 
-Usage: accuracy.py accuracy|catboost|ingredients|plain [TASK …]. `catboost` runs CatBoost and us in turn, and needs
-`pip install catboost` and an idle machine. `plain` compares the starts of a plain Keras FNN.
+Usage: accuracy.py accuracy|catboost|ingredients|plain|logs|trees [TASK …]. `catboost` runs CatBoost and us in turn,
+and needs an idle machine. `plain` compares the starts of a plain Keras FNN. `logs` scores us on the future of each
+log, and `trees` scores CatBoost and LightGBM there. The peers need `pip install catboost lightgbm`.
 """
 
 import functools
@@ -27,8 +28,8 @@ WITHOUT = {
 load = functools.cache(lambda name: (tasks.TASKS | tasks.SIMULATED)[name]())
 
 
-def measured(task, probabilities, seconds):
-    metrics = kc.report(task.test[1], probabilities).metrics
+def measured(labels, probabilities, seconds):
+    metrics = kc.report(labels, probabilities).metrics
     return {name: metrics[name] for name in ("auc", "log_loss", "calibration_ratio")} | {"seconds": seconds}
 
 
@@ -38,7 +39,7 @@ def score(task, **options):
         warnings.filterwarnings("ignore", "The FM validated better")
         classifier = kc.CTRClassifier(**options).fit(*task.train, validation_data=task.validation)
     seconds = time.perf_counter() - start
-    return measured(task, classifier.predict_proba(task.test[0]), seconds)
+    return measured(task.test[1], classifier.predict_proba(task.test[0]), seconds)
 
 
 def run(name, seed):
@@ -52,7 +53,7 @@ def accuracy(name):
 
 def catboost(name):
     ours = cached(f"{name} timed", lambda: score(load(name), random_state=SEEDS[0]))
-    theirs = cached(f"{name} catboost", lambda: measured(load(name), *peer.catboost(name, load(name))))
+    theirs = cached(f"{name} catboost", lambda: measured(load(name).test[1], *peer.catboost(name, load(name))))
     cached(f"{name} {SEEDS[0]}", lambda: ours)
     return ours | {f"catboost {key}": value for key, value in theirs.items()}
 
@@ -78,7 +79,9 @@ def plain_starts(task, seed):
 
     fm = fit(kc.models.FM)
     models = {"FM": fm, "random": fit(kc.models.FNN), "copy": fit(kc.models.FNN, kc.callbacks.FMWeightTransfer(fm))}
-    return {key: measured(task, model.predict(task.test[0], verbose=0), 0)["auc"] for key, model in models.items()}
+    return {
+        key: measured(task.test[1], model.predict(task.test[0], verbose=0), 0)["auc"] for key, model in models.items()
+    }
 
 
 def plain(name):
@@ -86,7 +89,35 @@ def plain(name):
     return pd.DataFrame(runs).mean().to_dict()
 
 
+def on_log(name, predict):
+    """`predict` takes the past, its labels and the later rows. The seconds are the CPU's."""
+    (X, y), (later, labels) = tasks.log(name)
+    start = time.process_time()
+    probabilities = predict(X, y, later)
+    return measured(labels, probabilities, time.process_time() - start)
+
+
+def logs(name):
+    def predict(X, y, later):
+        classifier = kc.CTRClassifier(random_state=SEEDS[0], label_delay=tasks.LOGS[name])
+        return classifier.fit(X, y).predict_proba(later)
+
+    return cached(f"{name} {SEEDS[0]}", lambda: on_log(name, predict))
+
+
+def trees(name):
+    def run(library):
+        def predict(X, y, later):
+            is_complete = X["time"] + tasks.LOGS[name] <= X["time"].max()
+            return peer.on_log(library, X[is_complete], y[is_complete], later)
+
+        return cached(f"{name} {library}", lambda: on_log(name, predict))
+
+    return {f"{library} {key}": value for library in ("lightgbm", "catboost") for key, value in run(library).items()}
+
+
 if __name__ == "__main__":
-    measure = {function.__name__: function for function in (accuracy, catboost, ingredients, plain)}[sys.argv[1]]
-    table = pd.DataFrame.from_dict({name: measure(name) for name in sys.argv[2:] or tasks.TASKS}, "index")
-    print(table.round(4).to_string())
+    measures = {function.__name__: function for function in (accuracy, catboost, ingredients, plain, logs, trees)}
+    measure = measures[sys.argv[1]]
+    names = sys.argv[2:] or (tasks.LOGS if measure in (logs, trees) else tasks.TASKS)
+    print(pd.DataFrame.from_dict({name: measure(name) for name in names}, "index").round(4).to_string())

@@ -79,6 +79,16 @@ def amazon():
     return Task(*((frame.drop(columns="label"), frame["label"]) for frame in frames))
 
 
+def log(name):
+    """The past, with the label 0 where it was not complete yet, and the latest fifth. Each is `(X, y)`."""
+    X = pd.read_parquet(DATA / "logs" / f"{name}.parquet").drop(
+        columns=["impression_id", "session_id"], errors="ignore"
+    )
+    y, cut = X.pop("label"), X["time"].iloc[int(0.8 * len(X))]
+    is_past, is_complete = X["time"] < cut, X["time"] + LOGS[name] < cut
+    return (X[is_past], y.where(is_complete, 0)[is_past]), (X[~is_past], y[~is_past])
+
+
 def table(name, label):
     frame = pd.read_csv(DATA / name / f"{name}.csv.gz")
     return frame.drop(columns=label), frame[label]
@@ -116,3 +126,5 @@ TASKS = {
     "census": census,
 }
 SIMULATED = {"sensors": lambda: split(*simulated.sensors()), "shop": lambda: split(*simulated.shop())}
+LOGS = dict.fromkeys(["ebnerd_news", "kuairand", "algebra05", "hotel_bookings", "globo_sessions"], pd.Timedelta(0))
+LOGS["tafeng"] = pd.Timedelta("28D")  # after which a label is complete
