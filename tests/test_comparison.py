@@ -48,6 +48,7 @@ def test_other_libraries_get_the_same_rows_and_columns_and_all_models_come_back(
 
 def test_any_kind_of_table_gives_another_library_the_same_result(log, tmp_path):
     frame = log[["x", "day", "click"]].assign(w=1 + log["day"])
+    frame = frame.sample(frac=1, random_state=0)  # no log, since an array could not name its days
     frame.to_csv(tmp_path / "log.csv", index=False)
     calls = [
         (frame, "click", "w"),

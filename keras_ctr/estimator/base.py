@@ -123,14 +123,15 @@ class Estimator(BaseEstimator):
     def _planned(self, job: Job, family: Family) -> tuple[models.CTRModel, Plan]:
         """Fits the encoder as that family needs it, and makes the model. A function's family shows only then."""
         table, task, wishes = job.table, job.task, self._wishes(job.task)
-        encoder = self._unfitted_encoder(table, task, wants_statistics(len(table), family, wishes))
+        is_by_time = job.timeline is not None
+        encoder = self._unfitted_encoder(table, task, wants_statistics(len(table), family, wishes, is_by_time))
         encoder.fit_table(table, task.clicks(encoder), None if job.marks is None else table.select(~job.marks))
         for field in encoder.fields_:
             if job.timeline and field.name == job.timeline.column:
                 field.reason = f"{field.reason or 'given'}; the rows are split by this time"
         job.encode(encoder, is_new=True)
         model, plan = stages.planned_model(functools.partial(self._make, **wishes.model_params), job, wishes)
-        if wants_statistics(len(table), model.family, wishes) != encoder.statistics:
+        if wants_statistics(len(table), model.family, wishes, is_by_time) != encoder.statistics:
             return self._planned(job, model.family)
         return model, plan
 

@@ -33,7 +33,7 @@ class CTRClassifier(ClassifierMixin, Estimator):
         scale: Of the FM's copy in the network; 0 starts the network from random weights. By default the network
             gets the FM's vectors, and the statistics in place of its weights.
         distillation: The share of each label that is replaced by the FM's prediction, for the network to learn from.
-            By default none is, except in a large table.
+            By default none is, except in a large table that is no log.
         l2: The FM's `(linear_l2, l2, frequency_l2)`, as in `kc.models.CTRModel`. A network's follows from it, unless
             `model_params` names its own.
         batch_size: Of training.

@@ -37,6 +37,7 @@ NETWORK_FREQUENCY_SHARE = 0.7  # of the FM's L2 by frequency; dropout does the r
 # average out. It undoes shrinking, so the table needs a far stronger L2, and the copy starts near the size that it
 # will have. A little distillation keeps what the noise wears off the copy.
 # Label statistics are then left out: they would double the time, and the table has the rows to learn by itself.
+# None of this holds for a log, however long: its ids come and go, and the statistics carry most of what lasts.
 LARGE_TABLE = 300_000
 NORMALIZED = {"batch_norm": True, "dropout": 0.2, "embedding_dropout": 0.0, "hidden_units": (256, 128)}
 NORMALIZED_RATE, NORMALIZED_PRIOR, NORMALIZED_SCALE, NORMALIZED_DISTILLATION = 2e-3, 1000.0, 0.12, 0.1

@@ -26,6 +26,7 @@ class TableFacts:
     has_statistics: bool
     has_several_labels: bool = False
     impressions: float = 1.0  # that a row stands for, in a summed log
+    is_by_time: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Plan:
 def plan(facts: TableFacts, family: Family, wishes: Wishes) -> Plan:
     """Decides a fit. docs/classifier.md describes the choices, and `defaults` has their reasons."""
     given = wishes.model_params
-    is_normalized = family.takes_batch_norm and facts.rows >= defaults.LARGE_TABLE and "batch_norm" not in given
+    is_normalized = family.takes_batch_norm and _is_large(facts.rows, facts.is_by_time) and "batch_norm" not in given
     has_our_optimizer = "optimizer" not in given
     has_our_schedule = has_our_optimizer and not callable(given.get("learning_rate"))
 
@@ -141,11 +142,15 @@ def plan_update(facts: UpdateFacts, family: Family, wishes: Wishes) -> tuple[Pac
     return replaying, plain
 
 
-def wants_statistics(rows: int, family: Family, wishes: Wishes) -> bool:
+def wants_statistics(rows: int, family: Family, wishes: Wishes, is_by_time: bool = False) -> bool:
     """The one choice that is needed before the encoder is fitted, and so before the other facts are known."""
     if wishes.statistics is not None:
         return wishes.statistics
-    return rows < defaults.LARGE_TABLE and not family.is_baseline
+    return not (_is_large(rows, is_by_time) or family.is_baseline)
+
+
+def _is_large(rows: int, is_by_time: bool) -> bool:
+    return rows >= defaults.LARGE_TABLE and not is_by_time
 
 
 def _arguments(facts: TableFacts, family: Family, is_normalized: bool) -> dict[str, Any]:

@@ -37,6 +37,7 @@ def planned_model(make: Callable[[FieldEncoder], CTRModel], job: Job, wishes: Wi
         has_statistics=encoder.statistics_ is not None,
         has_several_labels=bool(task.shape),
         impressions=job.impressions,
+        is_by_time=job.timeline is not None,
     )
     with seeded(job.seed), suggesting(lambda family, given: plan(facts, family, wishes.with_given(given)).arguments):
         model = make(encoder)

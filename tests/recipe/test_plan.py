@@ -102,6 +102,14 @@ def test_a_large_table_gets_the_normalized_form_and_no_statistics():
     assert not plan(dataclasses.replace(LARGE, rows=LARGE.rows - 1), families.FNN, Wishes()).is_normalized
 
 
+@given(tables(), any_family, any_wishes, st.integers(2, 10**9))
+def test_a_log_gets_the_same_model_and_statistics_at_every_size(facts, family, wishes, rows):
+    log = dataclasses.replace(facts, is_by_time=True)
+    found, other = (plan(each, family, wishes) for each in (log, dataclasses.replace(log, rows=rows)))
+    assert (found.arguments, found.start, found.weight_decay) == (other.arguments, other.start, other.weight_decay)
+    assert wants_statistics(rows, family, wishes, is_by_time=True) == wants_statistics(2, family, wishes)
+
+
 DEEP = {"unknown_rate", "dropout", "embedding_dropout"}
 BY_FAMILY = {  # statistics, the arguments, the copy's scale, the rate's decay, and whether a large table normalizes it
     "LINEAR": (False, {"unknown_rate"}, 0.0, 1.0, False),

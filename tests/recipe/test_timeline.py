@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from support import QUICK
 
@@ -19,6 +19,7 @@ from keras_ctr.engine.encoding import encode
 from keras_ctr.exceptions import DataWarning, ModelWarning
 from keras_ctr.io.labels import labelled
 from keras_ctr.io.tables import as_table
+from keras_ctr.recipe.split import Split
 from keras_ctr.recipe.timeline import Timeline, timeline_of
 from keras_ctr.statistics.orders import LeakFree
 from keras_ctr.tasks import Binary
@@ -135,6 +136,18 @@ def test_statistics_see_a_label_only_once_it_is_complete(row, delay):
     assert (held_out[0] != held_out[1]).any() == (days[row] + delay <= days.max())
 
 
+def test_a_training_row_has_the_rate_of_a_plain_loop_over_the_complete_rows_before_it():
+    X, y, *_ = conversions(1000)
+    days = (X.pop("shown") - START).dt.days.to_numpy()
+    encoder = kc.FieldEncoder(statistics=True).fit(X, y)
+    (found,) = Split(encoder, encode(encoder, X, y, task=Binary()), times=days, delay=3).everything
+    prior, mean = encoder.statistics_.priors[0], encoder.statistics_.mean
+    for row in range(len(X)):
+        labels = y[(days + 3 < days[row]) & (X["ad"] == X["ad"][row])]
+        rate = logit((labels.sum() + prior * mean) / (len(labels) + prior)) - logit(mean)
+        assert found["statistics"][row, 0] == pytest.approx(rate, abs=1e-4)
+
+
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("days", [7, 90])
 def test_labels_that_collapse_at_the_end_are_told_from_a_daily_rhythm(seed, days):
@@ -160,7 +173,7 @@ def test_with_their_delay_late_labels_give_the_true_rate_of_the_next_day(tmp_pat
     assert naive.predict_proba(X[~is_past])[:, 1].mean() < 0.7 * truth[~is_past].mean()
 
     with warnings.catch_warnings(action="error", category=DataWarning):
-        classifier = kc.CTRClassifier(random_state=0, label_delay=4 * DAY).fit(X[is_past], known)
+        classifier = kc.CTRClassifier(random_state=0, max_epochs=6, label_delay=4 * DAY).fit(X[is_past], known)
     predictions = classifier.predict_proba(X[~is_past])[:, 1]
     assert predictions.mean() == pytest.approx(truth[~is_past].mean(), rel=0.1)
     assert np.corrcoef(predictions, truth[~is_past])[0, 1] > 0.9

@@ -151,3 +151,8 @@ def test_each_row_of_a_long_tail_is_held_out_as_often_as_any_other():
     table = labelled(X[:500], targets)
     shares = np.mean([held_out(table, 0.2, seed, labels=targets) for seed in range(400)], axis=0)
     assert shares.min() > 0.12 and shares.max() < 0.28
+
+
+def test_a_window_is_known_also_where_some_labels_were_revised():
+    revised = np.where(np.isin(ALL, [10, 2000, 2030, 4990]), 1 - Y, Y)
+    assert np.array_equal(Seen().with_rows(at(ALL[:5000])).among(draws_of(X, revised)), ALL < 5000)
