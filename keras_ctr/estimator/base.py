@@ -165,7 +165,7 @@ class Estimator(BaseEstimator):
             if draws is None:
                 self.kept_ = "earlier"
                 return self
-            job = self._job(draws, validation, timeline, task, checkpoint, clock, callbacks)
+            job = self._job(draws, validation, timeline, task, checkpoint, clock, callbacks, is_update=True)
             encoder, sources = earlier.encoder.grown(job.table, job.task.clicks(earlier.encoder))
             with seeded(job.seed):
                 model = refresh.moved(earlier, encoder, sources)
@@ -300,6 +300,7 @@ class Estimator(BaseEstimator):
         checkpoint: Checkpoint,
         clock: Clock,
         callbacks: Callbacks,
+        is_update: bool = False,
     ) -> Job:
         seed = checkpoint.seed(int(check_random_state(self.random_state).randint(2**31)))
         if timeline:
@@ -309,7 +310,8 @@ class Estimator(BaseEstimator):
         if validation is None:
             share = holdout.default_share(len(table)) if self.validation_fraction is None else self.validation_fraction
             labels = task.targets(table.all_labels()) if len(table) <= defaults.MOST_STRATIFIED else None
-            marks = holdout.held_out(table, share, seed, timeline, self.split_by_group, labels)
+            is_one_day = is_update and timeline and not np.ptp(timeline.times(table))  # as a night's new rows may be
+            marks = holdout.held_out(table, share, seed, None if is_one_day else timeline, self.split_by_group, labels)
         settings = {k: repr(v) for k, v in self.get_params(False).items() if k not in _NO_PART_OF_A_JOB}
         options = self.refit, self._sample_rate, list(callbacks or ()), settings, self.split_by_group
         return Job(table, validation, marks, timeline, task, seed, checkpoint, clock, *options)

@@ -220,6 +220,17 @@ def test_a_log_is_split_as_if_its_column_were_named_also_from_a_file(tmp_path, c
             assert sum("after the training period" in str(warning.message) for warning in caught) == count
 
 
+@pytest.mark.slow
+def test_an_update_takes_a_window_whose_new_rows_are_all_of_one_date():
+    X, y, *_ = conversions()
+    X["shown"] = X["shown"].dt.floor("D")
+    is_past = X["shown"] < X["shown"].max()
+    classifier = kc.CTRClassifier("lr", max_epochs=1, refit=False, random_state=0).fit(X[is_past], y[is_past])
+    with pytest.warns(kc.exceptions.RepeatWarning):
+        classifier.partial_fit(X[1500:], y[1500:])
+    assert classifier.model_.encoder.rows_ == len(X) and classifier.validation_metrics_
+
+
 class Spy(ClassifierMixin, BaseEstimator):
     def fit(self, X, y):
         self.classes_, self.trained_ = np.unique(y), X["shown"]
