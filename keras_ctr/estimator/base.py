@@ -313,6 +313,8 @@ class Estimator(BaseEstimator):
             is_one_day = is_update and timeline and not np.ptp(timeline.times(table))  # as a night's new rows may be
             marks = holdout.held_out(table, share, seed, None if is_one_day else timeline, self.split_by_group, labels)
         settings = {k: repr(v) for k, v in self.get_params(False).items() if k not in _NO_PART_OF_A_JOB}
+        if self.label_delay is None:  # as in the checkpoints of version 0.1.0
+            del settings["label_delay"]
         options = self.refit, self._sample_rate, list(callbacks or ()), settings, self.split_by_group
         return Job(table, validation, marks, timeline, task, seed, checkpoint, clock, *options)
 

@@ -78,7 +78,8 @@ class Checkpoint:
 
 def digest_of(model: CTRModel) -> str:
     """A digest of its class, arguments, layers and optimizer, whatever function made it."""
-    config = {key: value for key, value in model.get_config().items() if key not in ("encoder", "name", "seen")}
+    left_out = ("encoder", "name", "seen", "is_validated_at_random")
+    config = {key: value for key, value in model.get_config().items() if key not in left_out}
     config["arguments"] |= config.pop("suggested")
     layers = [(type(layer).__name__, [weight.shape for weight in layer.weights]) for layer in model.layers]
     described = [type(model).__qualname__, config, layers, keras.saving.serialize_keras_object(model.optimizer)]
