@@ -30,7 +30,7 @@ from keras_ctr.parsing.reader import Array, Reader
 from keras_ctr.repeats.draws import Draws
 from keras_ctr.statistics import fitting
 from keras_ctr.statistics.features import Statistics
-from keras_ctr.statistics.fitting import Clicks, with_clicks
+from keras_ctr.statistics.fitting import Clicks, Witnesses, with_clicks
 from keras_ctr.statistics.orders import in_folds
 
 
@@ -109,19 +109,25 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         left_out = {*column_list(self.ignore), *self._withheld} - crossed
         return [name for name in table.columns if name not in left_out]
 
-    def fit_table(self, table: Table, clicks: Clicks | None = None, evidence: Table | None = None) -> Self:
-        """`fit`. Given `clicks`, the labels have a say in kinds and crosses: those of `evidence`, or else of all."""
+    def fit_table(self, table: Table, clicks: Clicks | None = None, witnesses: Witnesses | None = None) -> Self:
+        """`fit`. Given `clicks`, the labels have a say in kinds and crosses: those of `witnesses`, or else all."""
         require_count("min_count", self.min_count)
         if not len(table):
             raise ValueError(f"{table.source} has no rows to fit the encoder on.")
-        fields = self._choose_fields(table, clicks, evidence or table)
+        witnesses = witnesses or Witnesses(table)
+        fields = self._choose_fields(table, clicks, witnesses)
         table.arranged(fields).fit(fields)
         memory.release()  # counting needs several times the memory of its result
         self.set_fields(fields, len(table))
         self.columns_ = table.columns  # all of them, for arrays, which have no names
         if self.statistics and clicks:
-            self.set_statistics(fitting.fit(self.served_fields, table, clicks, evidence or table))
+            self.set_statistics(fitting.fit(self.served_fields, table, clicks, witnesses))
         return self
+
+    def count_pending(self, table: Table) -> None:
+        """Takes rows whose labels are still to come into the counts of the statistics, until the next `grown`."""
+        if self.statistics_:
+            self.set_statistics(fitting.with_pending(self.statistics_, self.table(table)))
 
     def set_fields(self, fields: list[Field], rows: int) -> None:
         self.fields_, self.rows_ = fields, rows
@@ -155,7 +161,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         given = {str(name): getattr(field, "min_count", None) for name, field in (self.fields or {}).items()}
         return [schema.options_of(f) | {"name": f.name, "min_count": given.get(f.name)} for f in self.fields_]
 
-    def _choose_fields(self, table: Table, clicks: Clicks | None, evidence: Table) -> list[Field]:
+    def _choose_fields(self, table: Table, clicks: Clicks | None, witnesses: Witnesses) -> list[Field]:
         given = {str(name): field for name, field in (self.fields or {}).items()}
         for name, field in given.items():
             if not isinstance(field, Field):
@@ -180,7 +186,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             if clicks:
                 tied = {name for field in given.values() for name in field.partners}
                 free = {name: field for name, field in fields.items() if name not in {*given, *tied}}
-                fields |= fitting.judge(free, evidence, clicks)
+                fields |= fitting.judge(free, witnesses, clicks)
             for name, field in fields.items():
                 field.name = name
                 field.take_defaults(self.min_count, table.max_size)
@@ -253,7 +259,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             frame[absent] = None
         arrays, cells = self.read(ArrowReader(frame), self.layout)
         if self.statistics_ and clicks is not None:
-            arrays |= {CELLS: cells, OUTCOME: np.stack(self.statistics_.scale.outcomes(clicks), 1, dtype=np.float32)}
+            outcomes = self.statistics_.scale.outcomes(clicks)
+            arrays |= {CELLS: cells, OUTCOME: np.stack([outcomes.trials, outcomes.clicks], 1, dtype=np.float32)}
         return {key: np.ascontiguousarray(array) for key, array in arrays.items()}
 
     def read(self, reader: Reader, layout: Layout) -> tuple[dict[str, Array], Array]:

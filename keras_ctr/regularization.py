@@ -15,7 +15,7 @@ from keras_ctr.fields.forms import Ids
 from keras_ctr.statistics import evidence
 
 L2_NAMES = ("linear_l2", "l2", "frequency_l2")  # a model's arguments, in the order of `L2`
-_RARE = 30  # examples
+RARE = 30  # examples; from fewer, a value's vector learns their labels by heart
 _NARROWEST_PRIOR = 64  # a value with no effect of its own may still have one in pairs
 
 
@@ -78,7 +78,7 @@ def rare_row_priors(encoder: FieldEncoder, sample: Arrays, variance: float, impr
     for form in (form for form in encoder.layout.forms if isinstance(form, Ids)):
         for field, ids in zip(form.fields, sample[form.key].T, strict=True):
             effect = evidence.effect_of(ids, residuals, weights * variance)
-            if effect.evidence > 0 or np.median(np.bincount(ids, weights)[ids]) < _RARE:
+            if effect.evidence > 0 or np.median(np.bincount(ids, weights)[ids]) < RARE:
                 priors[field] = 2 * min(effect.strength, _NARROWEST_PRIOR) ** 2 / variance
     return priors * (1 + (4 * crowding_of(encoder, impressions or 1)) ** 3) / ((impressions or 1) * encoder.rows_)
 
@@ -86,7 +86,7 @@ def rare_row_priors(encoder: FieldEncoder, sample: Arrays, variance: float, impr
 def rare_row_strengths(encoder: FieldEncoder, priors: Sequence[float], impressions: float) -> np.ndarray:
     """A further L2 for each row of the columns' fields. It fades once a row has some tens of examples."""
     counts = [np.float32(impressions) * np.maximum(field.counts, 1).astype(np.float32) for field in encoder.fields_]
-    strengths = [prior / n / (1 + (n / _RARE) ** 2) for prior, n in zip(priors, counts, strict=True)]
+    strengths = [prior / n / (1 + (n / RARE) ** 2) for prior, n in zip(priors, counts, strict=True)]
     return np.minimum(np.concatenate(strengths), 1)
 
 

@@ -14,12 +14,12 @@ from keras_ctr.comparison import outsiders
 from keras_ctr.comparison.split import split
 from keras_ctr.data.moments import Moments
 from keras_ctr.encoder import column_list
+from keras_ctr.engine.encoding import draws_of
 from keras_ctr.estimator import CTRRegressor, estimator_class, task_arguments
 from keras_ctr.estimator.base import Estimator
 from keras_ctr.exceptions import BetterModelWarning
 from keras_ctr.io.tables import Table
 from keras_ctr.recipe.examples import training_table
-from keras_ctr.recipe.intake import draws_of
 from keras_ctr.reporting import inputs, predictors, report
 from keras_ctr.tasks import Task, by_kind
 

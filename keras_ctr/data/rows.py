@@ -28,8 +28,8 @@ def weights_of(arrays: Arrays) -> np.ndarray:
 
 
 def is_sampled(rows: int, most: int) -> np.ndarray:
-    """Marks the rows that `Rows.sample` takes, unless they are redrawn."""
-    return np.random.default_rng(0).random(rows) < most / rows
+    """Marks all of so many rows, or about `most` of them."""
+    return np.random.default_rng(0).random(rows) * rows < most
 
 
 class Rows:
@@ -43,7 +43,7 @@ class Rows:
     def __init__(self, chunks: Iterable[Arrays], on_disk: bool = False) -> None:
         self._folder = scratch.folder_for(self) if on_disk else None
         self._shards: list[Arrays | Path] = []
-        self._rows = 0
+        self._lengths: list[int] = []
         self._redraw: Redraw | None = None
         self._moments: list[Moments] = []
         self._weight = 0.0
@@ -65,13 +65,13 @@ class Rows:
         return cls([concatenate(first)])
 
     def _add(self, chunk: Arrays) -> None:
-        self._rows += length(chunk)
         if LABEL in chunk:
             weights = weights_of(chunk)
             self._moments.append(Moments.of(chunk[LABEL], weights))
             self._weight += float(np.sum(weights, dtype=float))
         if self._folder is None:
             self._shards.append(chunk)
+            self._lengths.append(length(chunk))
             return
         for start in range(0, length(chunk), SHARD_ROWS):
             path = self._folder / str(len(self._shards))
@@ -79,6 +79,7 @@ class Rows:
                 for key in self._empty:
                     np.save(file, chunk[key][start : start + SHARD_ROWS])
             self._shards.append(path)
+            self._lengths.append(min(SHARD_ROWS, length(chunk) - start))
 
     def _load(self, shard: Arrays | Path) -> Arrays:
         if isinstance(shard, Path):
@@ -87,7 +88,7 @@ class Rows:
         return {key: widen(array, self._shapes[key]) for key, array in shard.items()}
 
     def __len__(self) -> int:
-        return self._rows
+        return sum(self._lengths)
 
     def __iter__(self) -> Iterator[Arrays]:
         return map(self._load, self._shards or [self._empty])
@@ -118,11 +119,11 @@ class Rows:
 
     def sample(self, most: int) -> Arrays:
         """All rows or, if there are more than `most`, about that many of them; in memory."""
-        rng = np.random.default_rng(0)
-        parts = self.blocks(rng) if self._redraw else iter(self)
-        if len(self) <= most:
-            return concatenate(list(parts))
-        return concatenate([take(s, np.flatnonzero(rng.random(length(s)) < most / len(self))) for s in parts])
+        marks, start, parts = is_sampled(len(self), most), 0, []
+        for block in self.blocks(np.random.default_rng(0)) if self._redraw else self:
+            parts.append(take(block, np.flatnonzero(marks[start : start + length(block)])))
+            start += length(block)
+        return concatenate(parts)
 
     def digest(self) -> str:
         """Equal for equal rows in the same order, however they are cut into shards."""
@@ -159,6 +160,12 @@ class Rows:
             yield start, shard
             start += length(shard)
 
+    def marked(self, marks: np.ndarray) -> Iterator[Arrays]:
+        """Copies of the marked rows, shard by shard. A shard that has none is not read."""
+        for shard, own in zip(self._shards, np.split(marks, np.cumsum(self._lengths)), strict=False):
+            if own.any():
+                yield take(self._load(shard), np.flatnonzero(own))
+
     def select(self, wanted: Callable[[np.ndarray], np.ndarray]) -> Self:
         """The rows whose positions `wanted` marks."""
         chunks = (take(s, np.flatnonzero(wanted(start + np.arange(length(s))))) for start, s in self.numbered())
@@ -176,15 +183,20 @@ class Rows:
         return self._redraw(self._blocks(rng)) if self._redraw else self._blocks(rng)
 
     def _blocks(self, rng: np.random.Generator | None) -> Iterator[Arrays]:
-        shards, at_once = self._shards, 1
-        if rng is not None:
-            shards = [shards[index] for index in rng.permutation(len(shards))]
-            at_once = max(_SHUFFLE_BYTES // (4 * SHARD_ROWS * sum(map(math.prod, self._shapes.values()))), 4)
-        for first in range(0, len(shards), at_once):
-            pool = concatenate([self._load(shard) for shard in shards[first : first + at_once]])
+        for shards in self._pools(rng):
+            pool = concatenate([self._load(self._shards[number]) for number in shards])
             order = np.arange(length(pool)) if rng is None else rng.permutation(length(pool))
             for start in range(0, len(order), _BLOCK_ROWS):
                 yield take(pool, order[start : start + _BLOCK_ROWS])
+
+    def _pools(self, rng: np.random.Generator | None) -> list[np.ndarray]:
+        """The numbers of the shards that are read together."""
+        if rng is None:
+            return list(np.arange(len(self._shards))[:, None])
+        order = rng.permutation(len(self._shards))
+        most_rows = max(_SHUFFLE_BYTES // (4 * sum(map(math.prod, self._shapes.values()))), 4 * SHARD_ROWS)
+        pools = np.cumsum(np.take(self._lengths, order)) // most_rows
+        return [order[pools == pool] for pool in np.unique(pools)]
 
     def dataset(self, size: int, seed: int | None = None, endless: bool = False) -> batches.Dataset:
         """Batches for Keras, shuffled anew at each pass if there is a `seed`. `endless` ones are all full."""

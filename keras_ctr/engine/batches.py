@@ -3,8 +3,6 @@
 import math
 import random
 
-import numpy as np
-
 from keras_ctr._system.compat import Model
 from keras_ctr.backend import batches, cluster
 from keras_ctr.data.rows import Rows
@@ -15,8 +13,8 @@ Batches = tuple[batches.Dataset, int | None]  # with the steps of an epoch, if t
 
 
 def default_batch_size(rows: int) -> int:
-    """For about `EPOCH_STEPS` steps an epoch, as a power of two from 32 to 4,096."""
-    return int(2 ** np.clip(np.round(np.log2(max(rows, 1) / EPOCH_STEPS)), 5, 12))
+    """For about `EPOCH_STEPS` steps an epoch, from 32 to 4,096."""
+    return min(max(round(rows / EPOCH_STEPS), 32), 4096)
 
 
 def for_training(model: Model, rows: Rows, size: int | None, shuffle: bool, steps: int | None) -> Batches:

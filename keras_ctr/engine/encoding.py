@@ -2,7 +2,7 @@
 
 import warnings
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,13 +44,17 @@ def encode(encoder: FieldEncoder, x: Any, y: Any = None, sample_weight: Any = No
     return _ENCODED[x][1]
 
 
+def draws_of(table: Table, columns: Sequence[str], task: Task) -> Draws:
+    task.check(table)
+    return Draws.of(table, columns, task.targets(table.all_labels()), task.kind)
+
+
 def encode_draws(encoder: FieldEncoder, x: Any, y: Any, sample_weight: Any, task: Task) -> Rows:
     """`encode`, for training a plain model. Under label statistics a row would learn its label from its copies."""
     if encoder.statistics_ is None or isinstance(x, Rows) or _is_encoded(x):
         return encode(encoder, x, y, sample_weight, task)
     table = labelled(encoder.table(x), y, sample_weight)
-    task.check(table)
-    draws = Draws.of(table, columns_of(encoder.served_fields), task.targets(table.all_labels()), task.kind)
+    draws = draws_of(table, columns_of(encoder.served_fields), task)
     if draws.is_counted and not (encoder.statistics_.scale.by_weight or encoder.rows_ > len(table)):
         message = "The sample weights look like counts, which label statistics need. Give them to `encoder.fit` too."
         warnings.warn(message, RepeatWarning, stacklevel=2)

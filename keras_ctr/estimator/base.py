@@ -17,7 +17,7 @@ from keras_ctr import calibration, models, refresh
 from keras_ctr._system import atomic
 from keras_ctr.data.rows import LABEL, WEIGHT
 from keras_ctr.encoder import FieldEncoder, column_list
-from keras_ctr.engine.encoding import require_no_label
+from keras_ctr.engine.encoding import draws_of, require_no_label
 from keras_ctr.estimator import facts, folder
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import columns_of
@@ -26,7 +26,7 @@ from keras_ctr.io.tables import Table
 from keras_ctr.models.families import Family
 from keras_ctr.models.multi_task import MultiTaskModel
 from keras_ctr.monitoring.later import later_column
-from keras_ctr.recipe import defaults, holdout, intake, stages, update
+from keras_ctr.recipe import holdout, intake, stages, update
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.examples import training_rows, training_table, validation_table
@@ -104,11 +104,11 @@ class Estimator(BaseEstimator):
             table = training_table(X, y, sample_weight)
             task = self._task_of(table, classes)
             validation = validation_table(validation_data, y, sample_weight)
-            if timeline := self._timeline(table, validation):
-                table, validation = timeline.complete(table, validation)
-            draws = intake.draws_of(table, self._unfitted_encoder(table, task, False).columns_to_serve(table), task)
+            timeline = self._timeline(table, validation)
+            table, validation, pending = timeline.complete(table, validation) if timeline else (table, validation, None)
+            draws = draws_of(table, self._unfitted_encoder(table, task, False).columns_to_serve(table), task)
             job = self._job(draws, validation, timeline, task, checkpoint, clock, callbacks)
-            model, plan = self._planned(job, getattr(self._make, "family", models.CTRModel.family))
+            model, plan = self._planned(job, pending, getattr(self._make, "family", models.CTRModel.family))
             choices, predictions = stages.train(job, model, plan)
 
         model.classes, model.seen = task.recorded_classes, model.seen.with_rows(draws)
@@ -120,19 +120,21 @@ class Estimator(BaseEstimator):
         self._record(job, predictions, table, y)
         return self
 
-    def _planned(self, job: Job, family: Family) -> tuple[models.CTRModel, Plan]:
+    def _planned(self, job: Job, pending: Table | None, family: Family) -> tuple[models.CTRModel, Plan]:
         """Fits the encoder as that family needs it, and makes the model. A function's family shows only then."""
         table, task, wishes = job.table, job.task, self._wishes(job.task)
         is_by_time = job.timeline is not None
         encoder = self._unfitted_encoder(table, task, wants_statistics(len(table), family, wishes, is_by_time))
-        encoder.fit_table(table, task.clicks(encoder), None if job.marks is None else table.select(~job.marks))
+        encoder.fit_table(table, task.clicks(encoder), job.witnesses)
+        if pending:
+            encoder.count_pending(pending)
         for field in encoder.fields_:
             if job.timeline and field.name == job.timeline.column:
                 field.reason = f"{field.reason or 'given'}; the rows are split by this time"
         job.encode(encoder, is_new=True)
         model, plan = stages.planned_model(functools.partial(self._make, **wishes.model_params), job, wishes)
         if wants_statistics(len(table), model.family, wishes, is_by_time) != encoder.statistics:
-            return self._planned(job, model.family)
+            return self._planned(job, pending, model.family)
         return model, plan
 
     def partial_fit(
@@ -158,15 +160,17 @@ class Estimator(BaseEstimator):
             table = training_table(self._named(X), y, sample_weight)
             if (validation := validation_table(validation_data, y, sample_weight)) is not None:
                 validation = earlier.encoder.table(validation)
-            if timeline := self._timeline(table, validation):
-                table, validation = timeline.complete(table, validation)
+            timeline = self._timeline(table, validation)
+            table, validation, pending = timeline.complete(table, validation) if timeline else (table, validation, None)
             columns = columns_of(earlier.encoder.served_fields)
-            draws = intake.new_rows(intake.draws_of(earlier.encoder.table(table), columns, task), earlier.seen)
+            draws = intake.new_rows(draws_of(earlier.encoder.table(table), columns, task), earlier.seen)
             if draws is None:
                 self.kept_ = "earlier"
                 return self
             job = self._job(draws, validation, timeline, task, checkpoint, clock, callbacks, is_update=True)
             encoder, sources = earlier.encoder.grown(job.table, job.task.clicks(earlier.encoder))
+            if pending:
+                encoder.count_pending(pending)
             with seeded(job.seed):
                 model = refresh.moved(earlier, encoder, sources)
             job.encode(encoder, is_new=False)
@@ -309,7 +313,7 @@ class Estimator(BaseEstimator):
         marks = None
         if validation is None:
             share = holdout.default_share(len(table)) if self.validation_fraction is None else self.validation_fraction
-            labels = task.targets(table.all_labels()) if len(table) <= defaults.MOST_STRATIFIED else None
+            labels = task.targets(table.all_labels())
             is_one_day = is_update and timeline and not np.ptp(timeline.times(table))  # as a night's new rows may be
             marks = holdout.held_out(table, share, seed, None if is_one_day else timeline, self.split_by_group, labels)
         settings = {k: repr(v) for k, v in self.get_params(False).items() if k not in _NO_PART_OF_A_JOB}

@@ -33,7 +33,7 @@ def default_min_count(rows: int, whole_numbers: bool) -> int:
     """A value seen once can only be learned by heart. A whole number has the bin of its size to fall back on."""
     if rows < 100:
         return 1
-    return 5 if whole_numbers and rows >= 1000 else 2
+    return min(max(rows // 200, 2), 5) if whole_numbers else 2
 
 
 def _size_bins(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:

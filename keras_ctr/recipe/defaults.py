@@ -1,9 +1,8 @@
 """The constants of the recipe, each with its reason. docs/accuracy.md measures what the main ones are worth."""
 
-# Holding out. A tenth is the usual price; a small table needs a larger share to say anything.
-VALIDATION_SHARE, SMALL_VALIDATION_SHARE, SMALL_TABLE = 0.1, 0.2, 5000
-MOST_VALIDATION_ROWS = 200_000  # more would cost time and settle nothing further
-MOST_STRATIFIED = 1_000_000  # rows; with more, chance alone keeps the classes in proportion
+# Holding out. A tenth is the usual price, and a small table pays up to twice that to get enough rows to say anything.
+VALIDATION_SHARE = 0.1
+ENOUGH_VALIDATION_ROWS, MOST_VALIDATION_ROWS = 1000, 200_000  # more would cost time and settle nothing further
 FEWEST_OF_A_CLASS = 10  # with fewer, a validation score is luck
 
 # Id dropout trains on unknown values for half the share by which validation has more of them. More would starve

@@ -13,8 +13,9 @@ from keras_ctr.reporting.segments import group_numbers
 
 
 def default_share(rows: int) -> float:
-    share = defaults.SMALL_VALIDATION_SHARE if rows < defaults.SMALL_TABLE else defaults.VALIDATION_SHARE
-    return min(share, defaults.MOST_VALIDATION_ROWS / rows)
+    usual = defaults.VALIDATION_SHARE
+    share = np.clip(defaults.ENOUGH_VALIDATION_ROWS / rows, usual, 2 * usual)
+    return min(float(share), defaults.MOST_VALIDATION_ROWS / rows)
 
 
 def held_out(

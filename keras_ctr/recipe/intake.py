@@ -1,10 +1,10 @@
 """Which rows a fit or an update takes in: those that are new, apart from the validation rows, and independent."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from keras_ctr.engine.encoding import draws_of
 from keras_ctr.io.tables import Table
 from keras_ctr.repeats.draws import Draws, warn
 from keras_ctr.repeats.seen import Seen
@@ -18,11 +18,6 @@ class Intake(NamedTuple):
     table: Table
     validation: Table | None
     task: Task
-
-
-def draws_of(table: Table, columns: Sequence[str], task: Task) -> Draws:
-    task.check(table)
-    return Draws.of(table, columns, task.targets(table.all_labels()), task.kind)
 
 
 def new_rows(draws: Draws, seen: Seen) -> Draws | None:

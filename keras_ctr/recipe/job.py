@@ -23,6 +23,7 @@ from keras_ctr.recipe.split import Split
 from keras_ctr.recipe.timeline import Timeline
 from keras_ctr.recipe.trial import Runner, Trial
 from keras_ctr.reporting.segments import group_numbers
+from keras_ctr.statistics.fitting import Witnesses
 from keras_ctr.tasks import Task
 
 
@@ -47,6 +48,17 @@ class Job:
     split: Split = dataclasses.field(init=False)
 
     @functools.cached_property
+    def times(self) -> np.ndarray | None:
+        return None if self.timeline is None else self.timeline.times(self.table)
+
+    @property
+    def witnesses(self) -> Witnesses:
+        """The rows that are not held out."""
+        if self.marks is None:
+            return Witnesses(self.table, self.times)
+        return Witnesses(self.table.select(~self.marks), None if self.times is None else self.times[~self.marks])
+
+    @functools.cached_property
     def impressions(self) -> float:
         """That a row stands for, in a summed log."""
         weights = self.table.all_weights() if self.task.weights_are_trials else None
@@ -68,8 +80,8 @@ class Job:
             given = training_rows(encoder, self.validation, self.task)
             self.task.require_variety(given.moments, "Validation")
         rows = training_rows(encoder, self.table, self.task)
-        times, delay = (self.timeline.times(self.table), self.timeline.delay) if self.timeline else (None, 0.0)
-        self.split = Split(encoder, rows, self.marks, given, times, delay, is_new)
+        delay = self.timeline.delay if self.timeline else 0.0
+        self.split = Split(encoder, rows, self.marks, given, self.times, delay, is_new)
         self.split.drop_useless_holdout(self.task)
 
     def claim(self, model: CTRModel | None = None) -> None:
@@ -103,16 +115,16 @@ class Job:
             before = model.predict_logits(trained_on)
             shift = _steady_shift(model.task, [slope * before, slope * logits], [trained_on, split.validation])
         calibrated = slope * logits + shift
-        if split.marks is not None and self.refit and self._refit(runner, trial, everything):
+        is_refitted = split.marks is not None and self.refit and self._refit(runner, trial, everything)
+        if split.has_untrained_ids:
+            model.set_table(model.get_table()[split.fallback_rows(split.everything if is_refitted else split.train)])
+        if is_refitted:
             # No held-out rows are left, so the new logits get the spread and the mean prediction of those before.
             slope = slope * _spread(before) / _spread(model.predict_logits(trained_on))
             after = model.predict_logits(split.held_out(len(split.rows) / len(split.train)))
             shift = model.task.shift_to(slope * after, calibrated)
-        elif split.marks is not None:  # the model must not know the held-out rows' labels, or read untrained rows
-            if split.statistics:
-                model.encoder.set_statistics(split.statistics.without_held_out())
-            if split.is_new:
-                model.set_table(model.get_table()[split.fallback_rows()])
+        elif split.marks is not None and split.statistics:  # the model must not know the held-out rows' labels
+            model.encoder.set_statistics(split.statistics.without_held_out())
         calibration.set_calibration(model, slope, shift, self.negative_sample_rate)
         return model.task.predictions(calibrated)
 

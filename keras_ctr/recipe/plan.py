@@ -190,7 +190,8 @@ def _start(facts: TableFacts, family: Family, wishes: Wishes, is_normalized: boo
     if distillation is None:
         is_worn_off = is_normalized and scale > 0
         distillation = defaults.NORMALIZED_DISTILLATION if is_worn_off and not facts.has_several_labels else 0.0
-    return Start(scale, distillation, with_weights, with_sums=family.is_fnn and scale > 0 and not is_normalized)
+    with_sums = family.is_fnn and scale > 0 and not is_normalized and not facts.is_by_time
+    return Start(scale, distillation, with_weights, with_sums)
 
 
 def _pace(l2: L2, rows: int, facts: TableFacts | UpdateFacts, wishes: Wishes, rate_share: float | None = None) -> Pace:

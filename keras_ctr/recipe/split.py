@@ -12,7 +12,10 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import RESERVED, UNKNOWN
 from keras_ctr.fields.forms import Form, Ids
+from keras_ctr.fields.vocabulary import VocabularyField
 from keras_ctr.recipe import defaults
+from keras_ctr.regularization import RARE
+from keras_ctr.statistics.in_time import IdColumn, InTime
 from keras_ctr.statistics.orders import LeakFree, totals_before
 from keras_ctr.tasks import Task
 
@@ -67,9 +70,24 @@ class Split:
         statistics = self.encoder.statistics_
         if statistics is None:
             return None
-        times = self.times if self.times is None or self.marks is None else self.times[~self.marks]
         earlier = None if self.is_new else totals_before(statistics, self.rows)
-        return LeakFree(statistics, self._part(False), times, earlier, self.delay)
+        if self.times is None:
+            return LeakFree(statistics, self._part(False), earlier)
+        times = self.times if self.marks is None else self.times[~self.marks]
+        return InTime(
+            statistics, self._part(False), earlier, times=times, delay=self.delay, id_columns=self._id_columns()
+        )
+
+    def _id_columns(self) -> list[IdColumn]:
+        """Those of single values, which the statistics stand in for until they have had enough rows."""
+        columns = []
+        for form in self._single_id_forms():
+            for place, field in enumerate(self.encoder.fields_[position] for position in form.fields):
+                if isinstance(field, VocabularyField):
+                    columns.append(IdColumn(form.key, place, max(field.min_count or 1, RARE) - field.counts))
+        for shard in self.rows:
+            columns = [column.before(shard) for column in columns]
+        return columns
 
     @functools.cached_property
     def train(self) -> Rows:
@@ -77,9 +95,8 @@ class Split:
 
     @functools.cached_property
     def everything(self) -> Rows:
-        if self.statistics is None:
-            return self.rows
-        return dataclasses.replace(self.statistics, rows=self.rows, times=self.times).for_training(with_all_counts=True)
+        statistics = dataclasses.replace(self, marks=None).statistics
+        return statistics.for_training(with_all_counts=True) if statistics else self.rows
 
     @functools.cached_property
     def train_sample(self) -> Arrays:
@@ -101,12 +118,20 @@ class Split:
         arrays = (self.given or self._part(True)).sample(defaults.MOST_VALIDATION_ROWS)
         if self.statistics:
             arrays = self.statistics.for_held_out(arrays, growth)
-        # The vocabulary is that of all rows. A value that only held-out rows have must validate as an unseen one.
-        if self.marks is not None and self.is_new:
+        if self.has_untrained_ids:  # they must validate as unseen ones
             for form in self._id_forms():
                 known = self.used[arrays[form.key] + form.offsets]
                 arrays = arrays | {form.key: np.where(known, arrays[form.key], UNKNOWN).astype(np.int32)}
         return arrays
+
+    @property
+    def has_untrained_ids(self) -> bool:
+        """The vocabulary is that of all rows, but some are held out, and a log's ids are unknown at first."""
+        return self.is_new and (self.marks is not None or isinstance(self.statistics, InTime))
+
+    def _single_id_forms(self) -> list[Form]:
+        """Those whose first columns hold one id for each of their fields."""
+        return [form for form in self._id_forms() if isinstance(form, Ids) or form.slots[0].only_first_is_new]
 
     def _id_forms(self) -> list[Form]:
         layout = self.encoder.layout
@@ -115,30 +140,32 @@ class Split:
 
     @functools.cached_property
     def used(self) -> np.ndarray:
-        """For each row of the table, whether training reads it."""
+        return self._used_by(self.train)
+
+    def _used_by(self, rows: Rows) -> np.ndarray:
+        """For each row of the table, whether these rows read it."""
         layout, forms = self.encoder.layout, self._id_forms()
         used = np.ones(layout.rows, bool)
         for field in (field for form in forms for field in form.fields):
             used[layout.span(field)] = False
-        for shard in self.train:
+        for shard in rows:
             for form in forms:
                 used[shard[form.key] + form.offsets] = True
         return used
 
-    def fallback_rows(self) -> np.ndarray:
-        """For each row of the table, itself or, if training never reads it, its field's unknown row."""
+    def fallback_rows(self, trained_on: Rows) -> np.ndarray:
+        """For each row of the table, itself or, if training never read it, its field's unknown row."""
         layout = self.encoder.layout
         unknown = np.repeat(layout.offsets, [slot.size for slot in layout.slots]) + UNKNOWN
-        return np.where(self.used, np.arange(layout.rows), unknown)
+        return np.where(self._used_by(trained_on), np.arange(layout.rows), unknown)
 
     def unknown_rates(self) -> list[float]:
         """A field whose values are often new at validation gets more training for its unknown row."""
         rates = np.zeros(len(self.encoder.fields_))
-        for form in self._id_forms():
-            if isinstance(form, Ids) or form.slots[0].only_first_is_new:
-                parts = (self.validation, self.train_sample)
-                later, earlier = ((part[form.key][:, : len(form.fields)] == UNKNOWN).mean(axis=0) for part in parts)
-                rates[form.fields] = (later - earlier) / 2
+        for form in self._single_id_forms():
+            parts = (self.validation, self.train_sample)
+            later, earlier = ((part[form.key][:, : len(form.fields)] == UNKNOWN).mean(axis=0) for part in parts)
+            rates[form.fields] = (later - earlier) / 2
         rates[self._new_ids_with_attributes(rates)] = defaults.UNKNOWN_RATE_WITH_ATTRIBUTES
         return rates.clip(*defaults.UNKNOWN_RATES).round(3).tolist()
 

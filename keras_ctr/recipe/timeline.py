@@ -90,13 +90,14 @@ class Timeline:
             )
         return marks
 
-    def complete(self, table: Table, validation: Table | None) -> tuple[Table, Table | None]:
-        """The complete rows of both, which are parts of one log."""
+    def complete(self, table: Table, validation: Table | None) -> tuple[Table, Table | None, Table | None]:
+        """The complete rows of both, which are parts of one log; and the other rows of `table`."""
         if not self.delay:
-            return table, validation
+            return table, validation, None
         end = max(self.times(part).max() for part in (table, validation) if part)
-        table = table.select(self.is_complete(table, end))
-        return table, validation and validation.select(self.is_complete(validation, end))
+        is_complete = self.is_complete(table, end)
+        validation = validation and validation.select(self.is_complete(validation, end))
+        return table.select(is_complete), validation, table.select(~is_complete)
 
     def warn_of_late_labels(self, table: Table, targets: np.ndarray) -> None:
         """Warns if labels other than 0 are under half as common in the last rows, and rarer than in any lull."""

@@ -10,33 +10,49 @@ import pandas as pd
 from keras_ctr.statistics.outcomes import Outcomes
 
 MOST_CELLS = 2_000_000  # 32 MB; beyond that the rarest are forgotten
-_SAVED = {"codes": "<i8", "counts": "<f4", "sums": "<f4"}  # little-endian on every machine
+_SAVED = {"codes": "<i8", "counts": "<f4", "sums": "<f4", "pending": "<f4"}  # little-endian on every machine
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cells:
-    """Never changed in place. The last cell stands for all unseen values, and stays empty."""
+    """Never changed in place. The last cell stands for all unseen values, and stays empty.
+
+    A log whose labels come late also has `pending` trials, whose clicks are not known yet.
+    """
 
     codes: np.ndarray = dataclasses.field(default_factory=lambda: np.array([np.iinfo(np.int64).max]))  # sorted
     counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1, np.float32))
     sums: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1, np.float32))
+    pending: np.ndarray | None = None
 
     def with_rows(self, codes: np.ndarray, outcomes: Outcomes) -> Self:
-        """These cells and some more rows, whose `codes` are `(keys, rows)`."""
-        parts = [(self.codes, self.counts, self.sums)]
+        """These cells and some more rows, whose `codes` are `(keys, rows)`. They replace those that were pending."""
+        return self._merged([self.counts, self.sums], codes, [outcomes.trials, outcomes.clicks])
+
+    def with_pending(self, codes: np.ndarray, outcomes: Outcomes) -> Self:
+        """`with_rows`, for rows of which only the trials are known."""
+        pending = np.zeros_like(self.counts) if self.pending is None else self.pending
+        nothing = np.zeros_like(outcomes.trials)
+        return self._merged([self.counts, self.sums, pending], codes, [nothing, nothing, outcomes.trials])
+
+    def _merged(self, totals: list[np.ndarray], codes: np.ndarray, amounts: list[np.ndarray]) -> Self:
+        """Adds the rows' `amounts` to the cells' `totals`."""
+        parts = [(self.codes, *totals)]
         for column in codes:
             rows, distinct = pd.factorize(column)
-            parts.append((distinct, np.bincount(rows, outcomes.trials), np.bincount(rows, outcomes.clicks)))
-        listed, counts, sums = map(np.concatenate, zip(*parts, strict=True))
+            parts.append((distinct, *(np.bincount(rows, amount) for amount in amounts)))
+        listed, *totals = map(np.concatenate, zip(*parts, strict=True))
         merged, places = np.unique(listed, return_inverse=True)
-        counts, sums = (np.bincount(places, values).astype(np.float32) for values in (counts, sums))
-        kept = np.sort(np.argsort(-counts[:-1], kind="stable")[:MOST_CELLS]) if len(merged) > MOST_CELLS else slice(-1)
-        return type(self)(*(np.append(array[kept], array[-1]) for array in (merged, counts, sums)))
+        counts, sums, *pending = (np.bincount(places, values).astype(np.float32) for values in totals)
+        use = sum(pending, counts)[:-1]
+        kept = np.sort(np.argsort(-use, kind="stable")[:MOST_CELLS]) if len(merged) > MOST_CELLS else slice(-1)
+        return type(self)(*(np.append(array[kept], array[-1]) for array in (merged, counts, sums, *pending)))
 
     def to_data(self) -> dict[str, str]:
         """In Base64: as JSON numbers they would take three times the room."""
-        return {name: b64encode(getattr(self, name).astype(dtype).tobytes()).decode() for name, dtype in _SAVED.items()}
+        arrays = {name: array for name in _SAVED if (array := getattr(self, name)) is not None}
+        return {name: b64encode(array.astype(_SAVED[name]).tobytes()).decode() for name, array in arrays.items()}
 
     @classmethod
     def from_data(cls, data: dict[str, str]) -> Self:
-        return cls(*(np.frombuffer(b64decode(data[name]), dtype) for name, dtype in _SAVED.items()))
+        return cls(**{name: np.frombuffer(b64decode(text), _SAVED[name]) for name, text in data.items()})

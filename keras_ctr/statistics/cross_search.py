@@ -89,7 +89,7 @@ class AdditiveModel:
 
     def __init__(self, outcomes: Outcomes) -> None:
         self.outcomes, rows = outcomes, len(outcomes.trials)
-        self.steps = evidence.steps_of(np.random.default_rng(0).permutation(rows))
+        self.steps = evidence.steps_of(outcomes)
         self.features = np.ones((rows, 1))
         self.weights = np.array([logit(outcomes.mean)])
         self.predictions = expit(self.features @ self.weights)

@@ -12,10 +12,10 @@ from scipy.special import expit, logit
 
 from keras_ctr.parsing.tokens import Array, combined
 from keras_ctr.statistics.outcomes import Outcomes
+from keras_ctr.statistics.periods import STEPS, horizon, rows_by_period
 
 CLEAR = 4.0  # evidence for odds of about 50 to 1
 _STRENGTHS = np.geomspace(1 / 16, 4096, 17)
-_STEPS = 32  # of a pass in random order; a row sees the rows of all earlier steps
 
 
 class Effect(NamedTuple):
@@ -32,14 +32,38 @@ def effect_of(groups: np.ndarray, residuals: np.ndarray, variances: np.ndarray) 
 def effect_of_sums(residuals: np.ndarray, variances: np.ndarray) -> Effect:
     """`effect_of`, from each group's sums."""
     squares = residuals**2
-    evidence = [np.sum(squares / (variances + s) - np.log1p(variances / s)) / 2 for s in _STRENGTHS]
+    return _best([np.sum(squares / (variances + s) - np.log1p(variances / s)) / 2 for s in _STRENGTHS])
+
+
+def _best(evidence: list[float]) -> Effect:
+    """From the evidence under each of the strengths."""
     best = len(evidence) - 1 - int(np.argmax(evidence[::-1]))  # with nothing to go by, the strongest
     return Effect(float(evidence[best]), float(_STRENGTHS[best]))
 
 
 def effect_on(groups: np.ndarray, outcomes: Outcomes, predicted: np.ndarray | float) -> Effect:
-    """`effect_of`, beyond the click rates that are `predicted` for the rows."""
-    return effect_of(groups, outcomes.residuals(predicted), outcomes.variances(predicted))
+    """`effect_of`, beyond the click rates that are `predicted` for the rows. In a log, as much of it as lasts."""
+    residuals, variances = outcomes.residuals(predicted), outcomes.variances(predicted)
+    if outcomes.periods is None:
+        return effect_of(groups, residuals, variances)
+    return lasting_effect_of(groups, residuals, variances, outcomes.periods)
+
+
+def lasting_effect_of(groups: np.ndarray, residuals: np.ndarray, variances: np.ndarray, periods: np.ndarray) -> Effect:
+    """`effect_of`, where each row is predicted by the effect that its group had a `horizon` before it.
+
+    The evidence is the gain in log likelihood, `Σ effect · residual - effect² · variance / 2`. A group that no later
+    row shares, such as a minute, has none.
+    """
+    sums, known = np.zeros((2, groups.max() + 1)), np.zeros((2, len(groups)))
+    members = rows_by_period(periods)
+    for earlier, later in zip(members, members[max(horizon(periods), 1) :], strict=False):
+        for total, amounts, past in zip(sums, (residuals, variances), known, strict=True):
+            np.add.at(total, groups[earlier], amounts[earlier])
+            past[later] = total[groups[later]]
+    past_residuals, past_variances, residuals, variances = np.vstack([known, residuals, variances])[:, known[1] > 0]
+    effects = (past_residuals / (past_variances + s) for s in _STRENGTHS)
+    return _best([effect @ (residuals - effect * variances / 2) for effect in effects])
 
 
 def prior_trials(groups: np.ndarray, outcomes: Outcomes) -> float:
@@ -53,8 +77,12 @@ def shrunken_logit(sums: Array, counts: Array, mean: float, prior: np.ndarray | 
     return np.log((sums + prior * mean) / (counts - sums + prior * (1 - mean))) - float(logit(mean))
 
 
-def steps_of(order: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(order, min(_STEPS, max(len(order), 1)))
+def steps_of(outcomes: Outcomes) -> list[np.ndarray]:
+    """The rows of each step of a pass: a log's periods, or else parts of a random order."""
+    if outcomes.periods is not None:
+        return rows_by_period(outcomes.periods)
+    order = np.random.default_rng(0).permutation(len(outcomes.trials))
+    return np.array_split(order, min(STEPS, max(len(order), 1)))
 
 
 def ordered_rates(groups: np.ndarray, outcomes: Outcomes, steps: list[np.ndarray]) -> np.ndarray:

@@ -172,6 +172,8 @@ class Statistics:
         found = read.find(self.cells.codes, self.codes(read, values))
         sums, counts = read.take(self.cells.sums, found), read.take(self.cells.counts, found)
         rates = evidence.shrunken_logit(sums, counts, self.mean, self.priors.astype(read.precision)[:, None])
+        if self.cells.pending is not None:
+            counts = counts + read.take(self.cells.pending, found)
         blocks = [rates, self._count_features(counts, read.precision)]  # each `(features, rows)`, which is quickest
         if len(self._shares):
             shares = read.stack([values[place] for place in self._shares], 0, read.precision)
@@ -192,10 +194,10 @@ class Statistics:
         centres, spreads = (array[self._counted, None].astype(precision) for array in (self.centres, self.spreads))
         return (np.log1p(counts[self._counted]) - centres) / (spreads / _COUNT_SCALE)
 
-    def fill(self, features: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """A copy of `features` with the rates and counts of these totals, `(rows, keys)`."""
+    def fill(self, features: np.ndarray, sums: np.ndarray, trials: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """A copy of `features` with the rates `sums / trials` and with the `counts`, all `(rows, keys)`."""
         features, keys = features.copy(), len(self.keys)
-        features[:, :keys] = evidence.shrunken_logit(sums, counts, self.mean, self.priors)
+        features[:, :keys] = evidence.shrunken_logit(sums, trials, self.mean, self.priors)
         features[:, keys : keys + len(self._counted)] = self._count_features(counts.T).T
         return features
 

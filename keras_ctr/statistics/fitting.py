@@ -14,8 +14,10 @@ from keras_ctr.io.labels import as_numbers, is_click, labelled
 from keras_ctr.io.tables import FrameTable, Table
 from keras_ctr.parsing.arrow_reader import ArrowReader
 from keras_ctr.statistics import whole_numbers, word_pairs
+from keras_ctr.statistics.cells import Cells
 from keras_ctr.statistics.features import Statistics, part_values
 from keras_ctr.statistics.outcomes import Outcomes, Scale
+from keras_ctr.statistics.periods import periods_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +40,25 @@ class Clicks:
         return np.stack([np.nan_to_num(targets), ~np.isnan(targets) * (1 if weights is None else weights)], axis=1)
 
 
+@dataclasses.dataclass(frozen=True)
+class Witnesses:
+    """The rows whose labels decide kinds and keys. With `times` they are a log, and only what lasts counts."""
+
+    table: Table
+    times: np.ndarray | None = None
+
+    def sample(self, columns: list[str], clicks: Clicks) -> tuple[pd.DataFrame, Outcomes, Scale]:
+        """The rows of a sample that count, their outcomes, and the scale of those."""
+        sample = self.table.sample([*columns, *self.table.targets])
+        labels = clicks(self.table, sample).astype(float)
+        sample, labels = sample[labels[:, 1] > 0], labels[labels[:, 1] > 0]
+        scale = Scale(by_weight=True) if clicks.by_weight else Scale.of(labels[:, 0])
+        outcomes = scale.outcomes(labels)
+        if self.times is not None and len(np.unique(times := self.times[sample.index])) > 1:
+            outcomes = outcomes._replace(periods=periods_of(times))
+        return sample, outcomes, scale
+
+
 def with_clicks(table: Table, y: Any, sample_weight: Any = None) -> tuple[Table, Clicks]:
     """For a plain encoder, which takes numbers, or any two classes, of which the second is the click."""
     if isinstance(table, FrameTable):
@@ -57,19 +78,19 @@ def with_clicks(table: Table, y: Any, sample_weight: Any = None) -> tuple[Table,
     return table, Clicks(as_numbers)
 
 
-def judge(inferred: Mapping[str, Field], table: Table, clicks: Clicks) -> dict[str, Field]:
+def judge(inferred: Mapping[str, Field], witnesses: Witnesses, clicks: Clicks) -> dict[str, Field]:
     """Better kinds for those of the `inferred` fields that hold whole numbers or text."""
     numbers = [name for name, field in inferred.items() if isinstance(field, Categorical) and field.may_be_quantity]
     texts = [name for name, field in inferred.items() if isinstance(field, Text)]
     if not numbers and not texts:
         return {}
-    sample, outcomes, _ = _sample(table, [*numbers, *texts], clicks)
+    sample, outcomes, _ = witnesses.sample([*numbers, *texts], clicks)
     judged = {name: whole_numbers.judged(sample[name], outcomes, inferred[name]) for name in numbers}
     return judged | {name: word_pairs.judged(sample[name], outcomes, inferred[name]) for name in texts}
 
 
-def fit(fields: Sequence[Field], table: Table, clicks: Clicks, evidence: Table) -> Statistics | None:
-    """The statistics of `table`, if there is anything to keep them of. The labels of `evidence` choose the keys."""
+def fit(fields: Sequence[Field], table: Table, clicks: Clicks, witnesses: Witnesses) -> Statistics | None:
+    """The statistics of `table`, if there is anything to keep them of."""
     sources = [source for field in fields for source in field.sources()]
     if not sources:
         return None
@@ -80,32 +101,36 @@ def fit(fields: Sequence[Field], table: Table, clicks: Clicks, evidence: Table) 
         source.link({field.name: field for field in fields})
     table.fit(sources)
 
-    sample, outcomes, scale = _sample(evidence, columns_of(sources), clicks)
+    sample, outcomes, scale = witnesses.sample(columns_of(sources), clicks)
     if not outcomes.vary:
         return None
-    statistics = Statistics.design(sources, sample, outcomes, len(evidence))
+    statistics = Statistics.design(sources, sample, outcomes, len(witnesses.table))
     statistics = dataclasses.replace(statistics, scale=scale, label=clicks.label)
-    return _with_rows(statistics, table, clicks) if statistics.width else None
+    return _with_rows(statistics, table, clicks, Cells.with_rows) if statistics.width else None
 
 
 def grow(statistics: Statistics, table: Table, clicks: Clicks) -> Statistics:
-    """The statistics with further rows. Their sources grow in place."""
+    """The statistics with further rows, and with none pending. Their sources grow in place."""
+    _grow_sources(statistics, table)
+    return _with_rows(statistics, table, clicks, Cells.with_rows)
+
+
+def with_pending(statistics: Statistics, table: Table) -> Statistics:
+    """The statistics with rows whose labels are still to come, which only counts can use. Sources grow in place."""
+    _grow_sources(statistics, table)
+    no_clicks = Clicks(lambda labels: np.zeros(len(pd.DataFrame(labels))))
+    return _with_rows(statistics, table, no_clicks, Cells.with_pending)
+
+
+def _grow_sources(statistics: Statistics, table: Table) -> None:
     tallies = table.tally(statistics.sources)
     for source in statistics.sources:
         source.grow(tallies)
-    return _with_rows(statistics, table, clicks)
 
 
-def _sample(table: Table, columns: list[str], clicks: Clicks) -> tuple[pd.DataFrame, Outcomes, Scale]:
-    """The rows of a sample that count, their outcomes, and the scale of those."""
-    sample = table.sample([*columns, *table.targets])
-    labels = clicks(table, sample).astype(float)
-    counted = labels[:, 1] > 0
-    scale = Scale(by_weight=True) if clicks.by_weight else Scale.of(labels[counted, 0])
-    return sample[counted], scale.outcomes(labels[counted]), scale
-
-
-def _with_rows(statistics: Statistics, table: Table, clicks: Clicks) -> Statistics:
+def _with_rows(
+    statistics: Statistics, table: Table, clicks: Clicks, add: Callable[[Cells, np.ndarray, Outcomes], Cells]
+) -> Statistics:
     def read(chunk: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         reader = ArrowReader(chunk)
         return statistics.codes(reader, part_values(statistics.sources, reader)), clicks(table, chunk)
@@ -113,5 +138,5 @@ def _with_rows(statistics: Statistics, table: Table, clicks: Clicks) -> Statisti
     cells = statistics.cells
     for codes, labels in table.map(read, columns_of(statistics.sources) + table.targets, "Rating"):
         counted = labels[:, 1] > 0
-        cells = cells.with_rows(codes[:, counted], statistics.scale.outcomes(labels[counted]))
+        cells = add(cells, codes[:, counted], statistics.scale.outcomes(labels[counted]))
     return dataclasses.replace(statistics, cells=cells)

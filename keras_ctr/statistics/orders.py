@@ -1,12 +1,11 @@
 """Label statistics for the rows that a model trains and validates on, none of which may know its own label.
 
 A training row sees only the rows before it, as in CatBoost (Prokhorenkova et al., 2018). The order is that of the
-batches, drawn anew at each pass, or else the order in time. Where no batches are drawn, it sees the other folds.
+batches, drawn anew at each pass; `in_time` has a log's. Where no batches are drawn, it sees the other folds.
 """
 
 import dataclasses
 import functools
-import tempfile
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -14,12 +13,11 @@ import numpy as np
 from keras_ctr.data.rows import CELLS, OUTCOME, Rows
 from keras_ctr.fields.arrays import Arrays, length
 from keras_ctr.fields.forms import Features
-from keras_ctr.statistics.cells import Cells
 from keras_ctr.statistics.evidence import shrunken_logit
 from keras_ctr.statistics.features import Statistics
+from keras_ctr.statistics.periods import STEPS
 
 FEATURES = Features.prefix
-_STEPS = 32  # of a pass; a row sees the rows of all earlier steps
 _FOLDS = 5
 
 
@@ -30,55 +28,42 @@ class LeakFree:
     Attributes:
         statistics: Those of the encoder, which may hold these rows and others.
         rows: The training rows, encoded with their labels.
-        times: Of those rows, if they are to see only earlier ones.
         earlier: The totals from before these rows, which every row sees.
-        delay: After which later rows see a row, in the unit of the `times`.
     """
 
     statistics: Statistics
     rows: Rows
-    times: np.ndarray | None = None
     earlier: np.ndarray | None = None
-    delay: float = 0.0
 
     @functools.cached_property
     def totals(self) -> np.ndarray:
         """Of the training rows and the earlier ones."""
         return self._start() + totals_of(self.statistics, self.rows)
 
-    @functools.cached_property
-    def _complete_totals(self) -> np.ndarray:
-        """Those that are known when the training rows end."""
-        if self.times is None or not self.delay:
-            return self.totals
-        is_complete = self.times + self.delay <= self.times.max()
-        return self._start() + totals_of(self.statistics, self.rows.select(is_complete.__getitem__))
-
     def _start(self) -> np.ndarray:
         return _no_totals(self.statistics) if self.earlier is None else self.earlier.astype(np.float32)
 
     def for_training(self, with_all_counts: bool) -> Rows:
         """The training rows. A count holds no label, so it may be that of all rows which the encoder has seen."""
-        if self.times is not None:
-            return self._in_time_order(self.times)
         return self._in_random_order(self.statistics.cells.counts if with_all_counts else self.totals[0])
 
     def for_held_out(self, arrays: Arrays, growth: float = 1.0) -> Arrays:
         """Other rows, as they would be scored after training on `growth` times as many rows."""
-        totals = self._start() + growth * (self._complete_totals - self._start())
-        return _filled(self.statistics, arrays, totals[:, arrays[CELLS]])
+        totals = self._start() + growth * (self.totals - self._start())
+        return filled(self.statistics, arrays, totals[:, arrays[CELLS]])
 
     def as_served(self, arrays: Arrays) -> Arrays:
         """Training rows, each with the totals of all others. They look new, but no model may train on them."""
         others = np.maximum(self.totals[:, arrays[CELLS]] - arrays[OUTCOME].T[..., None], 0)
-        return _filled(self.statistics, arrays, others)
+        return filled(self.statistics, arrays, others)
 
     def without_held_out(self) -> Statistics:
         counts, sums = self.totals
-        return dataclasses.replace(self.statistics, cells=Cells(self.statistics.cells.codes, counts, sums))
+        cells = dataclasses.replace(self.statistics.cells, counts=counts, sums=sums)
+        return dataclasses.replace(self.statistics, cells=cells)
 
     def _in_random_order(self, counts: np.ndarray) -> Rows:
-        statistics, start, step = self.statistics, self._start(), -(len(self.rows) // -_STEPS)
+        statistics, start, step = self.statistics, self._start(), -(len(self.rows) // -STEPS)
         mean, priors = float(statistics.mean), statistics.priors.astype(np.float32)  # twice as quick as float64
 
         def redraw(blocks: Iterator[Arrays]) -> Iterator[Arrays]:
@@ -92,23 +77,6 @@ class LeakFree:
                 yield _without_labels(block)
 
         return self.rows.map(lambda arrays: _with_counts(statistics, arrays, counts)).redrawn(redraw)
-
-    def _in_time_order(self, times: np.ndarray) -> Rows:
-        """Rates and counts come from earlier periods alone. They lag a little, as they will in service."""
-        statistics, rows, seen = self.statistics, self.rows, self._start()
-        edges = np.unique(np.quantile(times, np.linspace(0, 1, _STEPS + 1)[1:-1], method="nearest"))
-        periods, completions = np.searchsorted(edges, times), np.searchsorted(edges, times + self.delay)
-        with tempfile.TemporaryFile() as file:
-            mapped = np.memmap(file, np.float32, "w+", shape=(2, len(rows), max(len(statistics.keys), 1)))
-            known = mapped[..., : len(statistics.keys)]
-            for period in range(len(edges) + 1):
-                before = seen.copy()
-                for start, shard in rows.numbered():
-                    own = slice(start, start + length(shard))
-                    members, is_completed = np.flatnonzero(periods[own] == period), completions[own] == period
-                    known[:, start + members] = before[:, shard[CELLS][members]]
-                    _add(seen, shard[CELLS][is_completed], shard[OUTCOME][is_completed])
-            return Rows.of(_filled(statistics, s, known[:, start : start + length(s)]) for start, s in rows.numbered())
 
 
 def in_folds(statistics: Statistics, arrays: Arrays) -> Arrays:
@@ -148,15 +116,16 @@ def _add(totals: np.ndarray, cells: np.ndarray, outcome: np.ndarray) -> None:
 def _with_counts(statistics: Statistics, arrays: Arrays, counts: np.ndarray) -> Arrays:
     """Each row with the `counts` less itself, and with no rates yet."""
     others = np.maximum(counts[arrays[CELLS]] - arrays[OUTCOME][:, :1], 0)
-    features = statistics.fill(arrays[FEATURES], np.zeros(others.shape), others)
+    features = statistics.fill(arrays[FEATURES], np.zeros(others.shape), others, others)
     features[:, : others.shape[1]] = 0
     return arrays | {FEATURES: features}
 
 
-def _filled(statistics: Statistics, arrays: Arrays, totals: np.ndarray) -> Arrays:
-    """With the features of `totals`, which is `(2, rows, keys)`."""
-    counts, sums = totals
-    return _without_labels(arrays) | {FEATURES: statistics.fill(arrays[FEATURES], sums, counts)}
+def filled(statistics: Statistics, arrays: Arrays, totals: np.ndarray, counts: np.ndarray | None = None) -> Arrays:
+    """With the features of `totals`, which is `(2, rows, keys)`. Unless they are given, the counts are its trials."""
+    trials, sums = totals
+    features = statistics.fill(arrays[FEATURES], sums, trials, trials if counts is None else counts)
+    return _without_labels(arrays) | {FEATURES: features}
 
 
 def _without_labels(arrays: Arrays) -> Arrays:

@@ -11,10 +11,14 @@ _TAIL = 0.001  # of the targets at each end, which must not decide the scale of 
 
 
 class Outcomes(NamedTuple):
-    """For each row, a number of trials and the clicks among them. A plain click label is one trial."""
+    """For each row, a number of trials and the clicks among them. A plain click label is one trial.
+
+    The rows of a log also have `periods`, which count from 0 and hold about equally many rows.
+    """
 
     trials: np.ndarray
     clicks: np.ndarray
+    periods: np.ndarray | None = None
 
     @property
     def mean(self) -> float:
@@ -31,7 +35,7 @@ class Outcomes(NamedTuple):
         return self.trials * predicted * (1 - predicted)
 
     def take(self, rows: np.ndarray) -> Outcomes:
-        return Outcomes(self.trials[rows], self.clicks[rows])
+        return Outcomes(self.trials[rows], self.clicks[rows], None if self.periods is None else self.periods[rows])
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,6 +17,7 @@ from support import QUICK, assert_agree, kinds, mixed_table, new_rows, predict, 
 import keras_ctr as kc
 from keras_ctr.engine.encoding import encode
 from keras_ctr.statistics import cells, orders
+from keras_ctr.statistics.in_time import InTime
 from keras_ctr.tasks import Binary
 
 
@@ -71,7 +72,8 @@ def test_no_row_sees_its_own_label_and_by_time_none_sees_a_later_one(row):
         rows = encode(encoder, X, labels, task=Binary()).map(lambda arrays: arrays | {"row": np.arange(300)})
         (block,) = orders.LeakFree(statistics, rows).for_training(True).blocks(np.random.default_rng(0))
         drawn.append(block["statistics"][block["row"] == row])
-        timed.append(orders.LeakFree(statistics, rows, times).for_training(True).column("statistics"))
+        (block,) = InTime(statistics, rows, times=times).for_training(True)
+        timed.append(block["statistics"][np.argsort(block["row"])])
     assert_equal(*drawn)
     changed = (timed[0] != timed[1]).any(axis=1)
     assert not changed[times <= times[row]].any() and (changed.any() or times[row] >= 18)

@@ -7,22 +7,16 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit, logit
+from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from support import QUICK
 
 import keras_ctr as kc
-from keras_ctr.engine.encoding import encode
 from keras_ctr.exceptions import DataWarning, ModelWarning
 from keras_ctr.io.labels import labelled
 from keras_ctr.io.tables import as_table
-from keras_ctr.recipe.split import Split
 from keras_ctr.recipe.timeline import Timeline, timeline_of
-from keras_ctr.statistics.orders import LeakFree
-from keras_ctr.tasks import Binary
 from keras_ctr_cli import main
 
 START, DAY = pd.Timestamp("2024-03-01"), pd.Timedelta("1D")
@@ -96,7 +90,7 @@ def test_the_last_span_is_left_out_also_where_validation_rows_end_the_log(delay)
     X, y, *_ = conversions()
     is_complete = X["shown"] <= X["shown"].max() - pd.Timedelta("36h")
     parts = Timeline("shown", label_delay=delay).complete(labelled(X[:2000], y[:2000]), labelled(X[2000:], y[2000:]))
-    assert list(map(len, parts)) == [2000, is_complete.sum() - 2000]
+    assert list(map(len, parts)) == [2000, is_complete.sum() - 2000, 0]
     in_seconds = Timeline("shown", label_delay=36 * 3600).is_complete(as_table(X.assign(shown=unix(X["shown"]))))
     assert_array_equal(in_seconds, is_complete)
 
@@ -117,35 +111,6 @@ def test_a_delay_that_cannot_be_applied_is_refused(options, message):
     X, y, *_ = conversions(300)
     with pytest.raises(ValueError, match=message):
         kc.CTRClassifier(**options).fit(X.assign(step=X.index), y)
-
-
-@settings(max_examples=10)
-@given(st.integers(0, 299), st.integers(0, 6))
-def test_statistics_see_a_label_only_once_it_is_complete(row, delay):
-    X, y, *_ = conversions(300)
-    days, encoder = (X.pop("shown") - START).dt.days.to_numpy(), kc.FieldEncoder(statistics=True).fit(X, y)
-    trained, held_out = [], []
-    for labels in (y, np.where(np.arange(300) == row, 1 - y, y)):
-        rows = encode(encoder, X, labels, task=Binary())
-        leak_free = LeakFree(encoder.statistics_, rows, days, delay=delay)
-        trained.append(leak_free.for_training(True).column("statistics"))
-        held_out.append(leak_free.for_held_out(next(iter(rows)))["statistics"])
-    changed = (trained[0] != trained[1]).any(axis=1)
-    assert not changed[days <= days[row] + delay].any()
-    assert changed[(days > days[row] + delay + 1) & (X["ad"] == X["ad"][row])].all()
-    assert (held_out[0] != held_out[1]).any() == (days[row] + delay <= days.max())
-
-
-def test_a_training_row_has_the_rate_of_a_plain_loop_over_the_complete_rows_before_it():
-    X, y, *_ = conversions(1000)
-    days = (X.pop("shown") - START).dt.days.to_numpy()
-    encoder = kc.FieldEncoder(statistics=True).fit(X, y)
-    (found,) = Split(encoder, encode(encoder, X, y, task=Binary()), times=days, delay=3).everything
-    prior, mean = encoder.statistics_.priors[0], encoder.statistics_.mean
-    for row in range(len(X)):
-        labels = y[(days + 3 < days[row]) & (X["ad"] == X["ad"][row])]
-        rate = logit((labels.sum() + prior * mean) / (len(labels) + prior)) - logit(mean)
-        assert found["statistics"][row, 0] == pytest.approx(rate, abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(5))

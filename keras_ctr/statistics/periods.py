@@ -1,0 +1,21 @@
+"""A log's rows, cut into periods of about equally many."""
+
+import numpy as np
+
+STEPS = 32  # of a pass in any order; a row sees the rows of earlier steps
+_HORIZON = 1 / 8  # of a log. A model scores rows from just after its end to about so far beyond, as in validation
+
+
+def periods_of(times: np.ndarray, delay: float = 0.0) -> np.ndarray:
+    """The period in which each time lies after the `delay`, counted from 0. Rows of one time share a period."""
+    ends = np.unique(np.quantile(times, np.linspace(0, 1, STEPS + 1)[1:-1], method="nearest"))
+    return np.searchsorted(ends, times + delay).astype(np.int8)
+
+
+def rows_by_period(periods: np.ndarray) -> list[np.ndarray]:
+    return [np.flatnonzero(periods == period) for period in range(periods.max() + 1)]
+
+
+def horizon(periods: np.ndarray) -> int:
+    """By how many periods a row may come after the last one that its model knows."""
+    return int(_HORIZON * (periods.max() + 1))
