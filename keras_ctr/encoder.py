@@ -55,8 +55,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             Outside training they count as unknown, and the export does not take them.
         statistics: Whether the model also gets label statistics: the click rate and the count of each value, and of
             the crosses of columns that the labels point to. `fit` then needs `y`, by which it also tells ids from
-            quantities. By default they are off in a plain model, and on in `CTRClassifier` for a log or a
-            table of under 300,000 rows.
+            quantities. By default they are off in a plain model, and on in `CTRClassifier`.
 
     Example:
         >>> import pandas as pd

@@ -123,8 +123,7 @@ class Estimator(BaseEstimator):
     def _planned(self, job: Job, pending: Table | None, family: Family) -> tuple[models.CTRModel, Plan]:
         """Fits the encoder as that family needs it, and makes the model. A function's family shows only then."""
         table, task, wishes = job.table, job.task, self._wishes(job.task)
-        is_by_time = job.timeline is not None
-        encoder = self._unfitted_encoder(table, task, wants_statistics(len(table), family, wishes, is_by_time))
+        encoder = self._unfitted_encoder(table, task, wants_statistics(family, wishes))
         encoder.fit_table(table, task.clicks(encoder), job.witnesses)
         if pending:
             encoder.count_pending(pending)
@@ -133,7 +132,7 @@ class Estimator(BaseEstimator):
                 field.reason = f"{field.reason or 'given'}; the rows are split by this time"
         job.encode(encoder, is_new=True)
         model, plan = stages.planned_model(functools.partial(self._make, **wishes.model_params), job, wishes)
-        if wants_statistics(len(table), model.family, wishes, is_by_time) != encoder.statistics:
+        if wants_statistics(model.family, wishes) != encoder.statistics:
             return self._planned(job, pending, model.family)
         return model, plan
 

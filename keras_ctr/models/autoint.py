@@ -6,7 +6,6 @@ from keras import KerasTensor
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import FieldAttention, mlp, to_logit
-from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -35,7 +34,6 @@ class AutoInt(CTRModel):
         (2, 1)
     """
 
-    family = families.NORMALIZABLE
     pairs_fields = True
     use_xla = False  # its many small matrix products are slower there
 

@@ -5,7 +5,6 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import HistoryAttention, HistoryTransformer, mlp, to_logit
-from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 from keras_ctr.models.histories import SideFields, histories_of
 
@@ -39,7 +38,6 @@ class BST(CTRModel):
         (2, 1)
     """
 
-    family = families.NORMALIZABLE
     multiplies_vectors = False
 
     def __init__(

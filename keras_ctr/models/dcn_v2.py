@@ -6,7 +6,6 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import CrossNetwork, mlp, to_logit
-from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -31,8 +30,6 @@ class DCNv2(CTRModel):
         >>> DCNv2(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
-
-    family = families.NORMALIZABLE
 
     def __init__(
         self,

@@ -5,7 +5,6 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import FMInteraction, mlp, to_logit
-from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -28,8 +27,6 @@ class DeepFM(CTRModel):
         >>> DeepFM(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
-
-    family = families.NORMALIZABLE
 
     def __init__(
         self,

@@ -6,7 +6,6 @@ from keras import KerasTensor, ops
 from keras_ctr._legacy import paper_attention
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import HistoryAttention, TargetAttention, mlp, to_logit
-from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 from keras_ctr.models.histories import SideFields, histories_of
 
@@ -38,7 +37,6 @@ class DIN(CTRModel):
         (2, 1)
     """
 
-    family = families.NORMALIZABLE
     multiplies_vectors = False
 
     def __init__(

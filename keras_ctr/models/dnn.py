@@ -5,7 +5,6 @@ from keras import KerasTensor
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import mlp, to_logit
-from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -29,7 +28,6 @@ class DNN(CTRModel):
         (2, 1)
     """
 
-    family = families.NORMALIZABLE
     multiplies_vectors = False
 
     def __init__(

@@ -9,7 +9,6 @@ class Family:
 
     Attributes:
         is_deep: Whether it has hidden layers, and so gets dropout, weight decay and an L2 other than the FM's.
-        takes_batch_norm: Whether it has the arguments `hidden_units` and `batch_norm`, which a large table sets.
         is_mlp: Whether its learning rate should follow the number of fields, and fall from round to round.
         is_fnn: Whether it has FNN's arguments, and a first layer that reads `(w0, w_1, v_1, …)`.
         is_fm: Whether it is itself the FM that the others start from.
@@ -17,7 +16,6 @@ class Family:
     """
 
     is_deep: bool = True
-    takes_batch_norm: bool = False
     is_mlp: bool = False
     is_fnn: bool = False
     is_fm: bool = False
@@ -28,6 +26,5 @@ LINEAR = Family(is_deep=False, is_baseline=True)
 FM = Family(is_deep=False, is_fm=True)
 SHALLOW = Family(is_deep=False)
 DEEP = Family()
-NORMALIZABLE = Family(takes_batch_norm=True)
-MLP = Family(takes_batch_norm=True, is_mlp=True)
-FNN = Family(takes_batch_norm=True, is_mlp=True, is_fnn=True)
+MLP = Family(is_mlp=True)
+FNN = Family(is_mlp=True, is_fnn=True)

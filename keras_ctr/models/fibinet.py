@@ -5,7 +5,6 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import BilinearInteraction, SqueezeExcitation, mlp, to_logit
-from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -33,7 +32,6 @@ class FiBiNET(CTRModel):
         (2, 1)
     """
 
-    family = families.NORMALIZABLE
     pairs_fields = True
 
     def __init__(

@@ -6,7 +6,6 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import BilinearFusion, FeatureGate, mlp
-from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -37,8 +36,6 @@ class FinalMLP(CTRModel):
         >>> FinalMLP(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
-
-    family = families.NORMALIZABLE
 
     def __init__(
         self,

@@ -8,7 +8,6 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import MaskBlock, mlp, to_logit
 from keras_ctr.layers.field_normalization import FieldNormalization
 from keras_ctr.layers.mlp import regularized
-from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -38,8 +37,6 @@ class MaskNet(CTRModel):
         >>> MaskNet(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
-
-    family = families.DEEP
 
     def __init__(
         self,

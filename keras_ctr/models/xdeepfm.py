@@ -5,7 +5,6 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import CompressedInteraction, mlp, to_logit
-from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -29,8 +28,6 @@ class xDeepFM(CTRModel):
         >>> xDeepFM(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
-
-    family = families.NORMALIZABLE
 
     def __init__(
         self,

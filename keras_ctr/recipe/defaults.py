@@ -32,15 +32,6 @@ NETWORK_PRIOR = 30.0
 WIDER_PRIOR = 0.2  # of that, for a network that falls behind its FM: about halfway to the FM's, by ratio
 NETWORK_FREQUENCY_SHARE = 0.7  # of the FM's L2 by frequency; dropout does the rest of its work
 
-# With many rows, batch normalization pays: its noise regularises better than a prior does, but takes many steps to
-# average out. It undoes shrinking, so the table needs a far stronger L2, and the copy starts near the size that it
-# will have. A little distillation keeps what the noise wears off the copy.
-# Label statistics are then left out: they would double the time, and the table has the rows to learn by itself.
-# None of this holds for a log, however long: its ids come and go, and the statistics carry most of what lasts.
-LARGE_TABLE = 300_000
-NORMALIZED = {"batch_norm": True, "dropout": 0.2, "embedding_dropout": 0.0, "hidden_units": (256, 128)}
-NORMALIZED_RATE, NORMALIZED_PRIOR, NORMALIZED_SCALE, NORMALIZED_DISTILLATION = 2e-3, 1000.0, 0.12, 0.1
-
 # The share of `time_limit` that the FM may use, since the network is the result.
 FM_TIME_SHARE = 0.25
 UPDATE_TIME_SHARE = 0.4  # for each of an update's two trials, which leaves some for training on all rows

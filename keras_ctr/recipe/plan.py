@@ -38,7 +38,7 @@ class UpdateFacts:
     l2: L2  # the model's
     default_before: L2  # `L2.default` without the new rows
     default_after: L2  # and with them
-    is_normalized: bool  # as in the plan of its fit
+    is_normalized: bool  # as version 0.1.0 made the network of a large table
     impressions: float = 1.0
 
 
@@ -89,7 +89,6 @@ class Start:
 class Plan:
     """The settings of a fit."""
 
-    is_normalized: bool
     unknown_rates: tuple[float, ...]  # for the FM too
     arguments: Mapping[str, Any]  # for the model, in place of the defaults of those that it has
     weight_decay: float
@@ -102,25 +101,23 @@ class Plan:
 def plan(facts: TableFacts, family: Family, wishes: Wishes) -> Plan:
     """Decides a fit. docs/classifier.md describes the choices, and `defaults` has their reasons."""
     given = wishes.model_params
-    is_normalized = family.takes_batch_norm and _is_large(facts.rows, facts.is_by_time) and "batch_norm" not in given
     has_our_optimizer = "optimizer" not in given
     has_our_schedule = has_our_optimizer and not callable(given.get("learning_rate"))
 
     fm_l2 = wishes.l2 or L2.for_crowding(facts.crowding, facts.impressions * facts.rows, facts.variance)
-    l2 = _model_l2(facts, family, wishes, fm_l2, is_normalized).overridden(*(given.get(name) for name in L2_NAMES))
+    l2 = _model_l2(facts, family, wishes, fm_l2).overridden(*(given.get(name) for name in L2_NAMES))
     fm = _pace(fm_l2, facts.training_rows, facts, wishes)
-    has_falling_rate = has_our_schedule and (family.is_mlp or is_normalized)  # the others start at a low one
+    has_falling_rate = has_our_schedule and family.is_mlp  # the others start at a low one
     model = dataclasses.replace(fm, l2=l2, rate_decay=defaults.RATE_DECAY if has_falling_rate else 1.0)
 
-    start, wider = _start(facts, family, wishes, is_normalized), None
-    has_narrow_prior = family.is_deep and not is_normalized and wishes.l2 is None and "l2" not in given
+    start, wider = _start(facts, family, wishes), None
+    has_narrow_prior = family.is_deep and wishes.l2 is None and "l2" not in given
     if has_narrow_prior and start.needs_fm and not facts.has_several_labels:
         wider = dataclasses.replace(model, l2=l2._replace(vector=defaults.WIDER_PRIOR * l2.vector))
     return Plan(
-        is_normalized=is_normalized,
         unknown_rates=facts.unknown_rates,
-        arguments={k: v for k, v in _arguments(facts, family, is_normalized).items() if k not in given},
-        weight_decay=defaults.WEIGHT_DECAY if has_our_optimizer and family.is_deep and not is_normalized else 0.0,
+        arguments={k: v for k, v in _arguments(facts, family).items() if k not in given},
+        weight_decay=defaults.WEIGHT_DECAY if has_our_optimizer and family.is_deep else 0.0,
         start=start,
         fm=fm,
         model=model,
@@ -142,18 +139,12 @@ def plan_update(facts: UpdateFacts, family: Family, wishes: Wishes) -> tuple[Pac
     return replaying, plain
 
 
-def wants_statistics(rows: int, family: Family, wishes: Wishes, is_by_time: bool = False) -> bool:
-    """The one choice that is needed before the encoder is fitted, and so before the other facts are known."""
-    if wishes.statistics is not None:
-        return wishes.statistics
-    return not (_is_large(rows, is_by_time) or family.is_baseline)
+def wants_statistics(family: Family, wishes: Wishes) -> bool:
+    """The one choice that is needed before the encoder is fitted, and so before the facts are known."""
+    return not family.is_baseline if wishes.statistics is None else wishes.statistics
 
 
-def _is_large(rows: int, is_by_time: bool) -> bool:
-    return rows >= defaults.LARGE_TABLE and not is_by_time
-
-
-def _arguments(facts: TableFacts, family: Family, is_normalized: bool) -> dict[str, Any]:
+def _arguments(facts: TableFacts, family: Family) -> dict[str, Any]:
     arguments: dict[str, Any] = {"unknown_rate": list(facts.unknown_rates)}
     if family.is_deep:
         arguments |= {"dropout": defaults.DROPOUT, "embedding_dropout": defaults.EMBEDDING_DROPOUT}
@@ -161,37 +152,28 @@ def _arguments(facts: TableFacts, family: Family, is_normalized: bool) -> dict[s
         arguments |= defaults.FNN
     if family.is_mlp:
         arguments["learning_rate"] = min(defaults.RATE_TIMES_FIELDS / facts.fields, defaults.HIGHEST_RATE)
-    if is_normalized:
-        arguments |= defaults.NORMALIZED | {"learning_rate": defaults.NORMALIZED_RATE}
     return arguments
 
 
-def _model_l2(facts: TableFacts, family: Family, wishes: Wishes, fm: L2, is_normalized: bool) -> L2:
+def _model_l2(facts: TableFacts, family: Family, wishes: Wishes, fm: L2) -> L2:
     examples, frequency = facts.impressions * facts.rows, defaults.NETWORK_FREQUENCY_SHARE * fm.frequency
     if not family.is_deep:
         return fm
-    if is_normalized:
-        return L2(defaults.NORMALIZED_PRIOR / examples, defaults.NORMALIZED_PRIOR / examples, 0.0)
     if wishes.l2 is not None:
         return fm._replace(frequency=frequency)
     return L2(defaults.NETWORK_PRIOR / examples, defaults.NETWORK_PRIOR / examples, frequency)
 
 
-def _start(facts: TableFacts, family: Family, wishes: Wishes, is_normalized: bool) -> Start:
+def _start(facts: TableFacts, family: Family, wishes: Wishes) -> Start:
     if family.is_fm:
         return Start(with_rates=facts.has_statistics)
-    scale, distillation = wishes.scale, wishes.distillation
+    has_no_vectors = family.is_baseline or wishes.model_params.get("embedding_dim") == 0
+    scale = float(not has_no_vectors) if wishes.scale is None else wishes.scale
     # The FM's weights know the labels of the very rows that the network trains on. The statistics do not.
-    with_weights = scale is not None or not facts.has_statistics
-    if scale is None and (family.is_baseline or wishes.model_params.get("embedding_dim") == 0):
-        scale = 0.0
-    elif scale is None:
-        scale = defaults.NORMALIZED_SCALE if is_normalized else 1.0
-    if distillation is None:
-        is_worn_off = is_normalized and scale > 0
-        distillation = defaults.NORMALIZED_DISTILLATION if is_worn_off and not facts.has_several_labels else 0.0
-    with_sums = family.is_fnn and scale > 0 and not is_normalized and not facts.is_by_time
-    return Start(scale, distillation, with_weights, with_sums)
+    with_weights = wishes.scale is not None or not facts.has_statistics
+    # Sums make a network trust the FM's pairs from its first step. In a log, few of those last.
+    with_sums = family.is_fnn and scale > 0 and not facts.is_by_time
+    return Start(scale, wishes.distillation or 0.0, with_weights, with_sums)
 
 
 def _pace(l2: L2, rows: int, facts: TableFacts | UpdateFacts, wishes: Wishes, rate_share: float | None = None) -> Pace:

@@ -85,8 +85,7 @@ def train(job: Job, model: CTRModel, plan: Plan) -> tuple[dict[str, Any], np.nda
     choices = {"l2": plan.fm.l2, "unknown_rate": list(plan.unknown_rates), "steps": trial.rounds * trial.pace.steps}
     choices |= {"batch_size": plan.model.batch_size, "learning_rate": model.default_learning_rate}
     if not model.family.is_fm:
-        form = "normalized" if plan.is_normalized else "plain"
-        choices |= {"scale": start.scale, "distillation": start.distillation, "form": form}
+        choices |= {"scale": start.scale, "distillation": start.distillation, "form": "plain"}
     return choices, predictions
 
 

@@ -1,17 +1,18 @@
 """What the recipe decides, seen without training."""
 
 import dataclasses
-import inspect
+import itertools
 import math
 
 import keras
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_ctr as kc
 from keras_ctr.models import families
-from keras_ctr.recipe import defaults, stages
+from keras_ctr.recipe import defaults, holdout, stages
 from keras_ctr.recipe.plan import Start, TableFacts, UpdateFacts, Wishes, plan, plan_update, wants_statistics
 from keras_ctr.regularization import L2, L2_NAMES
 
@@ -19,7 +20,6 @@ FAMILIES = {name: value for name, value in vars(families).items() if isinstance(
 SMALL = TableFacts(
     rows=10_000, training_rows=9000, fields=20, crowding=0.25, variance=0.16, unknown_rates=(0.1,), has_statistics=True
 )
-LARGE = dataclasses.replace(SMALL, rows=defaults.LARGE_TABLE, training_rows=270_000, has_statistics=False)
 UPDATE = UpdateFacts(
     training_rows=8000,
     rows_with_replay=16_000,
@@ -51,7 +51,7 @@ any_wishes = st.builds(
 
 @st.composite
 def tables(draw):
-    rows = draw(st.integers(2, 5000) | st.integers(5000, 10**9) | st.sampled_from([LARGE.rows - 1, LARGE.rows]))
+    rows = draw(st.integers(2, 5000) | st.integers(5000, 10**9))
     return TableFacts(
         rows=rows,
         training_rows=draw(st.integers(rows // 2, rows)),
@@ -62,12 +62,13 @@ def tables(draw):
         has_statistics=draw(st.booleans()),
         has_several_labels=draw(st.booleans()),
         impressions=draw(st.just(1.0) | st.floats(1, 1e4)),
+        is_by_time=draw(st.booleans()),
     )
 
 
 def test_a_small_table_gets_a_plain_fnn_that_starts_from_the_fms_vectors():
     found = plan(SMALL, families.FNN, Wishes())
-    assert wants_statistics(SMALL.rows, families.FNN, Wishes()) and not found.is_normalized
+    assert wants_statistics(families.FNN, Wishes())
     assert found.arguments == {
         "unknown_rate": [0.1],
         "dropout": 0.1,
@@ -80,68 +81,52 @@ def test_a_small_table_gets_a_plain_fnn_that_starts_from_the_fms_vectors():
     assert found.fm.l2 == pytest.approx((3 / 10_000, 3 / 10_000, 0.032))
     assert found.model.l2 == pytest.approx((30 / 10_000, 30 / 10_000, 0.7 * 0.032))
     assert found.wider.l2 == pytest.approx((30 / 10_000, 6 / 10_000, 0.7 * 0.032))
-    assert (found.model.batch_size, found.model.steps, found.model.rounds) == (128, 71, 30)
+    assert (found.model.batch_size, found.model.steps, found.model.rounds) == (112, 81, 30)
     assert (found.fm.rate_decay, found.model.rate_decay, found.weight_decay) == (1.0, 0.9, 0.1)
 
 
-def test_a_large_table_gets_the_normalized_form_and_no_statistics():
-    found = plan(LARGE, families.FNN, Wishes())
-    assert found.is_normalized and not wants_statistics(LARGE.rows, families.FNN, Wishes())
-    assert found.arguments == {
-        "unknown_rate": [0.1],
-        "batch_norm": True,
-        "dropout": 0.2,
-        "embedding_dropout": 0.0,
-        "hidden_units": (256, 128),
-        "activation": "silu",
-        "learning_rate": 0.002,
-    }
-    assert found.start == Start(scale=0.12, distillation=0.1, with_weights=True, with_sums=False)
-    assert found.model.l2 == pytest.approx((1000 / LARGE.rows, 1000 / LARGE.rows, 0))
-    assert found.wider is None and not found.weight_decay
-    assert not plan(dataclasses.replace(LARGE, rows=LARGE.rows - 1), families.FNN, Wishes()).is_normalized
+def test_a_log_starts_from_the_fms_vectors_but_not_from_their_sums():
+    found = plan(dataclasses.replace(SMALL, is_by_time=True), families.FNN, Wishes())
+    assert found.start == Start(scale=1.0, distillation=0.0, with_weights=False, with_sums=False)
 
 
-@given(tables(), any_family, any_wishes, st.integers(2, 10**9))
-def test_a_log_gets_the_same_model_and_statistics_at_every_size(facts, family, wishes, rows):
-    log = dataclasses.replace(facts, is_by_time=True)
-    found, other = (plan(each, family, wishes) for each in (log, dataclasses.replace(log, rows=rows)))
-    assert (found.arguments, found.start, found.weight_decay) == (other.arguments, other.start, other.weight_decay)
-    assert wants_statistics(rows, family, wishes, is_by_time=True) == wants_statistics(2, family, wishes)
+@pytest.mark.parametrize("family", FAMILIES.values())
+@pytest.mark.parametrize("is_by_time", [False, True])
+def test_tables_of_nearly_the_same_size_train_alike(family, is_by_time):
+    def settings(rows):
+        training_rows = round(rows * (1 - holdout.default_share(rows)))
+        facts = dataclasses.replace(SMALL, rows=rows, training_rows=training_rows, is_by_time=is_by_time)
+        found = dataclasses.asdict(plan(facts, family, Wishes()))
+        return keras.tree.flatten([found, training_rows])
+
+    each = [settings(round(rows)) for rows in np.geomspace(200, 10**9, 1500)]  # each 1% larger than the last
+    for smaller, larger in itertools.pairwise(each):
+        assert larger == pytest.approx(smaller, rel=0.06)
 
 
 DEEP = {"unknown_rate", "dropout", "embedding_dropout"}
-BY_FAMILY = {  # statistics, the arguments, the copy's scale, the rate's decay, and whether a large table normalizes it
-    "LINEAR": (False, {"unknown_rate"}, 0.0, 1.0, False),
-    "FM": (True, {"unknown_rate"}, 0.0, 1.0, False),
-    "SHALLOW": (True, {"unknown_rate"}, 1.0, 1.0, False),
-    "DEEP": (True, DEEP, 1.0, 1.0, False),
-    "NORMALIZABLE": (True, DEEP, 1.0, 1.0, True),
-    "MLP": (True, DEEP | {"learning_rate"}, 1.0, 0.9, True),
-    "FNN": (True, DEEP | {"learning_rate", "hidden_units", "activation"}, 1.0, 0.9, True),
+BY_FAMILY = {  # statistics, the arguments, the copy's scale, and the rate's decay
+    "LINEAR": (False, {"unknown_rate"}, 0.0, 1.0),
+    "FM": (True, {"unknown_rate"}, 0.0, 1.0),
+    "SHALLOW": (True, {"unknown_rate"}, 1.0, 1.0),
+    "DEEP": (True, DEEP, 1.0, 1.0),
+    "MLP": (True, DEEP | {"learning_rate"}, 1.0, 0.9),
+    "FNN": (True, DEEP | {"learning_rate", "hidden_units", "activation"}, 1.0, 0.9),
 }
 
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_each_family_has_its_plan(name):
     family = FAMILIES[name]
-    small, large = plan(SMALL, family, Wishes()), plan(LARGE, family, Wishes())
-    statistics = wants_statistics(SMALL.rows, family, Wishes())
-    found = statistics, set(small.arguments), small.start.scale, small.model.rate_decay, large.is_normalized
-    assert found == BY_FAMILY[name]
-    assert small.start.with_rates == family.is_fm and not large.start.with_rates
-    assert (small.model.l2 != small.fm.l2) == bool(small.weight_decay) == bool(small.wider) == family.is_deep
+    found, statistics = plan(SMALL, family, Wishes()), wants_statistics(family, Wishes())
+    assert (statistics, set(found.arguments), found.start.scale, found.model.rate_decay) == BY_FAMILY[name]
+    assert found.start.with_rates == family.is_fm
+    assert not plan(dataclasses.replace(SMALL, has_statistics=False), family, Wishes()).start.with_rates
+    assert (found.model.l2 != found.fm.l2) == bool(found.weight_decay) == bool(found.wider) == family.is_deep
 
 
-@pytest.mark.parametrize("model", [getattr(kc.models, name) for name in kc.models.__all__ if name[0].isupper()])
-def test_each_model_of_the_zoo_declares_whether_it_takes_batch_normalization(model):
-    assert model.family.takes_batch_norm == ("batch_norm" in inspect.signature(model).parameters)
-
-
-def test_several_labels_get_no_distillation_and_no_second_trial():
-    small, large = (dataclasses.replace(facts, has_several_labels=True) for facts in (SMALL, LARGE))
-    assert plan(small, families.MLP, Wishes()).wider is None
-    assert plan(large, families.MLP, Wishes()).start.distillation == 0
+def test_several_labels_get_no_second_trial():
+    assert plan(dataclasses.replace(SMALL, has_several_labels=True), families.MLP, Wishes()).wider is None
 
 
 def test_a_summed_log_gets_the_l2_and_the_steps_of_its_impressions():
@@ -161,8 +146,7 @@ def test_an_optimizer_or_a_schedule_of_the_users_is_left_alone():
 def test_the_users_arguments_win(facts, family, wishes):
     found, params = plan(facts, family, wishes), wishes.model_params
     assert not found.arguments.keys() & params.keys()
-    assert not (found.is_normalized and "batch_norm" in params)
-    assert wishes.statistics in (None, wants_statistics(facts.rows, family, wishes))
+    assert wishes.statistics in (None, wants_statistics(family, wishes))
     assert wishes.l2 in (None, found.fm.l2)
     for pace in filter(None, (found.model, found.wider)):
         assert wishes.batch_size in (None, pace.batch_size)
@@ -293,21 +277,3 @@ def test_a_deep_model_with_no_argument_named_hidden_units_is_not_taken_for_an_fm
 def test_a_model_made_after_a_fit_has_its_own_defaults(planned):
     model = kc.models.FNN(planned("fnn")[0].encoder)
     assert widths(model) == [200, 300, 100, 1]
-
-
-@pytest.mark.parametrize(
-    "model, params, is_large, normalized",
-    [
-        ("fnn", {}, False, False),
-        ("fnn", {}, True, True),
-        ("fnn", {"batch_norm": False}, True, False),
-        ("afm", {}, True, False),
-    ],
-)
-def test_a_large_table_gets_batch_normalization_where_the_model_and_the_user_leave_it_open(
-    planned, monkeypatch, model, params, is_large, normalized
-):
-    if is_large:
-        monkeypatch.setattr(defaults, "LARGE_TABLE", 500)
-    layers = {type(layer).__name__ for layer in planned(model, model_params=params)[0].layers}
-    assert ("BatchNormalization" in layers) == normalized

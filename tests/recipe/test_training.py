@@ -97,14 +97,11 @@ def test_a_network_that_loses_the_fms_pairs_is_trained_again_under_a_wider_prior
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The FM validated better")
-def test_a_large_table_trains_a_normalized_network_that_keeps_the_fms_pairs():
-    rows = defaults.LARGE_TABLE
+def test_a_large_table_keeps_its_statistics_and_the_fms_pairs():
+    rows = 300_000
     X, y = tastes(rows + 20_000)
     classifier = kc.CTRClassifier(random_state=0, max_epochs=2).fit(X[:rows], y[:rows])
-    model, choices = classifier.model_, classifier.choices_
-    assert (choices["form"], choices["scale"], choices["distillation"]) == ("normalized", 0.12, 0.1)
-    assert any(isinstance(layer, keras.layers.BatchNormalization) for layer in model.layers)
-    assert model.encoder.statistics_ is None and model.penalty == pytest.approx((1000 / rows, 1000 / rows, 0))
+    assert classifier.model_.encoder.statistics_ is not None
     additive = sum(X[name].map(pd.Series(y[:rows]).groupby(X[name]).mean()) for name in X)
     ours = classifier.predict_proba(X[rows:])[:, 1]
     assert roc_auc_score(y[rows:], ours) > roc_auc_score(y[rows:], additive[rows:]) + 0.03
