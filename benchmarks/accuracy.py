@@ -19,7 +19,7 @@ from results import cached
 import keras_ctr as kc
 
 SEEDS = (0, 1, 2)
-LARGE = ("ml-1m", "frappe", "census")  # they get one seed
+LARGE = ("ml-1m", "frappe", "census", "globo_sessions")  # they get one seed
 WITHOUT = {
     "the FM's start": {"scale": 0},
     "label statistics": {"encoder": kc.FieldEncoder(statistics=False)},
@@ -46,9 +46,13 @@ def run(name, seed):
     return cached(f"{name} {seed}", lambda: score(load(name), random_state=seed))
 
 
-def accuracy(name):
+def over_seeds(run, name):
     runs = pd.DataFrame([run(name, seed) for seed in (SEEDS[:1] if name in LARGE else SEEDS)])
     return runs.drop(columns="seconds").mean().to_dict() | {"auc_range": runs["auc"].max() - runs["auc"].min()}
+
+
+def accuracy(name):
+    return over_seeds(run, name)
 
 
 def catboost(name):
@@ -97,12 +101,15 @@ def on_log(name, predict):
     return measured(labels, probabilities, time.process_time() - start)
 
 
-def logs(name):
+def run_on_log(name, seed):
     def predict(X, y, later):
-        classifier = kc.CTRClassifier(random_state=SEEDS[0], label_delay=tasks.LOGS[name])
-        return classifier.fit(X, y).predict_proba(later)
+        return kc.CTRClassifier(random_state=seed, label_delay=tasks.LOGS[name]).fit(X, y).predict_proba(later)
 
-    return cached(f"{name} {SEEDS[0]}", lambda: on_log(name, predict))
+    return cached(f"{name} {seed}", lambda: on_log(name, predict))
+
+
+def logs(name):
+    return over_seeds(run_on_log, name)
 
 
 def trees(name):

@@ -26,6 +26,9 @@ RATE_TIMES_FIELDS, HIGHEST_RATE = 0.1, 0.01
 RATE_DECAY = 0.9  # a round; long steps find the interactions, and short ones let the weights settle
 SUM_WEIGHT = 3.0  # takes the sum of small vectors to where SiLU bends; from 1 to 6 it makes little difference
 DROPOUT, EMBEDDING_DROPOUT = 0.1, 0.15
+# Long steps and dropped vectors keep a network from learning rows by heart, but blur what many rows could teach it.
+# Both fall with the root of the rows beyond so many, down to that share.
+AMPLE_ROWS, LEAST_NOISE = 150_000, 1 / 3
 WEIGHT_DECAY = 0.1  # on dense kernels, which the table's L2 does not reach
 # The statistics carry each value's own effect, so the table only adds what is left: a narrow prior, in rows.
 NETWORK_PRIOR = 30.0

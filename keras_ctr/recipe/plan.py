@@ -146,12 +146,13 @@ def wants_statistics(family: Family, wishes: Wishes) -> bool:
 
 def _arguments(facts: TableFacts, family: Family) -> dict[str, Any]:
     arguments: dict[str, Any] = {"unknown_rate": list(facts.unknown_rates)}
+    noise = float(np.clip(math.sqrt(defaults.AMPLE_ROWS / facts.rows), defaults.LEAST_NOISE, 1))
     if family.is_deep:
-        arguments |= {"dropout": defaults.DROPOUT, "embedding_dropout": defaults.EMBEDDING_DROPOUT}
+        arguments |= {"dropout": defaults.DROPOUT, "embedding_dropout": noise * defaults.EMBEDDING_DROPOUT}
     if family.is_fnn:
         arguments |= defaults.FNN
     if family.is_mlp:
-        arguments["learning_rate"] = min(defaults.RATE_TIMES_FIELDS / facts.fields, defaults.HIGHEST_RATE)
+        arguments["learning_rate"] = noise * min(defaults.RATE_TIMES_FIELDS / facts.fields, defaults.HIGHEST_RATE)
     return arguments
 
 

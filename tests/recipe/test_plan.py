@@ -85,6 +85,13 @@ def test_a_small_table_gets_a_plain_fnn_that_starts_from_the_fms_vectors():
     assert (found.fm.rate_decay, found.model.rate_decay, found.weight_decay) == (1.0, 0.9, 0.1)
 
 
+@pytest.mark.parametrize("rows, share", [(150_000, 1), (600_000, 1 / 2), (10**9, 1 / 3)])
+def test_a_large_table_gets_shorter_steps_and_loses_fewer_vectors(rows, share):
+    small, large = (plan(facts, families.FNN, Wishes()) for facts in (SMALL, dataclasses.replace(SMALL, rows=rows)))
+    lowered = {name: pytest.approx(share * small.arguments[name]) for name in ("learning_rate", "embedding_dropout")}
+    assert large.arguments == small.arguments | lowered
+
+
 def test_a_log_starts_from_the_fms_vectors_but_not_from_their_sums():
     found = plan(dataclasses.replace(SMALL, is_by_time=True), families.FNN, Wishes())
     assert found.start == Start(scale=1.0, distillation=0.0, with_weights=False, with_sums=False)
