@@ -30,8 +30,9 @@ from keras_ctr.parsing.reader import Array, Reader
 from keras_ctr.repeats.draws import Draws
 from keras_ctr.statistics import fitting
 from keras_ctr.statistics.features import Statistics
-from keras_ctr.statistics.fitting import Clicks, Witnesses, with_clicks
+from keras_ctr.statistics.fitting import with_clicks
 from keras_ctr.statistics.orders import in_folds
+from keras_ctr.statistics.witnesses import Clicks, Witnesses
 
 
 def column_list(columns: Hashable | Iterable[Hashable]) -> list[str]:
@@ -189,7 +190,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             for name, field in fields.items():
                 field.name = name
                 field.take_defaults(self.min_count, table.max_size)
-                field.prepare(sample)
+                witnesses.prepare(field, sample)
         except BadValueError as error:
             raise ValueError(f"{table.locate(sample.index[error.row])}{error}") from None
         linked = schema.link(list(fields.values()))

@@ -37,6 +37,7 @@ from keras_ctr.recipe.trial import seeded
 from keras_ctr.regularization import L2
 from keras_ctr.repeats.draws import Draws
 from keras_ctr.reporting import report
+from keras_ctr.statistics.witnesses import Witnesses
 from keras_ctr.tasks import Task
 
 Callbacks = Sequence[keras.callbacks.Callback] | None
@@ -124,7 +125,7 @@ class Estimator(BaseEstimator):
         """Fits the encoder as that family needs it, and makes the model. A function's family shows only then."""
         table, task, wishes = job.table, job.task, self._wishes(job.task)
         encoder = self._unfitted_encoder(table, task, wants_statistics(family, wishes))
-        encoder.fit_table(table, task.clicks(encoder), job.witnesses)
+        encoder.fit_table(table, task.clicks(encoder), Witnesses(table, job.times, job.marks))
         if pending:
             encoder.count_pending(pending)
         for field in encoder.fields_:

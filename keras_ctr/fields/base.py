@@ -140,6 +140,10 @@ class Field(frame_kinds.Server):
     def prepare(self, sample: pd.DataFrame) -> None:
         """Learns what it can from a sample of the rows, before they are counted."""
 
+    def sizes(self, sample: pd.DataFrame) -> np.ndarray:
+        """For a kind that places values by their size: that of each row's value. NaN stands for none."""
+        return np.full(len(sample), np.nan)
+
     def link(self, fields: Mapping[str, Field]) -> None:
         """Finds its partners among all fields, by name."""
 

@@ -49,10 +49,13 @@ class Numeric(Field):
         require_count("knots", self.knots)
 
     def prepare(self, sample: pd.DataFrame) -> None:
-        numbers = self._numbers(ArrowReader(sample))
+        numbers = self.sizes(sample)
         self.knots = self.knots or ranks.default_knots(np.isfinite(numbers).sum())
         self.grid, positions = ranks.fit_grid(numbers, self.knots)
         self.positions = RESERVED + positions
+
+    def sizes(self, sample: pd.DataFrame) -> np.ndarray:
+        return self._numbers(ArrowReader(sample))
 
     def count(self, frame: pd.DataFrame) -> np.ndarray:
         nearest = self.uncounted().encode(ArrowReader(frame)).round().astype(int)
@@ -130,7 +133,7 @@ class Rank(Numeric, Source):
         return rank.reading_like(field)
 
     def prepare(self, sample: pd.DataFrame) -> None:
-        self.grid, shares = ranks.fit_shares(self._numbers(ArrowReader(sample)))
+        self.grid, shares = ranks.fit_shares(self.sizes(sample))
         self.positions = RESERVED + _FINE_BINS * shares
 
     def _numbers(self, read: Reader) -> Array:

@@ -71,13 +71,16 @@ class Timestamp(Source):
             self.format, self.unit = found.format, found.unit
         if self.timezone != "UTC":
             self.changes, self.offsets = times.zone_table(self.timezone)
-        days = self.clock(sample[self.name]) // DAY
+        days = self.sizes(sample) // DAY
         days = days[~np.isnan(days)]
         distinct, counts = np.unique(days, return_counts=True)
         if len(distinct) > 1:
             self.grid, positions = ranks.fit_grid(days, ranks.default_knots(len(days)))
             self.positions = _FIRST_KNOT + positions
             self.days = distinct[counts >= _FEWEST_OF_A_DAY]
+
+    def sizes(self, sample: pd.DataFrame) -> np.ndarray:
+        return self.clock(sample[self.name])
 
     def clock(self, column: pd.Series) -> np.ndarray:
         """What the zone's clocks showed, as seconds since 1970, or NaN."""

@@ -53,8 +53,11 @@ class IdAndNumber(Categorical):
 
     def prepare(self, sample: pd.DataFrame) -> None:
         super().prepare(sample)
-        self.grid, positions = ranks.fit_grid(ArrowReader(sample).sizes(self.name), ranks.default_knots(len(sample)))
+        self.grid, positions = ranks.fit_grid(self.sizes(sample), ranks.default_knots(len(sample)))
         self.positions = RESERVED + positions
+
+    def sizes(self, sample: pd.DataFrame) -> np.ndarray:
+        return ArrowReader(sample).sizes(self.name)
 
     def finish(self, tallies: Tallies, rows: int) -> None:
         super().finish(tallies, rows)

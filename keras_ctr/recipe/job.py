@@ -23,7 +23,6 @@ from keras_ctr.recipe.split import Split
 from keras_ctr.recipe.timeline import Timeline
 from keras_ctr.recipe.trial import Runner, Trial
 from keras_ctr.reporting.segments import group_numbers
-from keras_ctr.statistics.fitting import Witnesses
 from keras_ctr.tasks import Task
 
 
@@ -50,13 +49,6 @@ class Job:
     @functools.cached_property
     def times(self) -> np.ndarray | None:
         return None if self.timeline is None else self.timeline.times(self.table)
-
-    @property
-    def witnesses(self) -> Witnesses:
-        """The rows that are not held out."""
-        if self.marks is None:
-            return Witnesses(self.table, self.times)
-        return Witnesses(self.table.select(~self.marks), None if self.times is None else self.times[~self.marks])
 
     @functools.cached_property
     def impressions(self) -> float:

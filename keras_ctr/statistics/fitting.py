@@ -16,47 +16,8 @@ from keras_ctr.parsing.arrow_reader import ArrowReader
 from keras_ctr.statistics import whole_numbers, word_pairs
 from keras_ctr.statistics.cells import Cells
 from keras_ctr.statistics.features import Statistics, part_values
-from keras_ctr.statistics.outcomes import Outcomes, Scale
-from keras_ctr.statistics.periods import periods_of
-
-
-@dataclasses.dataclass(frozen=True)
-class Clicks:
-    """Reads the label that statistics are kept of.
-
-    Attributes:
-        targets: From users' labels to numbers, with NaN for a missing one.
-        label: Its name, if the table has several.
-        by_weight: Whether a row's weight is its number of trials.
-    """
-
-    targets: Callable[[Any], np.ndarray]
-    label: str | None = None
-    by_weight: bool = False
-
-    def __call__(self, table: Table, chunk: pd.DataFrame) -> np.ndarray:
-        """`(rows, 2)`: the targets, and their weights, which are 0 where the label is missing."""
-        targets, weights = self.targets(table.labels_in(chunk)), table.weights_in(chunk)
-        return np.stack([np.nan_to_num(targets), ~np.isnan(targets) * (1 if weights is None else weights)], axis=1)
-
-
-@dataclasses.dataclass(frozen=True)
-class Witnesses:
-    """The rows whose labels decide kinds and keys. With `times` they are a log, and only what lasts counts."""
-
-    table: Table
-    times: np.ndarray | None = None
-
-    def sample(self, columns: list[str], clicks: Clicks) -> tuple[pd.DataFrame, Outcomes, Scale]:
-        """The rows of a sample that count, their outcomes, and the scale of those."""
-        sample = self.table.sample([*columns, *self.table.targets])
-        labels = clicks(self.table, sample).astype(float)
-        sample, labels = sample[labels[:, 1] > 0], labels[labels[:, 1] > 0]
-        scale = Scale(by_weight=True) if clicks.by_weight else Scale.of(labels[:, 0])
-        outcomes = scale.outcomes(labels)
-        if self.times is not None and len(np.unique(times := self.times[sample.index])) > 1:
-            outcomes = outcomes._replace(periods=periods_of(times))
-        return sample, outcomes, scale
+from keras_ctr.statistics.outcomes import Outcomes
+from keras_ctr.statistics.witnesses import Clicks, Witnesses
 
 
 def with_clicks(table: Table, y: Any, sample_weight: Any = None) -> tuple[Table, Clicks]:
@@ -97,14 +58,14 @@ def fit(fields: Sequence[Field], table: Table, clicks: Clicks, witnesses: Witnes
     sample = table.sample(columns_of(sources))
     for source in sources:
         source.take_defaults(None, None)
-        source.prepare(sample)
+        witnesses.prepare(source, sample)
         source.link({field.name: field for field in fields})
     table.fit(sources)
 
     sample, outcomes, scale = witnesses.sample(columns_of(sources), clicks)
     if not outcomes.vary:
         return None
-    statistics = Statistics.design(sources, sample, outcomes, len(witnesses.table))
+    statistics = Statistics.design(sources, sample, outcomes, len(witnesses.rows))
     statistics = dataclasses.replace(statistics, scale=scale, label=clicks.label)
     return _with_rows(statistics, table, clicks, Cells.with_rows) if statistics.width else None
 

@@ -19,3 +19,8 @@ def rows_by_period(periods: np.ndarray) -> list[np.ndarray]:
 def horizon(periods: np.ndarray) -> int:
     """By how many periods a row may come after the last one that its model knows."""
     return int(_HORIZON * (periods.max() + 1))
+
+
+def is_recent(times: np.ndarray) -> np.ndarray:
+    """Marks the rows of a log's last horizon."""
+    return times > np.quantile(times, 1 - _HORIZON)

@@ -15,7 +15,7 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.labels import as_column, as_numbers, refuse_labels, refuse_rows
 from keras_ctr.io.tables import Table
-from keras_ctr.statistics.fitting import Clicks
+from keras_ctr.statistics.witnesses import Clicks
 from keras_ctr.tasks.scorecards import Scorecard, figure
 
 

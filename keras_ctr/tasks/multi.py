@@ -18,7 +18,7 @@ from keras_ctr.fields.arrays import Arrays, take
 from keras_ctr.io.tables import Table
 from keras_ctr.layers.heads import TaskHeads
 from keras_ctr.parsing.errors import BadValueError
-from keras_ctr.statistics.fitting import Clicks
+from keras_ctr.statistics.witnesses import Clicks
 from keras_ctr.tasks.base import Task
 from keras_ctr.tasks.kinds import by_kind
 

@@ -19,7 +19,7 @@ from keras_ctr.io.labels import labelled
 from keras_ctr.io.tables import as_table
 from keras_ctr.recipe.split import Split
 from keras_ctr.regularization import RARE
-from keras_ctr.statistics.fitting import Witnesses
+from keras_ctr.statistics.witnesses import Witnesses
 from keras_ctr.tasks import Binary
 
 START = pd.Timestamp("2024-03-01")
@@ -130,6 +130,26 @@ def test_a_log_keeps_the_cross_that_lasts_and_none_that_holds_a_day(seed):
         names[order] = [name for name in encoder.statistics_.names if " × " in name]
     assert "ad × time's day" in names["shuffled"]
     assert names["log"][0] == "site × slot" and not any("time's day" in name for name in names["log"])
+
+
+def test_in_a_log_the_last_eighth_of_a_growing_column_stands_where_later_values_will():
+    rng, step = np.random.default_rng(0), np.arange(1600)
+    X = pd.DataFrame({"time": START + pd.to_timedelta(step, "h"), "serial": step + 0.5, "stock": -step - 0.5})
+    X["price"], X["launched"] = rng.normal(size=1600), np.maximum(step - 1500.5, 0)
+    table = labelled(as_table(X), rng.integers(2, size=1600))
+    shuffled, log = kc.FieldEncoder(statistics=True), kc.FieldEncoder(statistics=True)
+    shuffled.fit_table(table, Binary().clicks(shuffled))
+    log.fit_table(table, Binary().clicks(log), Witnesses(table, step))
+
+    later = pd.DataFrame({"time": [START + pd.Timedelta("99D")], "serial": 9e3, "stock": -9e3})
+    asked = pd.concat([X, later.assign(price=0, launched=0)])
+    names = [name for group in log.statistics_.groups for name in group.features]
+    ranks = [names.index(f"rank of {name}") for name in ("time", "serial", "stock")]
+    ours, theirs = log.transform(asked), shuffled.transform(asked)
+    for places in (ours["numbers"][:, :2], ours["statistics"][:, ranks]):
+        assert (places[1400:] == places[-1]).all() and (places[1100] != places[-1]).all()
+    assert (theirs["numbers"][1400, :2] != theirs["numbers"][-1, :2]).all()
+    assert_allclose(ours["numbers"][:, 2:], theirs["numbers"][:, 2:], atol=0.05)
 
 
 @pytest.mark.slow

@@ -104,7 +104,7 @@ def test_tables_of_nearly_the_same_size_train_alike(family, is_by_time):
         training_rows = round(rows * (1 - holdout.default_share(rows)))
         facts = dataclasses.replace(SMALL, rows=rows, training_rows=training_rows, is_by_time=is_by_time)
         found = dataclasses.asdict(plan(facts, family, Wishes()))
-        return keras.tree.flatten([found, training_rows])
+        return [value for value in keras.tree.flatten([found, training_rows]) if isinstance(value, int | float)]
 
     each = [settings(round(rows)) for rows in np.geomspace(200, 10**9, 1500)]  # each 1% larger than the last
     for smaller, larger in itertools.pairwise(each):
@@ -137,9 +137,11 @@ def test_several_labels_get_no_second_trial():
 
 
 def test_a_summed_log_gets_the_l2_and_the_steps_of_its_impressions():
-    rows, summed = (plan(dataclasses.replace(SMALL, impressions=n), families.FNN, Wishes()) for n in (1, 100))
-    assert summed.model.l2.vector == pytest.approx(rows.model.l2.vector / 100)
-    assert summed.model.steps > rows.model.steps
+    few = dataclasses.replace(SMALL, rows=1000, training_rows=900)
+    summed = plan(dataclasses.replace(few, impressions=8), families.FNN, Wishes()).model
+    whole = plan(dataclasses.replace(few, rows=8000, training_rows=7200), families.FNN, Wishes()).model
+    assert summed.l2.vector == pytest.approx(whole.l2.vector)
+    assert summed.steps == whole.steps > plan(few, families.FNN, Wishes()).model.steps
 
 
 def test_an_optimizer_or_a_schedule_of_the_users_is_left_alone():
