@@ -1,6 +1,7 @@
 """The table behind label statistics: for each value of each key, a cell with its trials and its clicks."""
 
 import dataclasses
+import functools
 from base64 import b64decode, b64encode
 from typing import Self
 
@@ -24,6 +25,13 @@ class Cells:
     counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1, np.float32))
     sums: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1, np.float32))
     pending: np.ndarray | None = None
+
+    @functools.cached_property
+    def counts_with_pending(self) -> np.ndarray:
+        """On the scale of `counts`, or a model would take every value for busier. A first trial counts in full."""
+        both = self.counts + self.pending
+        share = np.float32(self.counts.sum(dtype=float) / both.sum(dtype=float))
+        return np.minimum(both, 1 + share * (both - 1))
 
     def with_rows(self, codes: np.ndarray, outcomes: Outcomes) -> Self:
         """These cells and some more rows, whose `codes` are `(keys, rows)`. They replace those that were pending."""

@@ -173,7 +173,7 @@ class Statistics:
         sums, counts = read.take(self.cells.sums, found), read.take(self.cells.counts, found)
         rates = evidence.shrunken_logit(sums, counts, self.mean, self.priors.astype(read.precision)[:, None])
         if self.cells.pending is not None:
-            counts = counts + read.take(self.cells.pending, found)
+            counts = read.take(self.cells.counts_with_pending, found)
         blocks = [rates, self._count_features(counts, read.precision)]  # each `(features, rows)`, which is quickest
         if len(self._shares):
             shares = read.stack([values[place] for place in self._shares], 0, read.precision)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 from sklearn.metrics import log_loss
 from support import assert_agree
 
@@ -106,8 +106,8 @@ def test_rows_whose_labels_are_pending_are_counted_until_the_next_rows_come():
     encoder.count_pending(labelled(pending, np.ones(10)))
     after = encoder.transform(asked)["statistics"]
     assert_allclose(after[:, : len(statistics.keys)], before[:, : len(statistics.keys)], atol=1e-6)
-    expected = [(X["ad"] == "id 0").sum() + 7, 3]
-    assert count_in(statistics, after, "ad") == pytest.approx(expected, abs=1e-2)
+    expected = np.array([(X["ad"] == "id 0").sum() + 7, 3])
+    assert count_in(statistics, after, "ad") == pytest.approx(1 + (expected - 1) * 600 / 610, abs=1e-2)
     assert_array_equal(kc.FieldEncoder.from_config(encoder.get_config()).transform(asked)["statistics"], after)
     assert_agree(encoder, pending)
 
@@ -167,3 +167,15 @@ def test_new_articles_are_not_taken_for_the_flops_among_the_earlier_ones():
     predictions = classifier.predict_proba(X[~is_past])[:, 1]
     assert predictions.mean() == pytest.approx(y[~is_past].mean(), rel=0.1)
     assert log_loss(y[~is_past], predictions) < 1.01 * log_loss(y[~is_past], np.full(len(predictions), y.mean()))
+
+
+@pytest.mark.slow
+def test_users_do_not_look_busier_for_the_rows_whose_labels_are_pending():
+    rng = np.random.default_rng(0)
+    activity = rng.normal(size=4000)
+    user, day = rng.choice(4000, 20_000, p=softmax(activity)), np.sort(rng.uniform(0, 100, 20_000))
+    X = pd.DataFrame({"user": user}).astype(str).radd("id ").assign(time=START + pd.to_timedelta(day, "D"))
+    truth = expit(activity[user] - 3)
+    is_known = (rng.random(len(X)) < truth) & (day < 50)
+    classifier = kc.CTRClassifier(random_state=0, label_delay="30D").fit(X[day < 80], is_known[day < 80])
+    assert classifier.predict_proba(X[day >= 80])[:, 1].mean() == pytest.approx(truth[day >= 80].mean(), rel=0.1)

@@ -124,4 +124,4 @@ def test_a_fit_that_is_split_by_time_validates_on_the_latest_rows_and_foretells_
     assert validated == pytest.approx(roc_auc_score(y[later], p[later]), abs=0.05)
     by_site = pd.Series(y[:9000]).groupby(site[:9000]).mean()[site[later]]
     assert roc_auc_score(y[later], p[later]) > roc_auc_score(y[later], by_site) - 0.01
-    assert classifier.choices_["unknown_rate"] == [0.01, 0.3]
+    assert classifier.choices_["unknown_rate"] == [0.01, 0.01]  # the training rows meet their campaigns as new already
