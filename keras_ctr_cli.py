@@ -83,6 +83,19 @@ def _add_training(command: argparse.ArgumentParser) -> None:
     add("--no-split-by-time", dest="split_by_time", action="store_const", const=False, help="hold out random rows")
     add("--split-by-group", metavar="COL", help="hold out whole groups")
     add("--label-delay", type=_duration, metavar="SPAN", help="after which a label is complete, such as 28D")
+    add("--history", metavar="COL", help="the column of times; adds what each user or item has just done")
+    add(
+        "--history-key",
+        dest="history_keys",
+        type=_list,
+        action="append",
+        metavar="COL[,COL]",
+        help="a column or a pair to follow; repeat for several; by default they are picked",
+    )
+    add("--history-delay", type=_duration, metavar="SPAN", help="after which a label reaches the history")
+    add("--history-lag", type=_duration, metavar="SPAN", help="how stale the history will be when scoring")
+    add("--history-half-life", dest="history_half_lives", type=_duration, action="append", metavar="SPAN")
+    add("--history-row-id", metavar="COL", help="the column that tells a row when it is sent again")
     add("--negative-sample-rate", type=float, metavar="W", help="the share of the negatives that the data has kept")
     add("--positive", metavar="LABEL", help="the label that means a click; by default the second in sorted order")
     add("--time-limit", type=float, metavar="SECONDS", help="stop then, with the best model so far")
@@ -141,6 +154,11 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--by", type=_list, action="extend", default=[], metavar="COL,…", help="the report's segments"
     )
+
+    observe = command("observe", "give new rows to the history of a model that was trained with --history")
+    observe.add_argument("model", metavar="DIR", help="what `train` wrote")
+    _add_data(observe)
+    observe.add_argument("--no-labels", action="store_true", help="the rows' labels have not come yet")
 
     drift = command("drift", "print how far rows have moved from those of training; exit with 3 past the threshold")
     drift.add_argument("model", metavar="DIR", help="what `train` wrote, or a .keras file")

@@ -79,12 +79,15 @@ def amazon():
     return Task(*((frame.drop(columns="label"), frame["label"]) for frame in frames))
 
 
+def whole_log(name):
+    X = pd.read_parquet(DATA / "logs" / f"{name}.parquet")
+    return X.drop(columns=["impression_id", "session_id", "label"], errors="ignore"), X["label"]
+
+
 def log(name):
     """The past, with the label 0 where it was not complete yet, and the latest fifth. Each is `(X, y)`."""
-    X = pd.read_parquet(DATA / "logs" / f"{name}.parquet").drop(
-        columns=["impression_id", "session_id"], errors="ignore"
-    )
-    y, cut = X.pop("label"), X["time"].iloc[int(0.8 * len(X))]
+    X, y = whole_log(name)
+    cut = X["time"].iloc[int(0.8 * len(X))]
     is_past, is_complete = X["time"] < cut, X["time"] + LOGS[name] < cut
     return (X[is_past], y.where(is_complete, 0)[is_past]), (X[~is_past], y[~is_past])
 
@@ -128,3 +131,9 @@ TASKS = {
 SIMULATED = {"sensors": lambda: split(*simulated.sensors()), "shop": lambda: split(*simulated.shop())}
 LOGS = dict.fromkeys(["ebnerd_news", "kuairand", "algebra05", "hotel_bookings", "globo_sessions"], pd.Timedelta(0))
 LOGS["tafeng"] = pd.Timedelta("28D")  # after which a label is complete
+HISTORY_KEYS = {
+    "ebnerd_news": ["article_id", "user_id", ("user_id", "article_id")],
+    "kuairand": ["user_id", "video_id", ("user_id", "tab")],
+    "algebra05": ["user_id", "skill_id", ("user_id", "skill_id")],
+    "tafeng": ["customer_id", "product_subclass", ("customer_id", "product_subclass")],
+}

@@ -21,6 +21,7 @@ from keras_ctr.calibration import calibrate
 from keras_ctr.comparison import compare
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.estimator import CTRClassifier, CTRRegressor, MultiTaskEstimator
+from keras_ctr.history.transformer import History
 from keras_ctr.io import read
 from keras_ctr.io.one_hot import from_one_hot
 from keras_ctr.loading import load, load_model
@@ -36,6 +37,7 @@ __all__ = [
     "CTRClassifier",
     "CTRRegressor",
     "FieldEncoder",
+    "History",
     "MultiTaskEstimator",
     "Recommender",
     "calibrate",

@@ -20,6 +20,7 @@ from keras_ctr.fields.base import MISSING, Field, columns_of, require_count
 from keras_ctr.fields.infer import infer
 from keras_ctr.fields.layout import Layout
 from keras_ctr.fields.lists import ListField
+from keras_ctr.history.transformer import History
 from keras_ctr.io import context
 from keras_ctr.io.frames import as_frame, is_frame
 from keras_ctr.io.labels import as_numbers
@@ -67,6 +68,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     statistics: bool | None = None
     statistics_: Statistics | None = None
+    history: History | None = None  # an estimator's, which adds its columns to a table that lacks them
     _earlier_kinds: list[dict[str, Any]] | None = None
 
     def __init__(
@@ -119,6 +121,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         table.arranged(fields).fit(fields)
         memory.release()  # counting needs several times the memory of its result
         self.set_fields(fields, len(table))
+        self.history = None
         self.columns_ = table.columns  # all of them, for arrays, which have no names
         if self.statistics and clicks:
             self.set_statistics(fitting.fit(self.served_fields, table, clicks, witnesses))
@@ -144,7 +147,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return self.fields_ + (self.statistics_.groups if self.statistics_ else [])
 
     def for_retraining(self, table: Table) -> Self:
-        """An unfitted encoder for `table`. If this one, or the one it is a clone of, was fitted, the kinds stay."""
+        """An unfitted encoder for a raw `table`. If this one, or the one it is a clone of, was fitted, kinds stay."""
         twin = clone(self)
         if twin._earlier_kinds is not None:
             twin.fields = {options["name"]: schema.from_data(options) for options in twin._earlier_kinds}
@@ -159,7 +162,8 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def _kinds(self) -> list[dict[str, Any]]:
         """The options of each fitted field. A `min_count` that the user did not give the field is left open."""
         given = {str(name): getattr(field, "min_count", None) for name, field in (self.fields or {}).items()}
-        return [schema.options_of(f) | {"name": f.name, "min_count": given.get(f.name)} for f in self.fields_]
+        fields = [field for field in self.fields_ if field.name not in self.history_columns]
+        return [schema.options_of(f) | {"name": f.name, "min_count": given.get(f.name)} for f in fields]
 
     def _choose_fields(self, table: Table, clicks: Clicks | None, witnesses: Witnesses) -> list[Field]:
         given = {str(name): field for name, field in (self.fields or {}).items()}
@@ -233,12 +237,28 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         places = np.unique(draws.originals, return_inverse=True)[1]  # a copy gets the statistics of its original
         return take(in_folds(self.statistics_, concatenate(list(chunks))), places)
 
+    @property
+    def history_columns(self) -> list[str]:
+        return self.history.columns_ if self.history else []
+
+    @property
+    def raw_columns(self) -> list[str]:
+        """Those of the table that the user gave to `fit`."""
+        added = self.history_columns
+        return [name for name in self.columns_ if name not in added]
+
     def table(self, X: Any) -> Table:
+        """`X` as a table that the fields can read."""
+        table = self.raw_table(X)
+        lacking = set(self.history_columns).intersection(columns_of(self.fields_)) - set(table.columns)
+        return self.history.widened(table) if self.history and lacking else table
+
+    def raw_table(self, X: Any) -> Table:
         """`X` as a table. An array has no names, so its columns are taken to be the fitted ones, in order."""
         self.require_fitted()
         if isinstance(X, Table) or is_frame(X):
             return as_table(X).arranged(self.fields_)
-        frame, columns = as_frame(context.spread(X, self.fields_) if isinstance(X, Mapping) else X), self.columns_
+        frame, columns = as_frame(context.spread(X, self.fields_) if isinstance(X, Mapping) else X), self.raw_columns
         if isinstance(frame.columns, pd.RangeIndex) and not all(name.isdigit() for name in columns):
             if frame.shape[1] != len(columns):
                 columns = [name for name in columns if name in columns_of(self.fields_)]

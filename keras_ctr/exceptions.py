@@ -1,6 +1,6 @@
 """The warnings that keras_ctr gives, as classes for `warnings.filterwarnings(…, category=…)`."""
 
-__all__ = ["BetterModelWarning", "DataWarning", "LeakWarning", "ModelWarning", "RepeatWarning"]
+__all__ = ["BetterModelWarning", "DataWarning", "LeakWarning", "ModelWarning", "RepeatWarning", "StaleHistoryWarning"]
 
 
 class DataWarning(UserWarning):
@@ -13,6 +13,10 @@ class LeakWarning(DataWarning):
 
 class RepeatWarning(DataWarning):
     """Rows are no independent draws: they are copies, counted, grouped, or were taken in before."""
+
+
+class StaleHistoryWarning(DataWarning):
+    """Rows are scored long after the last that a history has taken in."""
 
 
 class ModelWarning(UserWarning):

@@ -206,3 +206,15 @@ def assert_same_inputs(encoder, theirs, ours):
                 weights = np.asarray(arrays[key.replace("ids", "weights")])
                 np.add.at(total, (np.arange(rows)[:, None], np.asarray(arrays[key])), weights)
             np.testing.assert_allclose(*totals, atol=1e-5)
+
+
+def fickle_log(rows, seed=0):
+    """Each item is in or out of fashion for six hours, a user tires of one just seen, and sites differ for good."""
+    rng = np.random.default_rng(seed)
+    minutes, item, site = np.arange(rows) / 2, rng.integers(12, size=rows), rng.integers(4, size=rows)
+    user = rng.integers(60, size=rows // 8 + 1).repeat(8)[:rows]
+    X = pd.DataFrame({"time": pd.Timestamp("2025-03-01") + pd.to_timedelta(minutes, "min"), "user": user, "item": item})
+    is_tired = pd.Series(minutes).groupby([user, item]).diff() < 60
+    fashion = rng.normal(0, 1.5, (12, rows))[item, (minutes // 360).astype(int)]
+    logits = fashion - 2 * is_tired.to_numpy() + 0.3 * site
+    return X.assign(site=site), (rng.random(rows) < 1 / (1 + np.exp(-logits))).astype(int)

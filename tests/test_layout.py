@@ -20,6 +20,7 @@ LINES = [
     "io data",
     "statistics",
     "repeats",
+    "history",
     "encoder",
     "optimizers regularization metrics",
     "layers",

@@ -12,6 +12,7 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.estimator import folder, task_arguments
 from keras_ctr.fields import Categorical, Hashed, MultiValued, Numeric, Sequence, Text, Timestamp, Vector
 from keras_ctr.fields.base import Field
+from keras_ctr.history.transformer import History
 from keras_ctr.io import read
 from keras_ctr.io.files import Files
 from keras_ctr.models import CTRModel
@@ -49,7 +50,16 @@ def training_options(arguments: Namespace) -> dict[str, Any]:
     names = ["split_by_time", "split_by_group", "label_delay"]
     names += ["negative_sample_rate", "max_epochs", "positive", "time_limit"]
     options = {"encoder": encoder, "random_state": arguments.seed} | {name: getattr(arguments, name) for name in names}
+    options["history"] = _history(arguments)
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _history(arguments: Namespace) -> History | None:
+    given = {name: getattr(arguments, f"history_{name}") for name in ("keys", "delay", "lag", "half_lives", "row_id")}
+    given = {name: value for name, value in given.items() if value is not None}
+    if arguments.history is None and given:
+        raise ValueError("A history needs the column of times: name it as --history COL.")
+    return None if arguments.history is None else History(arguments.history, **given)
 
 
 def task_options(arguments: Namespace, data: Files) -> tuple[str, dict[str, Any]]:

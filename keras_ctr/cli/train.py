@@ -19,7 +19,7 @@ _NOT_KEPT = "Further training was no better, so the earlier weights are kept, wi
 def run(arguments: Namespace) -> None:
     out, chief = atomic.local(arguments.out), cluster.is_chief(arguments.strategy)
     if chief:
-        folder.prepare(out, arguments.onnx)
+        folder.prepare(out, arguments.onnx, arguments.history is not None)
     with arguments.strategy.scope():
         estimator, data = _earlier(arguments) if arguments.update_from else _new(arguments)
         estimator.set_params(verbose=chief and sys.stderr.isatty(), checkpoint=arguments.checkpoint)
@@ -45,8 +45,8 @@ def _new(arguments: Namespace) -> tuple[Any, Files]:
 def _earlier(arguments: Namespace) -> tuple[Any, Files]:
     """The estimator to update. How it holds out rows and how long it trains are this call's to say."""
     model, known = folder.read(arguments.update_from)
-    if arguments.model or arguments.field or arguments.ignore or arguments.training_only:
-        raise ValueError("--update-from keeps the model and its fields, so they cannot be chosen as well.")
+    if arguments.model or arguments.field or arguments.ignore or arguments.training_only or arguments.history:
+        raise ValueError("--update-from keeps the model, its fields and its history, so they cannot be chosen as well.")
     require_clicks(arguments, model.task.kind)
     take_labels(arguments, known, model)
     data = read_data(arguments, arguments.data)

@@ -19,6 +19,7 @@ from keras_ctr.estimator import CTRRegressor, estimator_class, task_arguments
 from keras_ctr.estimator.base import Estimator
 from keras_ctr.exceptions import BetterModelWarning
 from keras_ctr.io.tables import Table
+from keras_ctr.recipe import observed
 from keras_ctr.recipe.examples import training_table
 from keras_ctr.reporting import inputs, predictors, report
 from keras_ctr.tasks import Task, by_kind
@@ -102,6 +103,8 @@ def compare(
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", BetterModelWarning)  # the table says so
                 estimators[name].fit(train)
+            if estimators[name].history is not None:  # as in service, each test row then knows those before it
+                estimators[name].fitted_history_.update_table(data, observed.numbers_of(data, goal))
         costs[name] = {"parameters": _parameters(estimators[name]), "seconds": time.perf_counter() - start}
         predictions[name] = _predict(estimators[name], examples.of_side(test).X if name in theirs else test, goal)
 

@@ -35,7 +35,7 @@ def encode(encoder: FieldEncoder, x: Any, y: Any = None, sample_weight: Any = No
     if task is not None:
         table = labelled(table, y, sample_weight)
         require_no_label(table, columns_of(encoder.fields_))
-    if not isinstance(x, Files):
+    if not isinstance(x, Files) or encoder.history:  # whose columns change as it takes in rows
         return (Rows if isinstance(table, FrameTable) else Rows.of)(_chunks(encoder, table, task))
     key = (encoder.fingerprint(), task)
     if x not in _ENCODED or _ENCODED[x][0] != key:

@@ -21,12 +21,14 @@ from keras_ctr.engine.encoding import draws_of, require_no_label
 from keras_ctr.estimator import facts, folder
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import columns_of
+from keras_ctr.history.transformer import History
 from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records
+from keras_ctr.io.labels import labelled
 from keras_ctr.io.tables import Table
 from keras_ctr.models.families import Family
 from keras_ctr.models.multi_task import MultiTaskModel
 from keras_ctr.monitoring.later import later_column
-from keras_ctr.recipe import holdout, intake, stages, update
+from keras_ctr.recipe import holdout, intake, observed, stages, update
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.examples import training_rows, training_table, validation_table
@@ -44,6 +46,7 @@ Callbacks = Sequence[keras.callbacks.Callback] | None
 
 # These change how a job runs, but not what it computes.
 _NO_PART_OF_A_JOB = ("model", "encoder", "verbose", "checkpoint", "time_limit")
+_NEWER_THAN_CHECKPOINTS = ("label_delay", "history")  # those of version 0.1.0 do not name them
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -68,6 +71,7 @@ class Estimator(BaseEstimator):
     split_by_time: Hashable = None
     split_by_group: Hashable = None
     label_delay: Any = None
+    history: History | None = None
     refit: bool = True
     checkpoint: str | os.PathLike[str] | None = None
     time_limit: float | None = None
@@ -106,25 +110,35 @@ class Estimator(BaseEstimator):
             task = self._task_of(table, classes)
             validation = validation_table(validation_data, y, sample_weight)
             timeline = self._timeline(table, validation)
+            raw, history = table, None
+            encoder = functools.partial(self._unfitted_encoder, raw, task)
+            served = encoder(False).columns_to_serve(raw)
+            if self.history is not None:
+                history, table, validation = observed.started(self.history, raw, validation, task, timeline, served)
             table, validation, pending = timeline.complete(table, validation) if timeline else (table, validation, None)
-            draws = draws_of(table, self._unfitted_encoder(table, task, False).columns_to_serve(table), task)
+            draws = draws_of(table, served, task)
             job = self._job(draws, validation, timeline, task, checkpoint, clock, callbacks)
-            model, plan = self._planned(job, pending, getattr(self._make, "family", models.CTRModel.family))
+            model, plan = self._planned(job, encoder, pending, getattr(self._make, "family", models.CTRModel.family))
             choices, predictions = stages.train(job, model, plan)
 
         model.classes, model.seen = task.recorded_classes, model.seen.with_rows(draws)
+        model.encoder.history = history
         self._adopt(model, has_names=isinstance(X, Table) or has_names(X))
         min_counts = {field.name: field.min_count for field in model.encoder.fields_ if hasattr(field, "min_count")}
         self.choices_ = choices | {"min_count": min_counts, "split_by_time": timeline and timeline.column}
+        if history:
+            self.choices_["history"] = {"keys": history.keys_, "half_lives": history.half_lives_}
         is_later = later_column(model.encoder, model.encoder.layout, [job.split.validation]) is not None
         model.is_validated_at_random = timeline is None and not is_later
         self._record(job, predictions, table, y)
         return self
 
-    def _planned(self, job: Job, pending: Table | None, family: Family) -> tuple[models.CTRModel, Plan]:
+    def _planned(
+        self, job: Job, unfitted: Callable[[bool], FieldEncoder], pending: Table | None, family: Family
+    ) -> tuple[models.CTRModel, Plan]:
         """Fits the encoder as that family needs it, and makes the model. A function's family shows only then."""
         table, task, wishes = job.table, job.task, self._wishes(job.task)
-        encoder = self._unfitted_encoder(table, task, wants_statistics(family, wishes))
+        encoder = unfitted(wants_statistics(family, wishes))
         encoder.fit_table(table, task.clicks(encoder), Witnesses(table, job.times, job.marks))
         if pending:
             encoder.count_pending(pending)
@@ -134,7 +148,7 @@ class Estimator(BaseEstimator):
         job.encode(encoder, is_new=True)
         model, plan = stages.planned_model(functools.partial(self._make, **wishes.model_params), job, wishes)
         if wants_statistics(model.family, wishes) != encoder.statistics:
-            return self._planned(job, pending, model.family)
+            return self._planned(job, unfitted, pending, model.family)
         return model, plan
 
     def partial_fit(
@@ -159,10 +173,12 @@ class Estimator(BaseEstimator):
         with clock.bar:
             table = training_table(self._named(X), y, sample_weight)
             if (validation := validation_table(validation_data, y, sample_weight)) is not None:
-                validation = earlier.encoder.table(validation)
+                validation = earlier.encoder.raw_table(validation)
             timeline = self._timeline(table, validation)
+            if history := earlier.encoder.history:
+                table, validation = observed.continued(history, table, validation, task, timeline)
             table, validation, pending = timeline.complete(table, validation) if timeline else (table, validation, None)
-            columns = columns_of(earlier.encoder.served_fields)
+            columns = [c for c in columns_of(earlier.encoder.served_fields) if c in earlier.encoder.raw_columns]
             draws = intake.new_rows(draws_of(earlier.encoder.table(table), columns, task), earlier.seen)
             if draws is None:
                 self.kept_ = "earlier"
@@ -183,6 +199,21 @@ class Estimator(BaseEstimator):
         model.seen = earlier.seen.with_rows(draws)
         self.model_, self.kept_ = model, "updated" if is_updated else "earlier"
         self._record(job, predictions, table, y)
+        return self
+
+    def observe(self, X: Any, y: Any = None) -> Self:
+        """Gives rows to the history, with their labels or before those have come. It trains nothing.
+
+        Each row and each label counts once, at its own time. Other threads may go on scoring meanwhile.
+        """
+        X = self._named(X)
+        if (history := self.model_.encoder.history) is None:
+            raise ValueError("The model was trained without a history (`history=`, --history), so it cannot observe.")
+        table, labels = self.model_.encoder.raw_table(X), None
+        if y is not None or table.label_names:
+            table = labelled(table, y, gaps=True)
+            labels = observed.numbers_of(table, self._task)
+        history.update_table(table, labels)
         return self
 
     def calibrate(
@@ -250,12 +281,14 @@ class Estimator(BaseEstimator):
         )
 
     def _adopt(self, model: models.CTRModel, has_names: bool) -> None:
-        for stale in ("feature_names_in_", "kept_"):
+        for stale in ("feature_names_in_", "kept_", "fitted_history_"):
             self.__dict__.pop(stale, None)
         self.model_ = model
-        self.n_features_in_ = len(model.encoder.columns_)
+        if model.encoder.history:
+            self.fitted_history_ = model.encoder.history
+        self.n_features_in_ = len(model.encoder.raw_columns)
         if has_names:
-            self.feature_names_in_ = np.array(model.encoder.columns_, object)
+            self.feature_names_in_ = np.array(model.encoder.raw_columns, object)
         self._note_labels()
 
     def _predictions(self, X: Any) -> Any:
@@ -267,12 +300,12 @@ class Estimator(BaseEstimator):
         check_is_fitted(self, "model_")
         is_named = isinstance(X, Mapping | Table) or is_records(X) or is_frame(X)
         if not is_named and isinstance((frame := as_frame(X)).columns, pd.RangeIndex):
-            if frame.shape[1] != (expected := len(self.model_.encoder.columns_)):
+            if frame.shape[1] != (expected := len(self.model_.encoder.raw_columns)):
                 raise ValueError(
                     f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting {expected} features "
                     "as input."
                 )
-            return frame.set_axis(self.model_.encoder.columns_, axis=1)
+            return frame.set_axis(self.model_.encoder.raw_columns, axis=1)
         return X
 
     def _check_parameters(self) -> None:
@@ -283,6 +316,8 @@ class Estimator(BaseEstimator):
                 raise ValueError(f"`{name}` must be a number from {low} to {high}. Received: {name}={value!r}")
         if self.l2 is not None and np.shape(self.l2) != (3,):
             raise ValueError(f"`l2` must be three numbers, (linear_l2, l2, frequency_l2). Received: l2={self.l2!r}")
+        if not isinstance(self.history, History | None):
+            raise TypeError(f"`history` must be like kc.History(time='time'). Received: history={self.history!r}")
         if not (isinstance(self.model, str) or callable(self.model)) or isinstance(self.model, models.CTRModel):
             raise TypeError(f"`model` must be a name, or a function that makes a model. Received: {self.model!r}")
         if isinstance(self._make, type) and issubclass(self._make, MultiTaskModel) != self._has_several_labels:
@@ -293,7 +328,9 @@ class Estimator(BaseEstimator):
 
     def _timeline(self, table: Table, validation: Table | None) -> Timeline | None:
         fields = getattr(self.encoder, "fields", None)
-        return timeline_of(table, validation, fields, self.split_by_time, self.split_by_group, self.label_delay)
+        is_open = self.split_by_time is None and self.split_by_group is None
+        column = self.history.time if is_open and isinstance(self.history, History) else self.split_by_time
+        return timeline_of(table, validation, fields, column, self.split_by_group, self.label_delay)
 
     def _job(
         self,
@@ -317,8 +354,7 @@ class Estimator(BaseEstimator):
             is_one_day = is_update and timeline and not np.ptp(timeline.times(table))  # as a night's new rows may be
             marks = holdout.held_out(table, share, seed, None if is_one_day else timeline, self.split_by_group, labels)
         settings = {k: repr(v) for k, v in self.get_params(False).items() if k not in _NO_PART_OF_A_JOB}
-        if self.label_delay is None:  # as in the checkpoints of version 0.1.0
-            del settings["label_delay"]
+        settings = {k: v for k, v in settings.items() if k not in _NEWER_THAN_CHECKPOINTS or v != "None"}
         options = self.refit, self._sample_rate, list(callbacks or ()), settings, self.split_by_group
         return Job(table, validation, marks, timeline, task, seed, checkpoint, clock, *options)
 
@@ -356,6 +392,11 @@ class Estimator(BaseEstimator):
     def _scores(self, task: Any, rows: Arrays, predictions: np.ndarray) -> dict[str, float]:
         metrics = report(rows[LABEL], predictions, sample_weight=rows.get(WEIGHT), task=task.kind).metrics
         return {name: value for name, value in metrics.items() if name != "gauc"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "fitted_history_" in state:  # a model's own file has none
+            self.model_.encoder.history = self.fitted_history_
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

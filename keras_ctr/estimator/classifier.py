@@ -33,7 +33,7 @@ class CTRClassifier(ClassifierMixin, Estimator):
         scale: Of the FM's copy in the network; 0 starts the network from random weights. By default the network
             gets the FM's vectors, and the statistics in place of its weights.
         distillation: The share of each label that is replaced by the FM's prediction, for the network to learn from.
-            By default none is, except in a large table that is no log.
+            By default none is.
         l2: The FM's `(linear_l2, l2, frequency_l2)`, as in `kc.models.CTRModel`. A network's follows from it, unless
             `model_params` names its own.
         batch_size: Of training.
@@ -46,6 +46,8 @@ class CTRClassifier(ClassifierMixin, Estimator):
         split_by_group: A column, such as the user; whole groups are then held out.
         label_delay: How long after its time a row's label is complete, such as "28D", or a number if the times are
             numbers. Rows of the last such span are left out, and statistics see a label only that much later.
+        history: A `kc.History`, whose columns the model then gets too. A copy of it is fitted, and the rows are split
+            by its time. Keep it fresh with `observe`.
         refit: Whether to end by training on the held-out rows too, with the choices that they led to.
         negative_sample_rate: The share of the negatives that the rows given, also those for validation, have kept.
             The model and its export then predict the rates of the full log.
@@ -57,6 +59,7 @@ class CTRClassifier(ClassifierMixin, Estimator):
     Attributes:
         model_: The Keras model, of the architecture named.
         choices_: What was chosen, by name.
+        fitted_history_: The fitted `History`, if there is one.
         trials_: A table of the trials, each at its best point.
         history_: A table of their validation log loss and AUC, by step.
         validation_metrics_: `kc.report`'s metrics on the validation rows, from before any training on them.

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from keras_ctr import models
 from keras_ctr.io.tables import Table
 from keras_ctr.regularization import L2
 
-_NOT_KEPT = ("encoder", "checkpoint", "verbose")  # the model has the first, and the others belong to one run
+_NOT_KEPT = ("encoder", "history", "checkpoint", "verbose")  # the first two are saved, and the others are of one run
 
 
 def of_table(table: Table, y: Any) -> dict[str, Any]:
@@ -43,6 +44,7 @@ def parameters(facts: Mapping[str, Any], model: models.CTRModel, defaults: Mappi
     implied: dict[str, Any] = {"model": name.lower() if name in models.__all__ else type(model)}
     implied |= {"task": model.task.kind, "negative_sample_rate": facts.get("negative_sample_rate", 1.0)}
     implied |= {"encoder": model.encoder.copy() if facts.get("has_encoder") else None}
+    implied |= {"history": model.encoder.history and clone(model.encoder.history)}
     saved = dict(facts.get("parameters", {}))
     saved |= {name: tuple(saved[name]) for name in ("l2", "ignore") if isinstance(saved.get(name), list)}
     return {name: value for name, value in (implied | saved).items() if name in defaults}

@@ -1,41 +1,57 @@
-"""The folder that `save` and `keras-ctr train` write: model.keras, metrics.json, saved_model/ and model.onnx."""
+"""The folder that `save` and `keras-ctr train` write: model.keras, metrics.json, history.zip and the exports."""
 
 import json
 import tempfile
+import zipfile
 from pathlib import Path
 from typing import Any
 
 from keras_ctr._legacy import formats as legacy
 from keras_ctr._system import atomic
+from keras_ctr.history import file as history_file
+from keras_ctr.history.transformer import History
 from keras_ctr.models import CTRModel
 from keras_ctr.models.file import is_replaceable, load_model
 from keras_ctr.serving.saved_model import files as saved_model
 from keras_ctr.tasks import Binary
 
 MODEL, FACTS, EXPORT, ONNX = "model.keras", "metrics.json", "saved_model", "model.onnx"
+HISTORY = "history.zip"
 
 
-def prepare(folder: Path, onnx: bool = False) -> None:
+def prepare(folder: Path, onnx: bool = False, has_history: bool = False) -> None:
     """Finds out before training, and not after it, whether the folder can be written."""
     atomic.require_ours(folder / MODEL, is_replaceable, "keras_ctr model")
     atomic.require_ours(folder / FACTS, _are_our_facts, "file that `save` or `train` wrote")
     saved_model.require_replaceable(folder / EXPORT)
     if onnx:
         atomic.require_ours(folder / ONNX, lambda file: _has_our_onnx(folder), "file that `save` or `train` wrote")
+    if has_history:
+        atomic.require_ours(folder / HISTORY, history_file.is_ours, "file that `save` or `train` wrote")
     folder.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder).close()
 
 
 def write(folder: Path, model: CTRModel, facts: dict[str, Any], onnx: bool = False) -> None:
     """The model is saved first, so that a failed export does not lose the training."""
-    prepare(folder, onnx)
+    history = model.encoder.history
+    prepare(folder, onnx, history is not None)
     onnx = onnx or _has_our_onnx(folder)  # left as it is, it would serve the earlier model
     with atomic.replacing(folder / MODEL) as model_draft, atomic.replacing(folder / FACTS) as facts_draft:
         model.save(model_draft)
-        saved_model.write_json(facts_draft, {"onnx": onnx} | facts)
+        saved_model.write_json(facts_draft, {"onnx": onnx, "has_history": history is not None} | facts)
+        if history:
+            write_history(folder, history)
+    if not history and history_file.is_ours(folder / HISTORY):  # the earlier model's
+        (folder / HISTORY).unlink()
     _export(model, folder, EXPORT)
     if onnx:
         _export(model, folder, ONNX, format="onnx", raw=True)
+
+
+def write_history(folder: Path, history: History) -> None:
+    with atomic.replacing(folder / HISTORY) as draft:
+        draft.write_bytes(history.to_bytes())
 
 
 def _export(model: CTRModel, folder: Path, name: str, **options: Any) -> None:
@@ -52,10 +68,19 @@ def read(path: atomic.PathLike) -> tuple[CTRModel, dict[str, Any]]:
     model, beside = load_model(file), file.with_name(FACTS)
     has_facts = file.name == MODEL and beside.exists() and (Path(path).is_dir() or _are_our_facts(beside))
     facts = _read_facts(beside) if has_facts else {}
+    if facts.get("has_history"):
+        model.encoder.history = _read_history(file.with_name(HISTORY))
     if isinstance(model.task, Binary) and not model.classes:
         model.classes = facts.get("classes") or [0, 1]  # format version 1 kept them only beside the model
     own = {"classes": model.classes and list(model.classes), "negative_sample_rate": model.negative_sample_rate}
     return model, facts | {name: value for name, value in own.items() if value is not None}
+
+
+def _read_history(file: Path) -> History:
+    try:
+        return History.from_bytes(file.read_bytes())
+    except (ValueError, KeyError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{file} is no history that this version can read: {error}") from None
 
 
 def _read_facts(file: Path) -> dict[str, Any]:
@@ -68,7 +93,9 @@ def _read_facts(file: Path) -> dict[str, Any]:
 def parts(path: str) -> list[Path]:
     """What must not be overwritten, of the model at `path`."""
     folder = Path(path) if Path(path).is_dir() else Path(path).parent
-    return [folder / name for name in (MODEL, FACTS, EXPORT, ONNX)] + ([] if Path(path).is_dir() else [Path(path)])
+    return [folder / name for name in (MODEL, FACTS, HISTORY, EXPORT, ONNX)] + (
+        [] if Path(path).is_dir() else [Path(path)]
+    )
 
 
 def _are_our_facts(file: Path) -> bool:

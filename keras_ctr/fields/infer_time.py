@@ -23,7 +23,7 @@ _WHOLE_FORMATS = ["%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", *_CLOCKS[1:
 _DIGITS = {8: ["%Y%m%d", "%y%m%d%H"], 10: ["%Y%m%d%H"], 12: ["%Y%m%d%H%M"], 14: ["%Y%m%d%H%M%S"]}
 _LIKE_A_DATE = r"^(\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[/-]\d\d?[/-]\d\d?)([, T]+\d\d?:\d\d.*)?$"
 _NAMED_AS_TIME = r"(?i)time|date|epoch|(^|[^a-z])(ts|dt|at|day|hour)$"
-_PLAUSIBLE = (6.3e8, 2.5e9)  # seconds: the years 1990 to 2049
+PLAUSIBLE = (6.3e8, 2.5e9)  # seconds: the years 1990 to 2049
 
 
 class Notation(NamedTuple):
@@ -65,7 +65,7 @@ def _from_numbers(numbers: np.ndarray, expected: bool) -> Notation | None:
 
 
 def _plausible(seconds: np.ndarray) -> bool:
-    return bool(((seconds > _PLAUSIBLE[0]) & (seconds < _PLAUSIBLE[1])).all())
+    return bool(((seconds > PLAUSIBLE[0]) & (seconds < PLAUSIBLE[1])).all())
 
 
 def _from_text(column: pd.Series) -> Notation | None:

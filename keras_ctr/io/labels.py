@@ -15,8 +15,11 @@ LARGEST = 1e30  # models work in float32, which needs some room beyond the large
 FINITE = "A target must be a finite number"
 
 
-def labelled(X: Any, y: Any = None, sample_weight: Any = None) -> Table:
-    """`X` as a table that carries its labels and weights. Either may be given by the name of its column."""
+def labelled(X: Any, y: Any = None, sample_weight: Any = None, gaps: bool = False) -> Table:
+    """`X` as a table that carries its labels and weights. Either may be given by the name of its column.
+
+    With `gaps`, a label may be missing, as one of several always may.
+    """
     table = as_table(X)
     if not isinstance(table, FrameTable) or table.labels is not None:
         refuse_second_labels(y, sample_weight)
@@ -31,7 +34,8 @@ def labelled(X: Any, y: Any = None, sample_weight: Any = None) -> Table:
     if isinstance(labels, dict):
         label_names = list(labels)
     else:
-        require_present(labels)
+        if not gaps:
+            require_present(labels)
         label_names = names or _name_among_columns(y, labels, frame)
     return FrameTable(frame.drop(columns=names + weight_names), labels, weights, label_names)
 

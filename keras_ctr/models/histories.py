@@ -12,7 +12,7 @@ from keras_ctr.layers import AlignedSteps
 SideFields = Mapping[Any, Sequence[Any]]
 
 
-class History(NamedTuple):
+class AttendedSteps(NamedTuple):
     """A history's tensors. With n side fields, a vector is that of the item and those n side by side."""
 
     field: fields.Sequence
@@ -29,7 +29,7 @@ class History(NamedTuple):
 
 def histories_of(
     encoder: FieldEncoder, vectors: Sequence[KerasTensor], looked_up: Sequence[Any], side_fields: SideFields | None
-) -> Iterator[History]:
+) -> Iterator[AttendedSteps]:
     """Each `Sequence` that is no side field, from the fields' `vectors` and the lookup's histories."""
     sequences = {field.name: field for field in encoder.fields_ if isinstance(field, fields.Sequence)}
     tensors = dict(zip(sequences, looked_up, strict=True))
@@ -41,7 +41,7 @@ def histories_of(
         steps, weights = tensors[name]
         steps = [steps, *(AlignedSteps()([weights, *tensors[side]]) for side in names[1:])]
         candidate = [vectors[encoder.index(sequences[part].shares)] for part in names]
-        yield History(field, [encoder.index(part) for part in names], _joined(candidate), _joined(steps), weights)
+        yield AttendedSteps(field, [encoder.index(part) for part in names], _joined(candidate), _joined(steps), weights)
 
 
 def _joined(parts: list[KerasTensor]) -> KerasTensor:

@@ -79,6 +79,9 @@ class Timeline:
             )
         return read_seconds(column, notation.format, notation.unit)[0]
 
+    def end_of(self, *parts: Table | None) -> float:
+        return max(self.times(part).max() for part in parts if part)
+
     def is_complete(self, table: Table, end: float | None = None) -> np.ndarray:
         """Marks the rows whose labels no longer change when the log ends, by default with the last of them."""
         times = self.times(table)
@@ -94,7 +97,7 @@ class Timeline:
         """The complete rows of both, which are parts of one log; and the other rows of `table`."""
         if not self.delay:
             return table, validation, None
-        end = max(self.times(part).max() for part in (table, validation) if part)
+        end = self.end_of(table, validation)
         is_complete = self.is_complete(table, end)
         validation = validation and validation.select(self.is_complete(validation, end))
         return table.select(is_complete), validation, table.select(~is_complete)

@@ -69,7 +69,7 @@ def report(
     given = list(probabilities.values()) if isinstance(probabilities, Mapping) else [probabilities]
     ours = [model_of(source) for source in given if predictors.is_ours(source)]
     lead = ours[0] if ours else None
-    table = None if X is None else as_table(X) if lead is None else lead.encoder.table(X)
+    table = None if X is None else as_table(X) if lead is None else lead.encoder.raw_table(X)
     tasks = inputs.known_tasks(ours, task)
     labels = inputs.labels_by_task(y, table, tasks, lead)
     origin = table if y is None else None  # of the labels

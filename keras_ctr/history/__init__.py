@@ -1,0 +1,1 @@
+"""What each user and item has just done, as further columns of a log."""

@@ -1,0 +1,147 @@
+"""Picks keys and half-lives by how much their columns lower the error on a log's latest rows.
+
+The judge is an additive model, fitted by least squares on the earlier rows. It starts with what label statistics know
+of each column, which is its rate some time ago, so a key counts only for what is recent in it.
+"""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from sklearn.preprocessing import scale
+
+from keras_ctr.history.columns import columns_of
+from keras_ctr.history.events import LoggedRows, Parts
+from keras_ctr.history.state import ALL_ROWS, Rules, State
+from keras_ctr.history.time_axis import TimeAxis
+from keras_ctr.history.track import LABELS, TOTAL, Track
+from keras_ctr.history.values import hashes_of
+from keras_ctr.io.tables import Table
+from keras_ctr.parsing.items import holds_lists
+from keras_ctr.parsing.numbers import read_numbers
+
+MOST_KEYS = 5  # each costs the model several fields
+_LATEST_ROWS, _JUDGED_ROWS, _FEWEST_LABELS = 500_000, 100_000, 100
+_LEADERS, _PARTNERS = 3, 8  # a pair joins a column with a telling history to one that tells anything
+_LEAST_GAIN = 2.0  # standard errors
+_HELD_OUT = 0.25
+_RIDGE = 100.0  # rows
+
+
+def picked(
+    table: Table, labels: np.ndarray | None, columns: list[str], rules: Rules, axis: TimeAxis, may_drop_half_lives: bool
+) -> Rules:
+    """The `rules` with the keys that earn their place, from among the `columns`."""
+    sample = table.sample(columns or [axis.column])
+    candidates = [name for name in columns if _holds_ids(sample[name])]
+    if not candidates:
+        raise ValueError(f"{table.source} has no column of ids that recur, so a history has nothing to follow.")
+    latest = LoggedRows.read(table, labels, axis, candidates, [])
+    latest = latest.take(np.lexsort([latest.amounts[:, TOTAL], latest.ids, latest.times])[-_LATEST_ROWS:])
+    if latest.amounts[:, LABELS].sum() < _FEWEST_LABELS:  # the columns with the most values are most like users
+        with_most = sorted(candidates, key=lambda name: -sample[name].nunique())[:_LEADERS]
+        return dataclasses.replace(rules, keys=[(name,) for name in with_most])
+    return _by_evidence(
+        latest, dataclasses.replace(rules, keys=[(name,) for name in candidates]), axis, may_drop_half_lives
+    )
+
+
+def _holds_ids(column: pd.Series) -> bool:
+    """Single values that differ and recur, and are no times or fractions."""
+    if column.dtype.kind in "Mm" or holds_lists(column):
+        return False
+    numbers = read_numbers(column)[0]
+    return 1 < column.nunique() < 0.99 * column.count() and not (numbers[np.isfinite(numbers)] % 1).any()
+
+
+def _by_evidence(events: LoggedRows, rules: Rules, axis: TimeAxis, may_drop_half_lives: bool) -> Rules:
+    judge = _KeyJudge(events, rules, axis)
+    keys = _best_keys(judge, [*rules.keys, *_pairs(judge, rules.keys)])
+    lines = list(range(len(rules.half_lives)))
+    for line in lines[:-1] if may_drop_half_lives else []:  # the longest sets how far back the history reaches
+        fewer = [other for other in lines if other != line]
+        if judge.errors(keys, fewer).mean() <= judge.errors(keys, lines).mean():
+            lines = fewer
+    return dataclasses.replace(rules, keys=keys, half_lives=[rules.half_lives[line] for line in lines])
+
+
+def _pairs(judge: "_KeyJudge", singles: Sequence[Parts]) -> list[Parts]:
+    """One column must not imply the other, as a user does an age."""
+    leaders = sorted(singles, key=lambda key: judge.errors([key]).mean())[:_LEADERS]
+    partners = sorted(singles, key=judge.error_alone)[:_PARTNERS]
+    pairs: list[Parts] = []
+    for first, second in itertools.product(leaders, dict.fromkeys(leaders + partners)):
+        is_new = first != second and second + first not in pairs
+        if is_new and judge.values(first + second) > 1.1 * max(judge.values(first), judge.values(second)):
+            pairs.append(first + second)
+    return pairs
+
+
+def _best_keys(judge: "_KeyJudge", candidates: list[Parts]) -> list[Parts]:
+    """Adds the best one while its gain is clear. The first needs no proof, as a history was asked for."""
+    keys: list[Parts] = []
+    while candidates and len(keys) < MOST_KEYS:
+        before = judge.errors(keys)
+        gains = {key: before - judge.errors([*keys, key]) for key in candidates}
+        clear = [key for key, gain in gains.items() if gain.mean() > _LEAST_GAIN * gain.std() / np.sqrt(len(gain))]
+        if keys and not clear:
+            break
+        keys.append(max(clear or candidates, key=lambda key: gains[key].mean()))
+        candidates = [key for key in clear if key not in keys]
+    return keys
+
+
+class _KeyJudge:
+    """The errors of additive models on the held-out rows. The `events` are in the order of time."""
+
+    def __init__(self, events: LoggedRows, rules: Rules, axis: TimeAxis) -> None:
+        self.events, self.rules, self.axis = events, rules, axis
+        labelled = np.flatnonzero(events.amounts[:, LABELS])
+        self.rows = events.take(
+            labelled[np.linspace(0, len(labelled) - 1, min(len(labelled), _JUDGED_ROWS), dtype=int)]
+        )
+        self.labels = self.rows.amounts[:, TOTAL].clip(*np.quantile(self.rows.amounts[:, TOTAL], [0.001, 0.999]))
+        self.cut = int(len(self.rows) * (1 - _HELD_OUT))
+        self.all_rows = self._track(ALL_ROWS)
+        self.columns = functools.cache(self._columns)
+        self.values = functools.cache(lambda key: len(pd.unique(hashes_of(events.values.select(key), len(events)))))
+        self.start = np.column_stack([np.ones(len(self.rows)), *(self.columns(key)[1] for key in rules.keys)])
+
+    def _track(self, key: Parts) -> Track:
+        return self.rules.track(key, self.events.values, self.events.times, self.events.amounts[:, None])
+
+    def _columns(self, key: Parts) -> tuple[np.ndarray, np.ndarray]:
+        """The key's columns, standardized; and its longest lift as it stood a while before each row."""
+        state = State(
+            dataclasses.replace(self.rules, keys=[key]), older={ALL_ROWS: self.all_rows, key: self._track(key)}
+        )
+        times, span = self.rows.times, np.ptp(self.rows.times)
+        columns = columns_of(state, self.axis, self.rows.values, times, True)
+        stale = columns_of(state, self.axis, self.rows.values, times - span * _HELD_OUT / 2, True)[:, -1]
+        return scale(columns).astype(np.float32), scale(stale)
+
+    def errors(self, keys: Sequence[Parts], lines: Sequence[int] | None = None) -> np.ndarray:
+        """Squared, for each held-out row, with these keys and the half-lives at these positions."""
+        count = len(self.rules.half_lives)
+        lines = range(count) if lines is None else lines
+        places = [0, *(1 + line for line in lines), *(1 + count + line for line in lines)]
+        return self._errors([self.start, *(_bent(self.columns(key)[0][:, places]) for key in keys)])
+
+    def error_alone(self, key: Parts) -> float:
+        return self._errors([self.start[:, :1], _bent(self.columns(key)[0])]).mean()
+
+    def _errors(self, blocks: list[np.ndarray]) -> np.ndarray:
+        features = np.hstack(blocks, dtype=np.float32)
+        earlier, later = features[: self.cut], features[self.cut :]
+        curvature = (earlier.T @ earlier).astype(float) + _RIDGE * np.eye(features.shape[1])
+        residuals = (self.labels - self.labels[: self.cut].mean()).astype(np.float32)
+        weights = np.linalg.solve(curvature, earlier.T @ residuals[: self.cut])
+        return (later @ weights - residuals[self.cut :]) ** 2
+
+
+def _bent(columns: np.ndarray) -> np.ndarray:
+    """Each standardized column, and its high and its low part. Together they draw any line with those two bends."""
+    return np.hstack([columns, np.maximum(columns - 0.5, 0), np.minimum(columns + 0.5, 0)])
