@@ -14,7 +14,7 @@ import pandas as pd
 from sklearn.preprocessing import scale
 
 from keras_ctr.history.columns import columns_of
-from keras_ctr.history.events import LoggedRows, Parts
+from keras_ctr.history.events import LoggedRows, Parts, times_and_values
 from keras_ctr.history.state import ALL_ROWS, Rules, State
 from keras_ctr.history.time_axis import TimeAxis
 from keras_ctr.history.track import LABELS, TOTAL, Track
@@ -23,30 +23,36 @@ from keras_ctr.io.tables import Table
 from keras_ctr.parsing.items import holds_lists
 from keras_ctr.parsing.numbers import read_numbers
 
-MOST_KEYS = 5  # each costs the model several fields
+_MOST_KEYS = 5  # each costs the model several fields
 _LATEST_ROWS, _JUDGED_ROWS, _FEWEST_LABELS = 500_000, 100_000, 100
 _LEADERS, _PARTNERS = 3, 8  # a pair joins a column with a telling history to one that tells anything
 _LEAST_GAIN = 2.0  # standard errors
-_HELD_OUT = 0.25
-_RIDGE = 100.0  # rows
+_HELD_OUT = 0.25  # of the judged rows
+_RIDGE = 100.0  # rows that say that a column has no effect; the columns of one key are much alike
 
 
 def picked(
     table: Table, labels: np.ndarray | None, columns: list[str], rules: Rules, axis: TimeAxis, may_drop_half_lives: bool
 ) -> Rules:
     """The `rules` with the keys that earn their place, from among the `columns`."""
+    times = times_and_values(table, axis, [])[0]
+    is_latest = times >= np.sort(times)[-_LATEST_ROWS:].min(initial=np.inf)
+    table, labels = table.select(is_latest), None if labels is None else labels[is_latest]
     sample = table.sample(columns or [axis.column])
     candidates = [name for name in columns if _holds_ids(sample[name])]
     if not candidates:
         raise ValueError(f"{table.source} has no column of ids that recur, so a history has nothing to follow.")
-    latest = LoggedRows.read(table, labels, axis, candidates, [])
-    latest = latest.take(np.lexsort([latest.amounts[:, TOTAL], latest.ids, latest.times])[-_LATEST_ROWS:])
-    if latest.amounts[:, LABELS].sum() < _FEWEST_LABELS:  # the columns with the most values are most like users
-        with_most = sorted(candidates, key=lambda name: -sample[name].nunique())[:_LEADERS]
-        return dataclasses.replace(rules, keys=[(name,) for name in with_most])
-    return _by_evidence(
-        latest, dataclasses.replace(rules, keys=[(name,) for name in candidates]), axis, may_drop_half_lives
-    )
+    if labels is None or np.isfinite(labels).sum() < _FEWEST_LABELS:
+        with_most_values = sorted(candidates, key=lambda name: -sample[name].nunique())  # as users and items have
+        return dataclasses.replace(rules, keys=[(name,) for name in with_most_values[:_LEADERS]])
+
+    events = LoggedRows.read(table, labels, axis, candidates, [])
+    events = events.take(np.lexsort([events.amounts[:, TOTAL], events.ids, events.times]))  # whatever their order was
+    singles: list[Parts] = [(name,) for name in candidates]
+    judge = _KeyJudge(events, dataclasses.replace(rules, keys=singles), axis)
+    keys = _best_keys(judge, singles + _pairs(judge, singles))
+    half_lives = _best_half_lives(judge, keys) if may_drop_half_lives else rules.half_lives
+    return dataclasses.replace(rules, keys=keys, half_lives=half_lives)
 
 
 def _holds_ids(column: pd.Series) -> bool:
@@ -55,17 +61,6 @@ def _holds_ids(column: pd.Series) -> bool:
         return False
     numbers = read_numbers(column)[0]
     return 1 < column.nunique() < 0.99 * column.count() and not (numbers[np.isfinite(numbers)] % 1).any()
-
-
-def _by_evidence(events: LoggedRows, rules: Rules, axis: TimeAxis, may_drop_half_lives: bool) -> Rules:
-    judge = _KeyJudge(events, rules, axis)
-    keys = _best_keys(judge, [*rules.keys, *_pairs(judge, rules.keys)])
-    lines = list(range(len(rules.half_lives)))
-    for line in lines[:-1] if may_drop_half_lives else []:  # the longest sets how far back the history reaches
-        fewer = [other for other in lines if other != line]
-        if judge.errors(keys, fewer).mean() <= judge.errors(keys, lines).mean():
-            lines = fewer
-    return dataclasses.replace(rules, keys=keys, half_lives=[rules.half_lives[line] for line in lines])
 
 
 def _pairs(judge: "_KeyJudge", singles: Sequence[Parts]) -> list[Parts]:
@@ -83,7 +78,7 @@ def _pairs(judge: "_KeyJudge", singles: Sequence[Parts]) -> list[Parts]:
 def _best_keys(judge: "_KeyJudge", candidates: list[Parts]) -> list[Parts]:
     """Adds the best one while its gain is clear. The first needs no proof, as a history was asked for."""
     keys: list[Parts] = []
-    while candidates and len(keys) < MOST_KEYS:
+    while candidates and len(keys) < _MOST_KEYS:
         before = judge.errors(keys)
         gains = {key: before - judge.errors([*keys, key]) for key in candidates}
         clear = [key for key, gain in gains.items() if gain.mean() > _LEAST_GAIN * gain.std() / np.sqrt(len(gain))]
@@ -94,15 +89,24 @@ def _best_keys(judge: "_KeyJudge", candidates: list[Parts]) -> list[Parts]:
     return keys
 
 
+def _best_half_lives(judge: "_KeyJudge", keys: list[Parts]) -> list[float]:
+    """Drops each that adds nothing, except the longest, which sets how far back the history reaches."""
+    lines = list(range(len(judge.rules.half_lives)))
+    for line in lines[:-1]:
+        fewer = [other for other in lines if other != line]
+        if judge.errors(keys, fewer).mean() <= judge.errors(keys, lines).mean():
+            lines = fewer
+    return [judge.rules.half_lives[line] for line in lines]
+
+
 class _KeyJudge:
     """The errors of additive models on the held-out rows. The `events` are in the order of time."""
 
     def __init__(self, events: LoggedRows, rules: Rules, axis: TimeAxis) -> None:
         self.events, self.rules, self.axis = events, rules, axis
         labelled = np.flatnonzero(events.amounts[:, LABELS])
-        self.rows = events.take(
-            labelled[np.linspace(0, len(labelled) - 1, min(len(labelled), _JUDGED_ROWS), dtype=int)]
-        )
+        spread = np.linspace(0, len(labelled) - 1, min(len(labelled), _JUDGED_ROWS), dtype=int)
+        self.rows = events.take(labelled[spread])
         self.labels = self.rows.amounts[:, TOTAL].clip(*np.quantile(self.rows.amounts[:, TOTAL], [0.001, 0.999]))
         self.cut = int(len(self.rows) * (1 - _HELD_OUT))
         self.all_rows = self._track(ALL_ROWS)
@@ -115,9 +119,8 @@ class _KeyJudge:
 
     def _columns(self, key: Parts) -> tuple[np.ndarray, np.ndarray]:
         """The key's columns, standardized; and its longest lift as it stood a while before each row."""
-        state = State(
-            dataclasses.replace(self.rules, keys=[key]), older={ALL_ROWS: self.all_rows, key: self._track(key)}
-        )
+        tracks = {ALL_ROWS: self.all_rows, key: self._track(key)}
+        state = State(dataclasses.replace(self.rules, keys=[key]), older=tracks)
         times, span = self.rows.times, np.ptp(self.rows.times)
         columns = columns_of(state, self.axis, self.rows.values, times, True)
         stale = columns_of(state, self.axis, self.rows.values, times - span * _HELD_OUT / 2, True)[:, -1]

@@ -67,6 +67,10 @@ class Run(NamedTuple):
     def moments(self) -> np.ndarray:
         return self.tracks[ALL_ROWS].moments
 
+    def rows_before(self, time: float) -> float:
+        track = self.tracks[ALL_ROWS]
+        return track.before(track.hashes, np.array([time])).sums[0, 0, ROWS]
+
 
 @dataclasses.dataclass(frozen=True)
 class State:
@@ -132,12 +136,14 @@ class State:
         return self._summed_before(now - reach) if is_due else self
 
     def within_limit(self) -> Self:
-        """Past `max_rows`, it keeps three quarters of that, so that the next rows have room."""
-        if sum(np.count_nonzero(run.events.amounts[:, ROWS]) for run in self.runs) <= self.rules.max_rows:
+        """Of the rows whose labels count by now, it keeps `max_rows`, or three quarters of that to make room."""
+        settled = self.end - self.rules.label_wait
+        if sum(run.rows_before(settled) for run in self.runs) <= self.rules.max_rows:
             return self
-        times = np.sort(np.concatenate([run.events.times[run.events.amounts[:, ROWS] > 0] for run in self.runs]))
-        horizon = min(times[-1 - self.rules.max_rows * 3 // 4], self.end - self.rules.label_wait)
-        return self._summed_before(horizon) if horizon > times[0] else self
+        times = np.concatenate([run.events.times[run.events.amounts[:, ROWS] > 0] for run in self.runs])
+        times = np.sort(times[times < settled])
+        last_summed = times[-1 - self.rules.max_rows * 3 // 4]
+        return self._summed_before(np.nextafter(last_summed, np.inf))
 
     def _summed_before(self, horizon: float) -> Self:
         events = LoggedRows.joined([run.events for run in self.runs])

@@ -32,7 +32,9 @@ class TimeAxis:
     def of(cls, column: pd.Series) -> Self:
         if notation := read_as_time(column, certain=True):
             return cls(str(column.name), notation.format, notation.unit)
-        return cls(str(column.name), is_plain=bool(np.isfinite(read_numbers(column)[0]).any()))
+        return cls(
+            str(column.name), is_plain=column.dtype.kind in "iuf" or np.isfinite(read_numbers(column)[0]).any().item()
+        )
 
     def read(self, column: pd.Series) -> np.ndarray:
         """The ticks."""

@@ -173,9 +173,8 @@ class History(TransformerMixin, BaseEstimator):
             state = self._state.without_forgotten(min(events.times.min(initial=np.inf), self._state.end))
             is_too_old = events.times < state.horizon
             state = state.with_events(events.take(np.flatnonzero(~is_too_old)))
-            self._reading = dataclasses.replace(
-                self._reading, has_labels=self._reading.has_labels or labels is not None
-            )
+            if labels is not None:
+                self._reading = dataclasses.replace(self._reading, has_labels=True)
             self._state = state.within_limit()
         if is_too_old.any():
             warnings.warn(
@@ -238,7 +237,7 @@ class History(TransformerMixin, BaseEstimator):
         return history.set_params(keys=history.keys and history.keys_)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The file is a tenth the size of the state, and has a format version."""
+        """The file is far smaller than the state, and has a format version."""
         return self.get_params() | ({"file": self.to_bytes()} if self.__sklearn_is_fitted__() else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:

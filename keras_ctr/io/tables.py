@@ -209,5 +209,7 @@ def as_table(data: Any) -> Table:
 
 
 def labels_at(labels: Any, rows: Any) -> Any:
-    """Of one label's array, or of a dict of several."""
-    return {name: values[rows] for name, values in labels.items()} if isinstance(labels, dict) else labels[rows]
+    """Of one label's array, of a dict of several, or of none."""
+    if isinstance(labels, dict):
+        return {name: values[rows] for name, values in labels.items()}
+    return None if labels is None else labels[rows]

@@ -24,6 +24,10 @@ PAST, NEXT, FUTURE = slice(0, 4500), slice(4500, 4560), slice(4500, None)
 QUICK = {"model": "lr", "max_epochs": 2, "random_state": 0}
 
 
+def run(line):
+    return main(line.split())
+
+
 def history(**options):
     return kc.History("time", KEYS, **options)
 
@@ -136,15 +140,15 @@ def test_the_command_line_picks_keys_observes_and_scores(tmp_path, monkeypatch, 
     log[PAST].to_csv("past.csv", index=False)
     log[FUTURE].to_csv("future.csv", index=False)
     X[FUTURE].to_csv("rows.csv", index=False)
-    assert not main("train past.csv --label y --out model --model lr --history time --history-delay 1min".split())
+    assert not run("train past.csv --label y --out model --model lr --history time --history-delay 1min")
     assert "item" in json.loads((tmp_path / "model/metrics.json").read_text())["choices"]["history"]["keys"]
-    assert not main("observe model rows.csv --no-labels".split()) and not main("observe model future.csv".split())
-    assert not main("predict model rows.csv --out scores.csv".split())
+    assert not run("observe model rows.csv --no-labels") and not run("observe model future.csv")
+    assert not run("predict model rows.csv --out scores.csv")
 
     loaded = kc.load("model")
     whole = kc.History("time", loaded.fitted_history_.keys_, "1min", half_lives=loaded.fitted_history_.half_lives_)
     expected = loaded.predict_proba(whole.fit_transform(X, y)[FUTURE])[:, 1]
     assert_allclose(pd.read_csv("scores.csv")["probability"], expected, atol=1e-5)
     capsys.readouterr()
-    assert not main("evaluate model future.csv".split())
+    assert not run("evaluate model future.csv")
     assert json.loads(capsys.readouterr().out)["auc"] == pytest.approx(roc_auc_score(y[FUTURE], expected), abs=1e-4)

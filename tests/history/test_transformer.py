@@ -84,6 +84,7 @@ def test_a_row_knows_nothing_of_later_rows_of_its_own_time_or_of_labels_within_t
     assert_array_equal(after, before)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::keras_ctr.exceptions.StaleHistoryWarning")
 @examples
 @given(seeds, waits, waits, st.sampled_from([12, 1000]))
@@ -99,6 +100,7 @@ def test_serving_moment_by_moment_gives_what_training_gave(seed, delay, lag, max
         history.update(X.iloc[rows], y[rows])
 
 
+@pytest.mark.slow
 @examples
 @given(seeds, waits, st.booleans())
 def test_rows_and_labels_that_come_late_twice_or_corrected_count_once_at_their_own_time(seed, delay, has_id):
@@ -116,6 +118,15 @@ def test_a_batch_with_equal_rows_counts_each_of_them_once_however_often_it_is_se
     day = pd.DataFrame({"time": 1, "user": ["ann"] * 3})
     history = kc.History("time", "user", half_lives=1).fit(day).update(day).update(day)
     assert history.tables()["user"]["rows_1"].tolist() == pytest.approx([3])
+
+
+def test_it_may_start_with_no_rows_and_be_given_none():
+    X, y = small_log(0)
+    history = small_history().fit(X[:0], y[:0])
+    assert added(history.transform(X[:1]))[0].tolist() == [math.log1p(1000), 0, 0, 0, 0] * 2
+    assert history.tables()["user"].empty
+    history.update(X, y).update(X[:0], y[:0])
+    assert_allclose(added(history.transform(X)), by_plain_loop(X, y, 0, 0), atol=1e-9)
 
 
 def test_transform_keeps_the_table_and_changes_nothing():
