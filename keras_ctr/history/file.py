@@ -29,7 +29,7 @@ def dumps(state: State, facts: Mapping[str, Any]) -> bytes:
         tables[_ROWS] = _packed(events.values, events.times, events.amounts).append_column("id", pa.array(events.ids))
     for number, key in enumerate([ALL_ROWS, *state.rules.keys]):
         if track := state.older.get(key):
-            tables[f"older_{number}.parquet"] = _packed(track.values, *track.latest())
+            tables[f"older_{number}.parquet"] = _packed(*track.latest())
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         archive.writestr(_FACTS, json.dumps(head | dict(facts), default=str))
         for name, table in tables.items():

@@ -146,21 +146,15 @@ class State:
         return self._summed_before(np.nextafter(last_summed, np.inf))
 
     def _summed_before(self, horizon: float) -> Self:
-        events = LoggedRows.joined([run.events for run in self.runs])
-        old, kept = (events.take(np.flatnonzero(marks)) for marks in (events.times < horizon, events.times >= horizon))
-        older = {key: self._summed(key, old, horizon) for key in [ALL_ROWS, *self.rules.keys]}
-        older_tracks = {key: track for key, track in older.items() if track}
-        return type(self)(self.rules, [Run.of([kept], self.rules)] if len(kept) else [], older_tracks, horizon)
+        kept = [run.events.take(np.flatnonzero(run.events.times >= horizon)) for run in self.runs]
+        older = {key: track for key in [ALL_ROWS, *self.rules.keys] if (track := self._summed(key, horizon))}
+        return type(self)(self.rules, [Run.of(kept, self.rules)], older, horizon)
 
-    def _summed(self, key: Parts, old: LoggedRows, horizon: float) -> Track | None:
+    def _summed(self, key: Parts, horizon: float) -> Track | None:
         """One entry for each value that is not forgotten, and for at most the `max_rows` latest."""
-        track = self.rules.track(key, old.values, old.times, old.amounts[:, None])
-        if earlier := self.older.get(key):
-            times, sums = map(np.concatenate, zip(earlier.latest(), track.latest(), strict=True))
-            track = self.rules.track(key, pa.concat_tables([earlier.values, track.values]), times, sums)
-        times, sums = track.latest()
-        if key == ALL_ROWS:
-            return self.rules.track(key, track.values, times, sums)
+        parts = list(zip(*(track.latest(horizon) for track in self.tracks(key)), strict=True))
+        joined = self.rules.track(key, pa.concat_tables(parts[0]), *map(np.concatenate, parts[1:]))
+        values, times, sums = joined.latest()
         kept = np.argsort(-times, kind="stable")[: self.rules.max_rows]
-        kept = kept[times[kept] >= horizon - self.rules.memory]
-        return self.rules.track(key, track.values.take(kept), times[kept], sums[kept]) if len(kept) else None
+        kept = kept[times[kept] >= horizon - self.rules.memory] if key else kept
+        return self.rules.track(key, values.take(kept), times[kept], sums[kept]) if len(kept) else None

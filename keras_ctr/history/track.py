@@ -55,7 +55,7 @@ class Track:
         sums = np.array(np.broadcast_to(amounts, (len(places), len(half_lives), 3)), order="C")
         for line, half_life in enumerate(half_lives):
             sums[:, line] = _running_sums(sums[:, line], np.where(goes_on, np.exp2(-waits / half_life), 0))
-        return cls(values.take(examples) if values.num_columns else values, hashes, moments, places, sums, half_lives)
+        return cls(values.take(examples), hashes, moments, places, sums, half_lives)
 
     def before(self, hashes: np.ndarray, times: np.ndarray) -> Sums:
         """For each of these values, from its entries strictly before that time. It is quickest if the hashes rise."""
@@ -68,10 +68,13 @@ class Track:
         decay = np.exp2(-np.abs(times - last)[:, None] / self.half_lives) * is_found[:, None]
         return Sums(np.where(is_found, last, -np.inf), self.sums[entry] * decay[..., None])
 
-    def latest(self) -> Sums:
-        """For each of `values`, as of its own last entry."""
-        entry = np.searchsorted(self.places, np.arange(1, len(self.hashes) + 1) * len(self.moments)) - 1
-        return Sums(self.moments[self.places[entry] % len(self.moments)], self.sums[entry])
+    def latest(self, before: float = np.inf) -> tuple[pa.Table, np.ndarray, np.ndarray]:
+        """The values that have an entry before that time, and the time and the sums of the last such entry."""
+        start = np.arange(len(self.hashes)) * len(self.moments)
+        first, end = np.searchsorted(self.places, [start, start + np.searchsorted(self.moments, before)])
+        found = np.flatnonzero(first < end)
+        entry = end[found] - 1
+        return self.values.take(found), self.moments[self.places[entry] - start[found]], self.sums[entry]
 
 
 def _places_among(moments: np.ndarray, times: np.ndarray) -> np.ndarray:
