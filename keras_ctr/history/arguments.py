@@ -9,7 +9,7 @@ import pandas as pd
 from keras_ctr.history.events import Parts
 from keras_ctr.history.time_axis import TimeAxis
 from keras_ctr.io.labels import as_numbers, labelled, refuse_labels, show
-from keras_ctr.io.tables import FrameTable, Table, as_table
+from keras_ctr.io.tables import Table, as_table
 
 # A sitting, a day and a habit. Plain numbers may be days or seconds, so theirs reach further in the same steps.
 _HALF_LIVES, _PLAIN_HALF_LIVES = ("1h", "1D", "30D"), (1, 30, 1000, 30_000, 1_000_000)
@@ -45,9 +45,6 @@ def labelled_rows(X: Any, y: Any) -> tuple[Table, np.ndarray | None]:
     if y is None and not table.label_names:
         return table, None
     table = labelled(table, y, gaps=True)
-    if isinstance(table, FrameTable):
-        taken_from = [name for name in table.columns if name == getattr(y, "name", None)]
-        return FrameTable(table.frame.drop(columns=taken_from)), _first(table.labels)
     return table, _first(table.all_labels())
 
 

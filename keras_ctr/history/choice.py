@@ -1,7 +1,8 @@
 """Picks keys and half-lives by how much their columns lower the error on a log's latest rows.
 
 The judge is an additive model, fitted by least squares on the earlier rows. It starts with what label statistics know
-of each column, which is its rate some time ago, so a key counts only for what is recent in it.
+of each column, which is its rate some time ago, so a key counts only for what is recent in it. It
+compares rows within a period alone, or any frequent value would seem telling, as its count follows the calendar.
 """
 
 import dataclasses
@@ -22,6 +23,7 @@ from keras_ctr.history.values import hashes_of
 from keras_ctr.io.tables import Table
 from keras_ctr.parsing.items import holds_lists
 from keras_ctr.parsing.numbers import read_numbers
+from keras_ctr.statistics.periods import periods_of
 
 _MOST_KEYS = 5  # each costs the model several fields
 _LATEST_ROWS, _JUDGED_ROWS, _FEWEST_LABELS = 500_000, 100_000, 100
@@ -107,44 +109,51 @@ class _KeyJudge:
         labelled = np.flatnonzero(events.amounts[:, LABELS])
         spread = np.linspace(0, len(labelled) - 1, min(len(labelled), _JUDGED_ROWS), dtype=int)
         self.rows = events.take(labelled[spread])
-        self.labels = self.rows.amounts[:, TOTAL].clip(*np.quantile(self.rows.amounts[:, TOTAL], [0.001, 0.999]))
+        self.periods = periods_of(self.rows.times)
+        labels = self.rows.amounts[:, TOTAL]
+        self.labels = self._within_periods(labels.clip(*np.quantile(labels, [0.001, 0.999])))[:, 0]
         self.cut = int(len(self.rows) * (1 - _HELD_OUT))
         self.all_rows = self._track(ALL_ROWS)
         self.columns = functools.cache(self._columns)
         self.values = functools.cache(lambda key: len(pd.unique(hashes_of(events.values.select(key), len(events)))))
-        self.start = np.column_stack([np.ones(len(self.rows)), *(self.columns(key)[1] for key in rules.keys)])
+        self.start = np.hstack([self.columns(key)[1] for key in rules.keys])
 
     def _track(self, key: Parts) -> Track:
         return self.rules.track(key, self.events.values, self.events.times, self.events.amounts[:, None])
 
     def _columns(self, key: Parts) -> tuple[np.ndarray, np.ndarray]:
-        """The key's columns, standardized; and its longest lift as it stood a while before each row."""
+        """The key's columns, `(rows, bends, columns)`; and its longest lift as it stood a while before each row."""
         tracks = {ALL_ROWS: self.all_rows, key: self._track(key)}
         state = State(dataclasses.replace(self.rules, keys=[key]), older=tracks)
         times, span = self.rows.times, np.ptp(self.rows.times)
         columns = columns_of(state, self.axis, self.rows.values, times, True)
         stale = columns_of(state, self.axis, self.rows.values, times - span * _HELD_OUT / 2, True)[:, -1]
-        return scale(columns).astype(np.float32), scale(stale)
+        bent = _bent(scale(self._within_periods(columns).astype(float)))
+        return np.stack(list(map(self._within_periods, bent)), axis=1), self._within_periods(scale(stale))
+
+    def _within_periods(self, values: np.ndarray) -> np.ndarray:
+        """Each column less its mean in the row's period."""
+        frame = pd.DataFrame(values)
+        return (frame - frame.groupby(self.periods).transform("mean")).to_numpy(np.float32)
 
     def errors(self, keys: Sequence[Parts], lines: Sequence[int] | None = None) -> np.ndarray:
         """Squared, for each held-out row, with these keys and the half-lives at these positions."""
         count = len(self.rules.half_lives)
         lines = range(count) if lines is None else lines
         places = [0, *(1 + line for line in lines), *(1 + count + line for line in lines)]
-        return self._errors([self.start, *(_bent(self.columns(key)[0][:, places]) for key in keys)])
+        return self._errors([self.start, *(self.columns(key)[0][..., places] for key in keys)])
 
     def error_alone(self, key: Parts) -> float:
-        return self._errors([self.start[:, :1], _bent(self.columns(key)[0])]).mean()
+        return self._errors([self.columns(key)[0]]).mean()
 
     def _errors(self, blocks: list[np.ndarray]) -> np.ndarray:
-        features = np.hstack(blocks, dtype=np.float32)
+        features = np.hstack([block.reshape(len(block), -1) for block in blocks])
         earlier, later = features[: self.cut], features[self.cut :]
         curvature = (earlier.T @ earlier).astype(float) + _RIDGE * np.eye(features.shape[1])
-        residuals = (self.labels - self.labels[: self.cut].mean()).astype(np.float32)
-        weights = np.linalg.solve(curvature, earlier.T @ residuals[: self.cut])
-        return (later @ weights - residuals[self.cut :]) ** 2
+        weights = np.linalg.solve(curvature, earlier.T @ self.labels[: self.cut])
+        return (later @ weights.astype(np.float32) - self.labels[self.cut :]).astype(float) ** 2
 
 
-def _bent(columns: np.ndarray) -> np.ndarray:
+def _bent(columns: np.ndarray) -> list[np.ndarray]:
     """Each standardized column, and its high and its low part. Together they draw any line with those two bends."""
-    return np.hstack([columns, np.maximum(columns - 0.5, 0), np.minimum(columns + 0.5, 0)])
+    return [columns, np.maximum(columns - 0.5, 0), np.minimum(columns + 0.5, 0)]

@@ -93,7 +93,8 @@ class History(TransformerMixin, BaseEstimator):
         X = _in_memory(X)
         table, labels = labelled_rows(X, y)
         numbers, classes = numbers_of(labels, None)
-        found = self.fit_table(table, numbers, table.columns)
+        served = [name for name in table.columns if name != getattr(y, "name", None)]  # the labels may be made of it
+        found = self.fit_table(table, numbers, served)
         self._reading = dataclasses.replace(self._reading, classes=classes)
         return _beside(X, found)
 

@@ -299,6 +299,18 @@ def test_keys_are_picked_by_what_is_recent_in_them(as_amounts):
     assert "site" not in history.keys_ and pd.Timedelta("1h") in history.half_lives_
 
 
+def test_a_trend_in_the_labels_makes_no_key_of_a_column_that_only_counts_the_days():
+    X, y = fickle_log(20_000)
+    falling = y * (np.random.default_rng(0).random(len(y)) < np.linspace(1, 0.1, len(y)) ** 2)
+    assert kc.History("time", delay="30min").fit(X, falling).keys_[0] == "item"
+
+
+def test_labels_that_are_named_like_a_key_leave_it_its_column():
+    X = small_log(0)[0]
+    named, plain = (small_history().fit_transform(X, y) for y in (X["item"] > 1, X["item"].to_numpy() > 1))
+    assert_array_equal(added(named), added(plain))
+
+
 def test_without_labels_the_columns_with_the_most_values_are_the_keys():
     assert kc.History("time").fit(fickle_log(2000)[0]).keys_ == ["user", "item", "site"]
 
