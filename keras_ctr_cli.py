@@ -41,8 +41,16 @@ def _duration(text: str) -> float | str:
         return text
 
 
+def _threshold(text: str) -> tuple[str, float]:
+    column, _, value = text.rpartition("=")
+    return column, float(value)
+
+
 def _list(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
+
+
+_COLUMNS: dict[str, Any] = {"type": _list, "action": "extend", "default": [], "metavar": "COL,…"}
 
 
 def _add_data(command: argparse.ArgumentParser, labelled: bool = True, nargs: str = "+") -> None:
@@ -67,7 +75,7 @@ def _add_data(command: argparse.ArgumentParser, labelled: bool = True, nargs: st
 
 
 def _add_training(command: argparse.ArgumentParser) -> None:
-    add, columns = command.add_argument, {"type": _list, "action": "extend", "default": [], "metavar": "COL,…"}
+    add = command.add_argument
     add(
         "--task",
         action="append",
@@ -76,8 +84,8 @@ def _add_training(command: argparse.ArgumentParser) -> None:
         help="binary (the default), regression or rate; with several labels, one for each, or COL=KIND for some",
     )
     add("--seed", type=int, metavar="N")
-    add("--ignore", **columns, help="columns to leave out")  # type: ignore[arg-type]
-    add("--training-only", **columns, help="columns that are not known when scoring")  # type: ignore[arg-type]
+    add("--ignore", **_COLUMNS, help="columns to leave out")
+    add("--training-only", **_COLUMNS, help="columns that are not known when scoring")
     add("--field", action="append", default=[], metavar="COL=KIND", help=f"a column's kind: {KINDS}")
     add("--split-by-time", metavar="COL", help="hold out the latest rows; a log that is in order needs no flag")
     add("--no-split-by-time", dest="split_by_time", action="store_const", const=False, help="hold out random rows")
@@ -100,6 +108,16 @@ def _add_training(command: argparse.ArgumentParser) -> None:
     add("--positive", metavar="LABEL", help="the label that means a click; by default the second in sorted order")
     add("--time-limit", type=float, metavar="SECONDS", help="stop then, with the best model so far")
     add("--max-epochs", type=int, metavar="N", help="the most passes over the data in each trial")
+
+
+def _add_backtesting(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--models", type=_list, nargs="+", metavar="A,B,…", help="default: fnn, or mmoe for several labels")
+    add("--time", metavar="COL", help="the column of times; a log that is in order needs no flag")
+    add("--every", type=_duration, default="1D", metavar="SPAN", help="the length of a period (default: 1D)")
+    add("--periods", type=int, default=7, metavar="N", help="how many to score (default: 7)")
+    add("--refresh", type=_list, default=["fit"], metavar="WAY,…", help="fit (the default), partial_fit or none")
+    add("--checkpoint", metavar="DIR", help="keep the results there as they come, and resume from them")
 
 
 def _add_recommending(command: argparse.ArgumentParser) -> None:
@@ -144,16 +162,14 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument("model", metavar="DIR", help="what `train` wrote, or a .keras file")
     _add_data(predict, labelled=False)
     predict.add_argument("--out", metavar="FILE", help="by default, standard output")
-    predict.add_argument("--keep", type=_list, action="extend", default=[], metavar="COL,…", help="columns to copy")
+    predict.add_argument("--keep", **_COLUMNS, help="columns to copy")
 
     evaluate = command("evaluate", "print a model's metrics on labelled rows, as JSON")
     evaluate.add_argument("model", metavar="DIR", help="what `train` wrote, or a .keras file")
     _add_data(evaluate)
-    evaluate.add_argument("--group", metavar="COL", help="the column of users or sessions, for GAUC")
+    evaluate.add_argument("--group", metavar="COL", help="the column of users or requests, for GAUC, NDCG and MRR")
     evaluate.add_argument("--report", metavar="FILE", help="also write an HTML report")
-    evaluate.add_argument(
-        "--by", type=_list, action="extend", default=[], metavar="COL,…", help="the report's segments"
-    )
+    evaluate.add_argument("--by", **_COLUMNS, help="the report's segments")
 
     observe = command("observe", "give new rows to the history of a model that was trained with --history")
     observe.add_argument("model", metavar="DIR", help="what `train` wrote")
@@ -163,13 +179,34 @@ def parser() -> argparse.ArgumentParser:
     drift = command("drift", "print how far rows have moved from those of training; exit with 3 past the threshold")
     drift.add_argument("model", metavar="DIR", help="what `train` wrote, or a .keras file")
     _add_data(drift, labelled=False)
-    drift.add_argument("--threshold", type=float, metavar="X", help="the shift past which a column has drifted")
+    drift.add_argument(
+        "--threshold",
+        type=_threshold,
+        action="append",
+        default=[],
+        metavar="[COL=]X",
+        help="the shift past which a column has drifted; repeat it for single columns",
+    )
+    drift.add_argument("--ignore", **_COLUMNS, help="columns to leave out")
     drift.add_argument("--group", metavar="COL", help="the column, such as a request's id, of rows that go together")
 
     compare = command("compare", "train several models on one split, and print their scores")
     _add_data(compare)
     compare.add_argument("--models", type=_list, nargs="+", metavar="A,B,…", help="default: lr,fm,fnn,deepfm")
     _add_training(compare)
+
+    backtest = command("backtest", "walk forward through a log, and print the scores of each of its last periods")
+    _add_data(backtest)
+    _add_backtesting(backtest)
+    _add_training(backtest)
+
+    gate = command("gate", "say whether a new model may replace the old one; exit with 3 if not")
+    gate.add_argument("new", metavar="NEW", help="what `train` wrote, or a .keras file")
+    gate.add_argument("old", metavar="OLD", help="the same, or the SavedModel that is being served")
+    _add_data(gate)
+    gate.add_argument("--group", metavar="COL", help="the column, such as a request's id, of rows that go together")
+    gate.add_argument("--negative-sample-rate", type=float, metavar="W", help="the share of negatives that DATA kept")
+    gate.add_argument("--ignore", **_COLUMNS, help="columns whose unit is meant to have changed")
 
     recommend = command("recommend", "write a CSV with the best items for each user, from a log of events")
     _add_data(recommend, labelled=False, nargs="*")

@@ -51,5 +51,26 @@ def purchases(users=2000, items=500, shelf_size=20, seed=0):
     return tuple(_with_text_ids(frame).reset_index(drop=True) for frame in (events, table))
 
 
+def campaigns(days, rows=5000, seed=0):
+    """So many rows a day. Eight campaigns start each day and run for 3 to 12, and a tenth of the users come anew."""
+    rng = np.random.default_rng(seed)
+    starts = np.repeat(np.arange(-12, days), 8)
+    ends, budgets = starts + rng.integers(3, 13, len(starts)), rng.lognormal(0, 0.7, len(starts))
+    appeals, tastes = rng.normal(size=(len(starts), 2)), rng.normal(size=(1000 + 100 * days, 2))
+    parts = []
+    for day in range(days):
+        shares = budgets * ((starts <= day) & (day < ends))
+        campaign = rng.choice(len(starts), rows, p=shares / shares.sum())
+        user, site = 100 * day + rng.integers(1000, size=rows), rng.integers(12, size=rows)
+        price = rng.lognormal(1, 0.6, rows).round(2)
+        logit = 0.7 * appeals[campaign, 0] + 0.4 * tastes[user, 0] + 0.5 * appeals[campaign, 1] * np.sin(site)
+        logit += 0.3 * np.cos(site) - 0.7 * np.log(price) - 1
+        ids = _with_text_ids(pd.DataFrame({"campaign": campaign, "user": user, "site": site}))
+        times = pd.Timestamp("2025-01-01") + pd.to_timedelta(day + np.sort(rng.random(rows)), "D").floor("s")
+        parts.append(ids.assign(time=times, price=price, clicked=(rng.logistic(size=rows) < logit).astype(int)))
+    log = pd.concat(parts, ignore_index=True)
+    return log.drop(columns="clicked"), log["clicked"]
+
+
 def _with_text_ids(frame):
     return frame.assign(**{name: name + "_" + frame[name].astype(str) for name in frame if name != "time"})

@@ -17,8 +17,9 @@ from keras_ctr import (
     spark,
 )
 from keras_ctr._legacy import formats as _formats
+from keras_ctr._system.version import VERSION as _VERSION
 from keras_ctr.calibration import calibrate
-from keras_ctr.comparison import compare
+from keras_ctr.comparison import backtest, compare
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.estimator import CTRClassifier, CTRRegressor, MultiTaskEstimator
 from keras_ctr.history.transformer import History
@@ -28,10 +29,11 @@ from keras_ctr.loading import load, load_model
 from keras_ctr.monitoring.shifts import drift
 from keras_ctr.recommender import Recommender
 from keras_ctr.reporting import report
+from keras_ctr.serving.gate.decision import gate
 
 _formats.register_modules()
 
-__version__ = "0.3.0"
+__version__ = _VERSION
 
 __all__ = [
     "CTRClassifier",
@@ -40,6 +42,7 @@ __all__ = [
     "History",
     "MultiTaskEstimator",
     "Recommender",
+    "backtest",
     "calibrate",
     "callbacks",
     "compare",
@@ -50,6 +53,7 @@ __all__ = [
     "explain",
     "fields",
     "from_one_hot",
+    "gate",
     "layers",
     "load",
     "load_model",

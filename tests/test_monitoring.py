@@ -10,7 +10,7 @@ from support import QUICK, ROOT, mixed_table
 
 import keras_ctr as kc
 from keras_ctr.fields.whole import IdAndNumber
-from keras_ctr.monitoring import shifts
+from keras_ctr.monitoring import stability
 from keras_ctr.monitoring.shifts import drift
 from keras_ctr_cli import main
 
@@ -130,7 +130,7 @@ def test_a_column_that_cannot_be_read_is_named_and_bad_arguments_are_refused(mod
 def test_on_many_rows_the_shift_is_the_population_stability_index(pairs):
     before, now = 10**8 * np.array(pairs).T
     expected = sum((q - p) * np.log(q / p) for p, q in zip(before / before.sum(), now / now.sum()))
-    assert shifts._shift(np.stack([before, before]), now) == pytest.approx(expected, abs=1e-5)
+    assert stability.beyond_chance(np.stack([before, before]), now) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.slow

@@ -45,7 +45,7 @@ def require_no_input(output: str, arguments: Namespace, data: Files) -> None:
 
 
 def training_options(arguments: Namespace) -> dict[str, Any]:
-    """What `train` and `compare` both pass to an estimator."""
+    """What `train`, `compare` and `backtest` pass to an estimator."""
     encoder = FieldEncoder(dict(map(_field, arguments.field)), arguments.ignore, training_only=arguments.training_only)
     names = ["split_by_time", "split_by_group", "label_delay"]
     names += ["negative_sample_rate", "max_epochs", "positive", "time_limit"]

@@ -22,6 +22,7 @@ def run(arguments: Namespace) -> None:
     model, _ = folder.read(arguments.model)
     data = read_data(arguments, arguments.data)
     table = model.encoder.table(data)
+    model.warn_of_slots(set(table.columns) - set(arguments.keep))
     outputs = model.task.output_names
     if both := [name for name in arguments.keep if name in outputs]:
         raise ValueError(f"--keep cannot copy a column named {both[0]!r}: the output has its own.")

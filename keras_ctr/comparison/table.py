@@ -7,22 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from keras_ctr import models as zoo
-from keras_ctr.comparison import outsiders
+from keras_ctr.comparison import entrants, outsiders
 from keras_ctr.comparison.split import split
-from keras_ctr.data.moments import Moments
-from keras_ctr.encoder import column_list
 from keras_ctr.engine.encoding import draws_of
-from keras_ctr.estimator import CTRRegressor, estimator_class, task_arguments
 from keras_ctr.estimator.base import Estimator
 from keras_ctr.exceptions import BetterModelWarning
-from keras_ctr.io.tables import Table
 from keras_ctr.recipe import observed
 from keras_ctr.recipe.examples import training_table
-from keras_ctr.reporting import inputs, predictors, report
-from keras_ctr.tasks import Task, by_kind
+from keras_ctr.reporting import report
+from keras_ctr.tasks import Task
 
 _USUAL_MODELS = ("lr", "fm", "fnn", "deepfm")
 _USUAL_MULTI_TASK_MODELS = ("sharedbottom", "mmoe", "ple")
@@ -76,22 +70,18 @@ def compare(
     """
     data = training_table(X, y, sample_weight)
     is_multi = len(data.label_names) > 1
-    named = _named((_USUAL_MULTI_TASK_MODELS if is_multi else _USUAL_MODELS) if models is None else models)
+    named = entrants.by_name((_USUAL_MULTI_TASK_MODELS if is_multi else _USUAL_MODELS) if models is None else models)
     options |= {"split_by_time": split_by_time, "split_by_group": split_by_group, "random_state": random_state}
-    template = _template(task, is_multi, list(named.values()), options)
+    template = entrants.template_for(task, is_multi, list(named.values()), options)
     timeline = template._timeline(data, None)
-    estimators = {name: _estimator(model, template) for name, model in named.items()}
-    try:
-        goal = template._task_of(data, None)
-    except ValueError as error:
-        error.add_note("`compare` takes the kind of label as `task=`: 'binary', 'regression' or 'rate'.")
-        raise
+    estimators = {name: entrants.estimator_for(model, template) for name, model in named.items()}
+    goal = entrants.goal_of(template, data)
 
-    draws = draws_of(data, [name for name in data.columns if name not in _left_out(template)], goal)
+    draws = draws_of(data, [name for name in data.columns if name not in entrants.left_out(template)], goal)
     train, test, groups = split(draws, test_fraction, random_state, timeline, split_by_group)
-    targets, weights = _targets(test, goal)
+    targets, weights = entrants.targets_of(test, goal)
     if theirs := [name for name, estimator in estimators.items() if not isinstance(estimator, Estimator)]:
-        examples = outsiders.PlainRows.of(X, data, goal, _left_out(template))
+        examples = outsiders.PlainRows.of(X, data, goal, entrants.left_out(template))
         known = train if timeline is None else train.select(timeline.is_complete(train))  # as ours do themselves
 
     predictions, costs = {}, {}
@@ -106,7 +96,9 @@ def compare(
             if estimators[name].history is not None:  # as in service, each test row then knows those before it
                 estimators[name].fitted_history_.update_table(data, observed.numbers_of(data, goal))
         costs[name] = {"parameters": _parameters(estimators[name]), "seconds": time.perf_counter() - start}
-        predictions[name] = _predict(estimators[name], examples.of_side(test).X if name in theirs else test, goal)
+        predictions[name] = entrants.predict(
+            estimators[name], examples.of_side(test).X if name in theirs else test, goal
+        )
 
     kinds = goal.kinds.get(None, goal.kinds)
     scores = report(
@@ -116,73 +108,10 @@ def compare(
     return (table, estimators) if return_models else table
 
 
-def _named(models: Any) -> dict[Any, Any]:
-    if isinstance(models, Mapping) and models:
-        return dict(models)
-    listed = [models] if isinstance(models, str) or hasattr(models, "fit") else list(models)
-    names = [model if isinstance(model, str) else getattr(model, "__name__", type(model).__name__) for model in listed]
-    if len(set(names)) != len(listed) or not listed:
-        raise ValueError(f"`models` must name each model once; give them names in a dict. Received: {listed}")
-    return dict(zip(names, listed, strict=True))
-
-
-def _template(task: Any, is_multi: bool, models: list[Any], options: dict[str, Any]) -> Estimator:
-    """Our estimator for these labels, with the options that all models share."""
-    if task is None and not is_multi:
-        ours = [model.task for model in models if isinstance(model, CTRRegressor)]
-        task = ours[0] if ours else "regression" if any(map(_is_regressor, models)) else "binary"
-    kind = "multi" if is_multi else by_kind(task).kind
-    return estimator_class(kind)(**task_arguments(kind, None if task == "multi" else task) | options)
-
-
-def _is_regressor(model: Any) -> bool:
-    is_estimator = hasattr(model, "get_params") and not isinstance(model, type)
-    return is_estimator and not any(hasattr(model, name) for name in ("predict_proba", "decision_function"))
-
-
-def _estimator(model: Any, template: Estimator) -> Any:
-    """One of ours that the user made takes the shared options where it has only defaults."""
-    if isinstance(model, Estimator):
-        defaults, own = type(model)().get_params(False), model.get_params(False)
-        shared = {key: value for key, value in template.get_params(False).items() if key in own}
-        return clone(model).set_params(**{key: shared[key] for key in shared if repr(own[key]) == repr(defaults[key])})
-    if hasattr(model, "get_params"):
-        return model() if isinstance(model, type) else model
-    if isinstance(model, str):
-        zoo.by_name(model)  # a mistyped name fails before any training
-    return clone(template).set_params(model=model)
-
-
-def _left_out(template: Estimator) -> list[str]:
-    encoder = template.encoder
-    lists = [template.ignore, *([] if encoder is None else [encoder.ignore, encoder.training_only])]
-    return [name for names in lists if names is not None for name in column_list(names)]
-
-
-def _targets(test: Table, goal: Task) -> tuple[Any, np.ndarray | None]:
-    """The test rows' labels as numbers, and their weights."""
-    targets, weights = goal.targets(test.all_labels()), test.all_weights()
-    moments = Moments.of(targets, np.ones(len(test)) if weights is None else weights)
-    goal.require_variety(moments, "Scoring the test rows")
-    return goal.columns(targets) if goal.shape else targets, weights
-
-
 def _parameters(estimator: Any) -> float:
     if not isinstance(estimator, Estimator):
         return np.nan
     return sum(int(np.prod(weight.shape)) for weight in estimator.model_.trainable_weights)
-
-
-def _predict(estimator: Any, X: Any, goal: Task) -> Any:
-    classes = None if goal.shape else tuple(goal.recorded_classes or ())
-    found, predictions = predictors.predict(estimator, X, classes), {}
-    for name, single in goal.by_name.items():
-        p = np.asarray(inputs.of_task(found, name, list(goal.by_name)), float)
-        p = p.clip(*single.bounds)  # a regressor of rates knows none
-        # The test rows are sampled as the others are, so they are scored without the correction for that.
-        kept = getattr(estimator, "negative_sample_rate", 1)
-        predictions[name] = p if kept == 1 else p / (p + (1 - p) * kept)
-    return predictions.get(None, predictions)
 
 
 def _summary(scores: Any, task: Task) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from keras_ctr.data.rows import LABEL, Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine.batches import Batches, for_evaluation, for_training
 from keras_ctr.engine.encoding import encode, encode_draws, is_raw_in_memory
+from keras_ctr.engine.origin import Origin, id_of
 from keras_ctr.engine.parts import Parts
 from keras_ctr.engine.quick_encoder import QuickEncoder
 from keras_ctr.engine.scorer import SCORING_BATCH, Scorer
@@ -54,6 +56,7 @@ class Trainer(compat.Model):
     encoder: FieldEncoder
     task: Task
     parts: Parts
+    origin: Origin
     use_xla = True  # for the forward and backward pass under `RowAdam`
     default_learning_rate = 2e-3
     train_function: Any
@@ -62,6 +65,11 @@ class Trainer(compat.Model):
     _sparse_step: step.SparseStep | None = None
     _kept_scorer: Scorer | None = None
     _quick_encoder: QuickEncoder | None = None
+
+    @settled
+    def get_origin(self) -> dict[str, Any]:
+        """Where the model came from, as plain data. Its `id` changes whenever it is trained or calibrated."""
+        return {"id": id_of(self.get_weights(), self.origin.rows)} | dataclasses.asdict(self.origin)
 
     def _start_at(self, rows: Rows) -> None:
         """Called by `fit` with its training rows."""

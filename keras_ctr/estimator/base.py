@@ -18,6 +18,7 @@ from keras_ctr._system import atomic
 from keras_ctr.data.rows import LABEL, WEIGHT
 from keras_ctr.encoder import FieldEncoder, column_list
 from keras_ctr.engine.encoding import draws_of, require_no_label
+from keras_ctr.engine.origin import Origin
 from keras_ctr.estimator import facts, folder
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.fields.base import columns_of
@@ -123,6 +124,7 @@ class Estimator(BaseEstimator):
 
         model.classes, model.seen = task.recorded_classes, model.seen.with_rows(draws)
         model.encoder.history = history
+        model.origin = Origin.of(table, model.encoder, timeline.column if timeline else None)
         self._adopt(model, has_names=isinstance(X, Table) or has_names(X))
         min_counts = {field.name: field.min_count for field in model.encoder.fields_ if hasattr(field, "min_count")}
         self.choices_ = choices | {"min_count": min_counts, "split_by_time": timeline and timeline.column}
@@ -197,8 +199,10 @@ class Estimator(BaseEstimator):
             self.kept_ = "earlier"
             return self
         model.seen = earlier.seen.with_rows(draws)
+        split_by, parent = timeline.column if timeline else None, earlier.get_origin()["id"]
+        model.origin = earlier.origin.updated(draws.table, model.encoder, split_by, parent)
         self.model_, self.kept_ = model, "updated" if is_updated else "earlier"
-        self._record(job, predictions, table, y)
+        self._record(job, predictions, table, y, earlier)
         return self
 
     def observe(self, X: Any, y: Any = None) -> Self:
@@ -234,6 +238,12 @@ class Estimator(BaseEstimator):
         """
         check_is_fitted(self, "model_")
         folder.write(atomic.local(path), self.model_, facts.of_estimator(self), onnx)
+
+    @property
+    def origin_(self) -> dict[str, Any]:
+        """Where the model came from, as its folder and its exports say too."""
+        check_is_fitted(self, "model_")
+        return self.model_.get_origin()
 
     @classmethod
     def restored(cls, model: models.CTRModel, known: Mapping[str, Any]) -> Self:
@@ -368,9 +378,9 @@ class Estimator(BaseEstimator):
         encoder.statistics = statistics
         return encoder
 
-    def _record(self, job: Job, predictions: np.ndarray, table: Table, y: Any) -> None:
+    def _record(self, job: Job, predictions: np.ndarray, table: Table, y: Any, earlier: Any = None) -> None:
         task, trials = job.task, job.trials
-        self.model_.record_profile(job.table, job.split.validation)
+        self.model_.record_profile(job.table, job.split.validation, earlier)
         self.trials_ = pd.DataFrame(
             [(t.name, t.score, t.loss, t.rounds * t.pace.steps, t.seconds) for t in trials],
             columns=["trial", task.score_name, task.loss_name, "steps", "seconds"],

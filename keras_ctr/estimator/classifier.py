@@ -59,6 +59,7 @@ class CTRClassifier(ClassifierMixin, Estimator):
     Attributes:
         model_: The Keras model, of the architecture named.
         choices_: What was chosen, by name.
+        origin_: The model's `id` and `parent`, the `rows` and the period that it has seen, and the library's version.
         fitted_history_: The fitted `History`, if there is one.
         trials_: A table of the trials, each at its best point.
         history_: A table of their validation log loss and AUC, by step.

@@ -31,7 +31,7 @@ def of_estimator(estimator: Any) -> dict[str, Any]:
     facts |= {"choices": fitted.get("choices_", {})} | ({"kept": fitted["kept_"]} if "kept_" in fitted else {})
     facts |= {"metrics": list(fitted.get("validation_metrics_", ())), "has_names": "feature_names_in_" in fitted}
     facts |= {"parameters": {k: v for k, v in estimator.get_params(False).items() if k not in _NOT_KEPT}}
-    facts |= {"has_encoder": estimator.encoder is not None}
+    facts |= {"has_encoder": estimator.encoder is not None, "origin": model.get_origin()}
     if "trials_" in fitted:
         facts["trials"] = estimator.trials_.reset_index().to_dict("list")
         facts["history"] = estimator.history_.to_dict("list")

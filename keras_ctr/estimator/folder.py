@@ -12,6 +12,7 @@ from keras_ctr.history import file as history_file
 from keras_ctr.history.transformer import History
 from keras_ctr.models import CTRModel
 from keras_ctr.models.file import is_replaceable, load_model
+from keras_ctr.serving.onnx.files import signature_path
 from keras_ctr.serving.saved_model import files as saved_model
 from keras_ctr.tasks import Binary
 
@@ -93,9 +94,8 @@ def _read_facts(file: Path) -> dict[str, Any]:
 def parts(path: str) -> list[Path]:
     """What must not be overwritten, of the model at `path`."""
     folder = Path(path) if Path(path).is_dir() else Path(path).parent
-    return [folder / name for name in (MODEL, FACTS, HISTORY, EXPORT, ONNX)] + (
-        [] if Path(path).is_dir() else [Path(path)]
-    )
+    names = MODEL, FACTS, HISTORY, EXPORT, ONNX, signature_path(ONNX)
+    return [folder / name for name in names] + ([] if Path(path).is_dir() else [Path(path)])
 
 
 def _are_our_facts(file: Path) -> bool:

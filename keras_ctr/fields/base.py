@@ -224,6 +224,10 @@ class Field(frame_kinds.Server):
         """The column without the change that is certain to come, such as later days."""
         return column
 
+    def known_only(self, column: pd.Series) -> Any:
+        """The column with a value that no model has seen in place of each id that this field has no row for."""
+        return column
+
     def draw(self, rows: int, rng: np.random.Generator) -> Any:
         """Made-up raw values, as frequent as in training. A kind that cannot make any gives missing ones."""
         return [None] * rows

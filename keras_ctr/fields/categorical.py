@@ -1,6 +1,8 @@
 import dataclasses
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_ctr.fields import histograms
 from keras_ctr.fields.base import Field, fitted
@@ -10,6 +12,7 @@ from keras_ctr.fields.numeric import Rank
 from keras_ctr.fields.sources import MOST_KEYED_VALUES, Source
 from keras_ctr.fields.vocabulary import VocabularyField
 from keras_ctr.parsing.reader import Reader, Tokens
+from keras_ctr.parsing.tokens import matches
 
 _MOST_STEPS = 32  # whole numbers with so few values are often the steps of a scale
 
@@ -53,6 +56,11 @@ class Categorical(VocabularyField):
     def fitted_histograms(self, rows: int) -> Histograms:
         is_shared = self.value_counts.sum() != rows  # with a history, whose values are counted along with these
         return {} if is_shared else super().fitted_histograms(rows)
+
+    def known_only(self, column: pd.Series) -> Any:
+        codes, tokens = self.factorize(column.to_frame(self.name))
+        is_new = (self.lookup(tokens) < self.first_token_id) & ~matches(tokens, "^$")
+        return column.astype(object).mask(is_new[codes], self._unseen_value)
 
     def draw(self, rows: int, rng: np.random.Generator) -> list[str | None]:
         """A rare whole number is stood for by one that lies between whole numbers, and so is unseen."""

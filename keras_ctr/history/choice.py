@@ -151,7 +151,9 @@ class _KeyJudge:
         earlier, later = features[: self.cut], features[self.cut :]
         curvature = (earlier.T @ earlier).astype(float) + _RIDGE * np.eye(features.shape[1])
         weights = np.linalg.solve(curvature, earlier.T @ self.labels[: self.cut])
-        return (later @ weights.astype(np.float32) - self.labels[self.cut :]).astype(float) ** 2
+        predictions, labels = (later @ weights.astype(np.float32)).astype(float), self.labels[self.cut :]
+        slope = max(predictions @ labels, 0) / (predictions @ predictions + 1e-100)  # as a model is calibrated anew
+        return (slope * predictions - labels) ** 2
 
 
 def _bent(columns: np.ndarray) -> list[np.ndarray]:

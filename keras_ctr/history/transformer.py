@@ -237,6 +237,12 @@ class History(TransformerMixin, BaseEstimator):
         history._reading, history._state = Reading.from_data(facts["reading"]), state
         return history.set_params(keys=history.keys and history.keys_)
 
+    def __copy__(self) -> Self:
+        """A state never changes, so the copy can share it, and take in rows of its own."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = dict(self.__dict__)
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
         """The file is far smaller than the state, and has a format version."""
         return self.get_params() | ({"file": self.to_bytes()} if self.__sklearn_is_fitted__() else {})

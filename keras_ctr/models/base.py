@@ -1,5 +1,6 @@
 """The base class of the zoo."""
 
+import dataclasses
 import functools
 import os
 import warnings
@@ -15,7 +16,8 @@ from keras_ctr._system.quiet import quietly
 from keras_ctr.backend import cluster
 from keras_ctr.data.moments import Moments
 from keras_ctr.data.rows import Rows
-from keras_ctr.encoder import FieldEncoder
+from keras_ctr.encoder import FieldEncoder, column_list
+from keras_ctr.engine.origin import Origin
 from keras_ctr.engine.parts import Parts
 from keras_ctr.engine.trainer import Trainer, settled
 from keras_ctr.exceptions import ModelWarning
@@ -26,7 +28,7 @@ from keras_ctr.layers.dropout import Dropout
 from keras_ctr.layers.lookup.field_embedding import FieldEmbedding
 from keras_ctr.models import families
 from keras_ctr.models.arguments import Arguments, taking_suggestions
-from keras_ctr.monitoring import later
+from keras_ctr.monitoring import later, turns
 from keras_ctr.monitoring.profile import PROFILE_ROWS, Profile
 from keras_ctr.regularization import L2, L2_NAMES, rare_row_priors, rare_row_strengths
 from keras_ctr.repeats.seen import Seen
@@ -74,7 +76,7 @@ class CTRModel(Trainer):
     negative_sample_rate: float | None = None
     profile: Profile | None = None  # of the rows of the latest training, for `kc.drift`
     is_validated_at_random = False  # by an estimator, so that its scores say little about later rows
-    _has_warned_of_later_rows = False
+    _has_warned_of_later_rows = _has_warned_of_slots = False
     seen = Seen()  # the rows that an estimator has given it, so that none is taken in twice
     _rows_in_training: Rows | None = None
     _arguments: Arguments
@@ -160,7 +162,7 @@ class CTRModel(Trainer):
         if not trainable:
             self.trainable = False
 
-        self.encoder, self.embedding_dim = encoder, embedding_dim
+        self.encoder, self.embedding_dim, self.origin = encoder, embedding_dim, Origin(encoder.rows_)
         self.task, self.parts = task, Parts(lookup, network, head)
         self.distributed = cluster.is_in_scope()
         self.regularize(L2.default(encoder).overridden(*(settings[name] for name in L2_NAMES)), chosen=False)
@@ -168,6 +170,10 @@ class CTRModel(Trainer):
         self.compile()
         self._arguments.optimizer = self.optimizer
         memory.release()
+
+    def get_origin(self) -> dict[str, Any]:
+        """As in `Trainer`, with the share of the negatives that its rows had kept."""
+        return super().get_origin() | {"negative_sample_rate": self.negative_sample_rate or 1.0}
 
     def given_arguments(self) -> dict[str, Any]:
         """What the code that made the model chose itself, with the "optimizer" if it compiled the model anew."""
@@ -218,7 +224,21 @@ class CTRModel(Trainer):
     def _rows_to_score(self, x: Any) -> Rows:
         rows = super()._rows_to_score(x)
         self.warn_of_later_rows(rows)
+        if self.encoder.training_only and not self._has_warned_of_slots:
+            self.warn_of_slots(x.keys() if isinstance(x, Mapping) else getattr(x, "columns", ()))
         return rows
+
+    def warn_of_slots(self, columns: Iterable[Any]) -> None:
+        """Once, if these columns of the rows to score have one that is `training_only`."""
+        if given := sorted(set(column_list(self.encoder.training_only)).intersection(map(str, columns))):
+            self._has_warned_of_slots = True
+            warnings.warn(
+                f"Column {given[0]!r} is `training_only`, so its values are not read. Each row is scored as if it "
+                "stood in a slot drawn at random from those of training. To bid on one slot, `calibrate` on held-out "
+                "rows of that slot. To silence this, leave the column out.",
+                ModelWarning,
+                stacklevel=5,
+            )
 
     def warn_of_later_rows(self, rows: Iterable[Arrays]) -> None:
         """Once, if the model was validated at random."""
@@ -227,8 +247,11 @@ class CTRModel(Trainer):
             self._has_warned_of_later_rows = True
             later.warn(column)
 
-    def record_profile(self, table: Table | None, unfamiliar: Arrays) -> None:
+    def record_profile(self, table: Table | None, unfamiliar: Arrays, earlier: "CTRModel | None" = None) -> None:
+        """`earlier` is the model that this one is an update of."""
         self.profile = Profile.of(self.encoder, self.network_outputs, table, unfamiliar)
+        if table is not None:
+            self.profile = dataclasses.replace(self.profile, turnover=turns.turnover_of(self, table, earlier))
 
     def _start_at(self, rows: Rows) -> None:
         """Suits a new model's L2 and head to its labels."""
@@ -301,7 +324,7 @@ class CTRModel(Trainer):
 
     def get_config(self) -> dict[str, Any]:
         of_rows: dict[str, Any] = {"profile": self.profile and self.profile.dumps(), "seen": self.seen.dumps()}
-        of_rows["is_validated_at_random"] = self.is_validated_at_random
+        of_rows |= {"is_validated_at_random": self.is_validated_at_random, "origin": dataclasses.asdict(self.origin)}
         return {"encoder": self.encoder.get_config()} | of_rows | self._architecture()
 
     @classmethod
@@ -309,6 +332,7 @@ class CTRModel(Trainer):
         model = cls._from_architecture(FieldEncoder.from_config(config["encoder"]), config)
         model.profile, model.seen = Profile.loads(config.get("profile")), Seen.loads(config.get("seen"))
         model.is_validated_at_random = config.get("is_validated_at_random", False)
+        model.origin = Origin.from_data(config.get("origin", {"rows": model.encoder.rows_, "version": None}))
         model.optimizer, model.compiled = None, False  # Keras compiles it as it was saved, unless told not to
         return model
 

@@ -14,8 +14,11 @@ from keras_ctr.fields.base import UNKNOWN, columns_of
 from keras_ctr.fields.forms import Ids
 from keras_ctr.fields.histograms import Histograms
 from keras_ctr.io.tables import Table
+from keras_ctr.monitoring.turnover import Turnover
+from keras_ctr.tasks import Task
 
 PROFILE_ROWS = 5000
+SCORES = "(scores)"
 _VERSION = 1  # of the bins; a profile with others is left unused
 _SCORE_BINS = 10
 
@@ -30,11 +33,13 @@ class Profile:
         columns: By field. There are none if the rows came encoded.
         score_edges: For each task, the edges of the bins of its logit, before the head, so that calibration moves none.
         scores: For each task, the histogram of that logit: on training rows, then twice on stand-ins for new ones.
+        turnover: How far one period of the log usually is from those before, if the rows have a time.
     """
 
     columns: dict[str, Histograms]
     score_edges: list[np.ndarray]
     scores: list[np.ndarray]
+    turnover: Turnover | None = None
 
     @classmethod
     def of(cls, encoder: FieldEncoder, logits: Logits, table: Table | None, unfamiliar: Arrays) -> Self:
@@ -63,7 +68,21 @@ class Profile:
         if data.get("version") != _VERSION:
             return None
         columns = {field: {k: np.array(v) for k, v in found.items()} for field, found in data["columns"].items()}
-        return cls(columns, list(map(np.array, data["score_edges"])), list(map(np.array, data["scores"])))
+        edges, scores = (list(map(np.array, data[name])) for name in ("score_edges", "scores"))
+        return cls(columns, edges, scores, data.get("turnover") and Turnover(**data["turnover"]))
+
+
+def score_names(task: Task) -> list[str]:
+    return [SCORES if name is None else f"(scores of {name})" for name in task.by_name]
+
+
+def logits_of(encoder: FieldEncoder, logits: Logits, frame: pd.DataFrame) -> np.ndarray:
+    """`(tasks, rows)`, without the changes that are certain to come, such as later days."""
+    rng, frame = np.random.default_rng(0), frame.copy(deep=False)
+    for field in encoder.served_fields:
+        if field.has_column:
+            frame[field.name] = field.as_in_training(frame[field.name], rng)
+    return logits(encoder.encode(frame)).T
 
 
 def binned(logits: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -37,7 +37,11 @@ class Checkpoint:
         hashed = hashlib.sha256()
         for weights in model.get_weights():
             hashed.update(weights.tobytes())
-        return type(self)(self.folder / f"update of {hashed.hexdigest()[:12]}, {model.encoder.rows_} rows")
+        return self.within(f"update of {hashed.hexdigest()[:12]}, {model.encoder.rows_} rows")
+
+    def within(self, name: str) -> Self:
+        """For a part of the job, in a subfolder."""
+        return type(self)(self.folder and self.folder / name)
 
     def claim(self, job: dict[str, Any]) -> None:
         """Refuses a folder that holds another job's state."""
@@ -78,7 +82,7 @@ class Checkpoint:
 
 def digest_of(model: CTRModel) -> str:
     """A digest of its class, arguments, layers and optimizer, whatever function made it."""
-    left_out = ("encoder", "name", "seen", "is_validated_at_random")
+    left_out = ("encoder", "name", "seen", "is_validated_at_random", "origin")
     config = {key: value for key, value in model.get_config().items() if key not in left_out}
     config["arguments"] |= config.pop("suggested")
     layers = [(type(layer).__name__, [weight.shape for weight in layer.weights]) for layer in model.layers]

@@ -56,7 +56,7 @@ class Evaluation:
             name: self.task.scorecard(scored.y, p, scored.weights, scored.groups)
             for name, p in scored.predictions.items()
         }
-        self._names = self.task.scorecard.metrics
+        self._names = next(iter(self.scorecards.values())).metrics
         self._scores = np.array([scorecard(scored.weights) for scorecard in self.scorecards.values()])
         self._main = self._names.index(self.task.scorecard.main)
         self._merits = self.task.scorecard.sign * self._scores[:, self._main]  # more is better

@@ -19,7 +19,7 @@ from keras_ctr.tasks.scorecards import figure
 
 _MOST_BARS, _MOST_SLICES = 20, 10
 _HEAD_BYTES = 1000
-_NAMES = {"auc": "AUC", "gauc": "GAUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+_NAMES = {"auc": "AUC", "gauc": "GAUC", "ndcg": "NDCG", "mrr": "MRR", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 # Colours are inherited or translucent, so that a notebook's dark theme works too.
 _STYLE = """
 .kc-report { line-height: 1.5; max-width: 64rem; overflow-wrap: anywhere; }
@@ -99,6 +99,10 @@ def slices(worst: pd.DataFrame, task: Task) -> str:
 
 def segments(frame: pd.DataFrame, task: Task) -> str:
     return _section(f"By {frame.index.names[0] or 'segment'}", "", _segment_table(frame, task))
+
+
+def origins(sentences: Sequence[str]) -> str:
+    return _section("Origin", "", "".join(f"<p>{escape(line)}</p>" for line in sentences)) if sentences else ""
 
 
 def chapter(title: str, content: str) -> str:
@@ -191,7 +195,7 @@ def _estimate_table(columns: dict[Any, pd.DataFrame]) -> str:
 
 
 def _segment_table(frame: pd.DataFrame, task: Task) -> str:
-    names = [name for name in task.scorecard.metrics if name in frame]
+    names = [name for name in frame if f"{name}_low" in frame]
     rows = []
     for key, row in frame.iterrows():
         cells = [f"{row['rows']:,.0f}", task.show(row[task.scorecard.mean_column])]

@@ -109,12 +109,29 @@ def over_time(periods: pd.DataFrame, task: Task, narrow: bool = False) -> Figure
         for frame in models.values():
             axes.plot(frame[metric].to_numpy(), marker="o", markersize=4)
             axes.fill_between(range(len(frame)), frame[f"{metric}_low"], frame[f"{metric}_high"], alpha=0.15)
-        ticks = range(0, len(names), -(len(names) // -6))
-        axes.set_xticks(ticks, [names[tick] for tick in ticks], rotation=25, ha="right", **_AS_IS)
+        _name_periods(axes, names)
         axes.set_title(title[0].upper() + title[1:].replace("_", " "))
     panels[1].axhline(ideal, **_GUIDE)
     _name_lines(figure, list(models), narrow)
     return figure
+
+
+def by_period(scores: pd.DataFrame) -> Figure:
+    """A panel for each column of a table that is indexed by model and period, with a line for each model."""
+    models, names = list(scores.index.unique(0)), list(scores.index.unique(1).astype(str))
+    figure = Figure((3.9 * scores.shape[1], 3.4), layout="constrained")
+    for axes, metric in zip(figure.subplots(1, scores.shape[1], squeeze=False)[0], scores, strict=True):
+        for model in models:
+            axes.plot(scores[metric].xs(model).to_numpy(), marker="o", markersize=4)
+        _name_periods(axes, names)
+        axes.set_title(metric.replace("_", " "), **_AS_IS)
+    _name_lines(figure, models, narrow=False)
+    return figure
+
+
+def _name_periods(axes: Any, names: list[str]) -> None:
+    ticks = range(0, len(names), -(len(names) // -6))
+    axes.set_xticks(ticks, [names[tick] for tick in ticks], rotation=25, ha="right", **_AS_IS)
 
 
 def _name_lines(figure: Figure, names: list[Any], narrow: bool) -> None:

@@ -43,8 +43,8 @@ def report(
         probabilities: A fitted model or estimator, ours or scikit-learn's, or what its `predict_proba` or `predict`
             returned. For several models, a dict of those by name.
         X: The rows' table. A model needs it, and the report searches its columns for weak slices and for a time.
-        group: For GAUC, each row's user or session: a column of `X`, or the values themselves. Intervals then
-            resample whole groups.
+        group: For GAUC, NDCG and MRR, each row's user or request: a column of `X`, or the values themselves.
+            Intervals then resample whole groups.
         sample_weight: The rows' weights, or the name of their column. For rates, they are the impressions.
         by: Columns of `X` whose segments the page shows.
         time: The column, or the values, by which the page shows the metrics over time. By default it is the first
@@ -116,8 +116,8 @@ class Report:
         """The metrics by name. For several models, each is a dict by model.
 
         Clicks and rates have `auc`, `gauc` (NaN without groups), `log_loss`, `normalized_entropy`,
-        `calibration_ratio` and `calibration_error`. Regression has `rmse`, `mae`, `r2`, `bias` and
-        `calibration_error`.
+        `calibration_ratio` and `calibration_error`, and with groups also `ndcg` and `mrr`. Regression has `rmse`,
+        `mae`, `r2`, `bias` and `calibration_error`.
         """
         return self._evaluation.metrics
 
@@ -125,6 +125,11 @@ class Report:
     def verdict(self) -> str:
         """What the figures say, in plain sentences, with a line for each question."""
         return "\n".join(map(str, self._paragraphs))
+
+    @property
+    def origins(self) -> dict[Any, dict[str, Any]]:
+        """Where each model of ours came from, by its name. An only model has the name `None`."""
+        return {name: model.get_origin() for name, model in self._models.items()}
 
     @property
     def intervals(self) -> pd.DataFrame:
@@ -235,7 +240,12 @@ class Report:
         if self._slices is not None and self._slices["clear"].any():
             parts.append(page.slices(self._slices[self._slices["clear"]], evaluation.task))
         parts += [page.segments(self.by(column), evaluation.task) for column in self._by]
-        return "".join(parts)
+        return "".join([*parts, page.origins(self._origins)])
+
+    @property
+    def _origins(self) -> list[str]:
+        names = {name: "The model" if name is None else f"“{name}”" for name in self._models}
+        return [f"{names[n]} has the id {own['id']}. {self._models[n].origin}" for n, own in self.origins.items()]
 
     def _repr_html_(self) -> str:
         return page.body(page.verdict("Verdict", self._headline, self._paragraphs) + self._sections())
@@ -243,7 +253,7 @@ class Report:
     def __repr__(self) -> str:
         scores = pd.DataFrame(self.metrics, [""] if None in self._evaluation.scorecards else None)
         table = scores.dropna(axis=1, how="all").round(4).to_string()
-        return f"Report on {self._headline}\n{self.verdict}\n\n{table}"
+        return "\n".join([f"Report on {self._headline}", self.verdict, *self._origins, "", table])
 
 
 class MultiTaskReport:
@@ -269,6 +279,10 @@ class MultiTaskReport:
     @property
     def verdict(self) -> str:
         return "\n\n".join(f"{name}\n{report.verdict}" for name, report in self.tasks.items())
+
+    @property
+    def origins(self) -> dict[Any, dict[str, Any]]:
+        return next(iter(self.tasks.values())).origins
 
     @property
     def intervals(self) -> pd.DataFrame:

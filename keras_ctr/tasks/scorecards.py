@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
+from keras_ctr.tasks.ranked_lists import RankedLists
+
 _CALIBRATION_BINS = 10
 
 
@@ -47,7 +49,7 @@ def _calibration_bins(ranks: np.ndarray, weights: np.ndarray) -> np.ndarray:
 class Scorecard:
     """Gives the `metrics` of one model's predictions `p`, for any weights of the rows."""
 
-    metrics: ClassVar[tuple[str, ...]]
+    metrics: tuple[str, ...]
     main: ClassVar[str]  # the metric that ranks models
     sign: ClassVar[int]  # 1 if more of it is better, and -1 if less is
     details: ClassVar[tuple[str, ...]]  # the further metrics in `compare`'s table
@@ -96,6 +98,7 @@ class Scorecard:
 class ClickScorecard(Scorecard):
     """For probabilities. A label between 0 and 1 counts as that share of its row's weight having clicked."""
 
+    metrics: tuple[str, ...]
     metrics = ("auc", "gauc", "log_loss", "normalized_entropy", "calibration_ratio", "calibration_error")
     main, sign = "auc", 1
     details = ("log_loss",)
@@ -107,6 +110,8 @@ class ClickScorecard(Scorecard):
         super().__init__(y, p, weights, groups)
         self.auc = _Ranking(y, self.ranks, np.zeros(len(y), int))
         self.gauc = None if groups is None else _Ranking(y, self.ranks, groups)
+        self.lists = None if groups is None else RankedLists(y, self.ranks, groups)
+        self.metrics += RankedLists.metrics if self.lists else ()
 
     @staticmethod
     def row_losses(y: np.ndarray, p: np.ndarray) -> np.ndarray:
@@ -124,6 +129,7 @@ class ClickScorecard(Scorecard):
             _ratio(loss, entr(rate) + entr(1 - rate) if 0 < rate < 1 else 0),
             _ratio(weights @ self.p, clicks),
             float(np.abs(self.gaps(weights)).sum()),
+            *(self.lists(weights) if self.lists else ()),
         ]
 
     def scale(self, weights: np.ndarray) -> float:

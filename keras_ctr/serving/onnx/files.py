@@ -3,13 +3,16 @@
 import importlib.util
 import json
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
 from keras_ctr._legacy import formats as legacy
 from keras_ctr._system import atomic
 from keras_ctr.engine.trainer import Trainer
+from keras_ctr.exceptions import ModelWarning
 from keras_ctr.fields import schema
+from keras_ctr.serving.saved_model.files import write_json
 
 _LARGEST_FILE = 2_000_000_000  # bytes; an ONNX file is one protocol buffer
 
@@ -28,6 +31,7 @@ def export(model: Trainer, path: str | os.PathLike[str], raw: bool = False) -> N
         _require_room("model", converted.ByteSize())
         with atomic.replacing(path) as draft:
             draft.write_bytes(converted.SerializeToString())
+            _write_signature(path, {entry.key: json.loads(entry.value) for entry in converted.metadata_props})
         return
 
     schema_path = atomic.local(path).with_suffix(".schema.json")
@@ -37,6 +41,22 @@ def export(model: Trainer, path: str | os.PathLike[str], raw: bool = False) -> N
     with atomic.replacing(path) as draft, atomic.replacing(schema_path) as schema_draft:
         draft.write_bytes(converted.SerializeToString())
         schema_draft.write_text(json.dumps(_describe(model, outputs), ensure_ascii=False), encoding="utf-8")
+
+
+def signature_path(path: str | os.PathLike[str]) -> Path:
+    return atomic.local(path).with_suffix(".signature.json")
+
+
+def _write_signature(path: str | os.PathLike[str], metadata: dict[str, Any]) -> None:
+    """For runtimes that cannot read a file's metadata. Earlier releases wrote none, so one in the way is no error."""
+    beside = signature_path(path)
+    try:
+        atomic.require_ours(beside, lambda file: atomic.has_keys(file, "inputs", "origin"), "signature of ours")
+    except FileExistsError as error:
+        warnings.warn(str(error), ModelWarning, stacklevel=5)
+        return
+    with atomic.replacing(beside) as draft:
+        write_json(draft, metadata["signature"] | {"origin": metadata["origin"]})
 
 
 def _require_replaceable(path: str | os.PathLike[str]) -> None:
@@ -66,4 +86,5 @@ def _describe(model: Trainer, outputs: list[str]) -> dict[str, Any]:
             data["training_only"] = layout.slots[index].training_only
             del data["counts"]
             fields.append(data)
-    return {"format_version": schema.FORMAT_VERSION, "output": outputs[0], "outputs": outputs, "fields": fields}
+    described = {"output": outputs[0], "outputs": outputs, "origin": model.get_origin(), "fields": fields}
+    return {"format_version": schema.FORMAT_VERSION} | described

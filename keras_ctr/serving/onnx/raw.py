@@ -42,7 +42,7 @@ def described_inputs(reader: OnnxReader) -> dict[str, Any]:
 
 
 def convert(model: Trainer) -> onnx.ModelProto:
-    """The whole model. Its metadata has the `signature`: what each input takes, and the name of each output."""
+    """The whole model. Its metadata has its `origin`, and the `signature`: what each input takes, and each output."""
     network, outputs = with_numbered_outputs(model)
     network = version_converter.convert_version(network, _OPSETS[""])
     reader = OnnxReader(model.encoder, outputs)
@@ -57,8 +57,9 @@ def convert(model: Trainer) -> onnx.ModelProto:
     del whole.graph.output[:]
     whole.graph.output.extend(network.graph.output)
     signature = {"inputs": described_inputs(reader), "outputs": named_outputs}
-    metadata = {"format_version": str(schema.FORMAT_VERSION), "signature": json.dumps(signature, ensure_ascii=False)}
-    helper.set_model_props(whole, metadata)
+    described = {"signature": signature, "origin": model.get_origin()}
+    metadata = {name: json.dumps(data, ensure_ascii=False) for name, data in described.items()}
+    helper.set_model_props(whole, {"format_version": str(schema.FORMAT_VERSION)} | metadata)
     return whole
 
 

@@ -51,7 +51,7 @@ def require_replaceable(path: str | os.PathLike[str]) -> None:
 
 
 def export(model: Trainer, path: str | os.PathLike[str]) -> None:
-    """Writes the SavedModel, its `signature.json`, and a `sample_request.json` for TensorFlow Serving."""
+    """Writes the SavedModel, with `signature.json`, `origin.json` and TensorFlow Serving's `sample_request.json`."""
     require_replaceable(path)
     tables, specs = Tables(model.encoder), input_specs(model.encoder)
 
@@ -75,6 +75,7 @@ def export(model: Trainer, path: str | os.PathLike[str]) -> None:
     with atomic.replacing(path) as draft:
         tf.saved_model.save(root, str(draft), {"serving_default": signature})
         write_json(draft / "signature.json", inputs)
+        write_json(draft / "origin.json", model.get_origin())
         write_json(draft / "sample_request.json", {"signature_name": "serving_default", "inputs": example})
 
 

@@ -1,0 +1,74 @@
+"""How much a log's columns move on a healthy day, as campaigns come and go."""
+
+import contextlib
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from keras_ctr.encoder import FieldEncoder
+from keras_ctr.fields.timestamp import Timestamp, times_in
+from keras_ctr.io.tables import Table
+
+Moves = dict[str, dict[str, float]]  # by column, the share of the rows that have moved, for each `kind_of` histogram
+
+MOST_TURNS = 8
+_FEWEST_TURNS = 3  # that are asked what is usual
+
+
+@dataclasses.dataclass(frozen=True)
+class Turnover:
+    """Some periods of the log, each as a model has met it that knew only earlier ones.
+
+    Attributes:
+        column: Of the times.
+        end: The time of the model's last row.
+        horizons: For each period, how long after the end of that earlier model it was.
+        turns: For each period, its moves.
+    """
+
+    column: str
+    end: float
+    horizons: list[float]
+    turns: list[Moves]
+
+    def with_turn(self, moves: Moves, times: np.ndarray) -> Self:
+        """After an update with rows of these times. It keeps the latest turns."""
+        horizons, turns = [*self.horizons, float(np.nanmedian(times)) - self.end], [*self.turns, moves]
+        end = max(self.end, float(np.nanmax(times)))
+        return type(self)(self.column, end, horizons[-MOST_TURNS:], turns[-MOST_TURNS:])
+
+    def usual(self, encoder: FieldEncoder, table: Table) -> Moves:
+        """What counts as healthy for rows as late as these.
+
+        That is the second largest move, since the log may have a bad day; and it is taken twice over, since a few
+        days do not show the most that a healthy one brings.
+        """
+        horizon = np.inf
+        with contextlib.suppress(ValueError):  # the rows need not have a time that the model does not read
+            times = clock(encoder, table.sample([self.column])[self.column])
+            horizon = pd.Series(times).median() - self.end
+        count = max(np.count_nonzero(~(np.array(self.horizons) > horizon)), _FEWEST_TURNS)
+        turns = [self.turns[place] for place in np.argsort(self.horizons, kind="stable")[:count]]
+        moves = pd.DataFrame([{(c, name): turn[c][name] for c in turn for name in turn[c]} for turn in turns])
+        usual: Moves = {}
+        for (column, name), values in moves.fillna(0).items():
+            usual.setdefault(column, {})[name] = 1 - (1 - values.nlargest(2).min()) ** 2
+        return usual
+
+
+def kind_of(histogram: str) -> str:
+    """Where values come and go, all that is counted of them moves. That does not excuse gaps."""
+    return "missing" if histogram == "missing" else "values"
+
+
+def clock_field(encoder: FieldEncoder, name: Any = None) -> Timestamp | None:
+    """That of the column named, or else the first."""
+    fields = (field for field in encoder.served_fields if isinstance(field, Timestamp))
+    return next((field for field in fields if name in (None, field.name)), None)
+
+
+def clock(encoder: FieldEncoder, column: pd.Series) -> np.ndarray:
+    field = clock_field(encoder, column.name)
+    return times_in(column)[0] if field is None else field.clock(column)
