@@ -69,6 +69,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     statistics: bool | None = None
     statistics_: Statistics | None = None
     history: History | None = None  # an estimator's, which adds its columns to a table that lacks them
+    _fitted_rows: int | None = None  # once it has grown
     _earlier_kinds: list[dict[str, Any]] | None = None
 
     def __init__(
@@ -121,7 +122,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         table.arranged(fields).fit(fields)
         memory.release()  # counting needs several times the memory of its result
         self.set_fields(fields, len(table))
-        self.history = None
+        self.history = self._fitted_rows = None
         self.columns_ = table.columns  # all of them, for arrays, which have no names
         if self.statistics and clicks:
             self.set_statistics(fitting.fit(self.served_fields, table, clicks, witnesses))
@@ -299,13 +300,19 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         positions = {field.name: position for position, field in enumerate(fields)}
         return Layout([field.slot(positions)._replace(training_only=field.name in withheld) for field in fields])
 
-    def grown(self, X: Any, clicks: Clicks | None = None) -> tuple[Self, np.ndarray]:
+    @property
+    def fitted_rows(self) -> int:
+        """The rows of `fit`, without those that it has grown by."""
+        return self._fitted_rows or self.rows_
+
+    def grown(self, X: Any, clicks: Clicks | None = None, memory: float = np.inf) -> tuple[Self, np.ndarray]:
         """An encoder that also knows the frequent new values of `X` and, for each of its rows, the row of ours.
 
-        Given `clicks`, its label statistics take in the rows too.
+        Given `clicks`, its label statistics take in the rows too. A value that the last `memory` rows have not shown
+        loses its statistics, and gives up its row to a new one.
         """
         table, grown = self.table(X), self.copy()
-        tallies = table.tally(grown.fields_)
+        tallies, grown._fitted_rows = table.tally(grown.fields_).aging(len(table), memory), self.fitted_rows
         sources, offset = [], 0
         for before, field in zip(self.fields_, grown.fields_, strict=True):
             rows = field.grow(tallies)
@@ -317,7 +324,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
         statistics = grown.statistics_
         if statistics and clicks:
-            statistics = fitting.grow(statistics, table, clicks)
+            statistics = fitting.grow(statistics, table, clicks, memory)
         grown.set_fields(grown.fields_, self.rows_ + len(table))
         grown.set_statistics(statistics)
         return grown, np.concatenate(sources)
@@ -368,6 +375,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             "format_version": schema.FORMAT_VERSION,
             "fields": schema.dumps(self.fields_),
             "rows": self.rows_,
+            "fitted_rows": self._fitted_rows,
             "columns": self.columns_,
             "given": {str(name): schema.options_of(field) for name, field in (self.fields or {}).items()},
             "ignore": column_list(self.ignore),
@@ -384,6 +392,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         encoder = cls(given or None, tuple(config["ignore"]), config["min_count"], tuple(config["training_only"]))
         encoder.set_fields(schema.loads(config["fields"]), config["rows"])
         encoder.columns_, encoder.statistics = list(config["columns"]), config.get("with_statistics")
+        encoder._fitted_rows = config.get("fitted_rows")
         if config.get("statistics"):
             encoder.set_statistics(Statistics.from_data(json.loads(config["statistics"])))
         return encoder

@@ -31,7 +31,7 @@ def grow(model: CTRModel, X: Any) -> CTRModel:
 def moved(model: CTRModel, encoder: FieldEncoder, sources: np.ndarray) -> CTRModel:
     """The model on a grown `encoder`, whose table's row i continues the row `sources[i]`."""
     grown = model.rebuilt(encoder)
-    old, grown.seen, grown.origin = model.parts.lookup, model.seen, model.origin
+    old, grown.seen, grown.replay, grown.origin = model.parts.lookup, model.seen, model.replay, model.origin
     for before, value, after in zip(model.weights, model.get_weights(), grown.weights, strict=True):
         if before is not old.l2:
             after.assign(value[sources] if before is old.table else value)

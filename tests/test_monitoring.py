@@ -1,9 +1,11 @@
+import itertools
 import json
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
+import simulated
 from hypothesis import given
 from hypothesis import strategies as st
 from support import QUICK, ROOT, mixed_table
@@ -176,3 +178,33 @@ def test_the_command_exits_with_3_past_the_threshold(tmp_path, capsys):
         3,
     ]
     assert capsys.readouterr().out.endswith("Past the threshold of 0.2: 价格\n")
+
+
+def test_columns_can_be_ignored_or_have_thresholds_of_their_own(model):
+    X = shop(1000, seed=3)[0]
+    broken = X.assign(price=100 * X["price"], city=None)
+    assert drifted(model, broken, threshold={"price": 100, "(scores)": 100}) == {"city"}
+    assert drifted(model, broken, ignore=["city", "(scores)"]) == {"price"}
+    assert "city" not in drift(model, broken, ignore="city").index
+    with pytest.raises(ValueError, match="no column 'prize'"):
+        drift(model, X, ignore="prize")
+
+
+@pytest.mark.slow
+def test_the_turnover_of_a_log_is_no_drift_and_hides_no_fault():
+    X, y = simulated.campaigns(12, rows=1500, seed=1)
+    days = [rows for _, rows in X.groupby(X["time"].dt.date)]
+    classifier = kc.CTRClassifier("lr", max_epochs=2, refit=False, random_state=0).fit(X[:10_500], y[:10_500])
+    classifier = pickle.loads(pickle.dumps(classifier))
+    assert [drifted(classifier, day) for day in days[7:]] == [set()] * 5
+    assert drift(classifier, days[-1]).loc["campaign", "unseen"] > 0.3
+
+    def assert_finds_faults(day):
+        faults = [("campaign", "x" + day["campaign"]), ("campaign", day["campaign"].mode()[0]), ("campaign", None)]
+        for name, values in [*faults, ("user", day["site"]), ("price", 100 * day["price"])]:
+            assert drifted(classifier, day.assign(**{name: values})) - {"(scores)"} == {name}
+
+    assert_finds_faults(days[7])
+    for day, following in itertools.pairwise(days[7:10]):
+        assert not drifted(classifier.partial_fit(day, y[day.index]), following)
+    assert_finds_faults(days[9])

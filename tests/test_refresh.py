@@ -56,11 +56,9 @@ def test_refreshing_comes_close_to_retraining():
     retrained.fit(pd.concat(X for X, _ in days), np.concatenate([y for _, y in days]))
     fresh, best = (model.predict_proba(X[9000:]) for model in (refreshed, retrained))
     stale, fresh, best = (roc_auc_score(y[9000:], p[:, 1]) for p in (stale, fresh, best))
-    assert stale + 0.05 < fresh, (stale, fresh)
+    assert stale + 0.05 < fresh and fresh > best - 0.005, (stale, fresh, best)
     with pytest.raises(ValueError, match="found 0, 2"):
         refreshed.partial_fit(X[:2], [0, 2])
-    if not fresh > best - 0.005:
-        pytest.xfail(f"A known fault: refreshing reaches {fresh:.3f}, and retraining {best:.3f}.")
 
 
 def test_refreshing_follows_a_change_in_taste_in_a_table_of_all_kinds():

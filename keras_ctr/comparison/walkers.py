@@ -13,6 +13,7 @@ from keras_ctr.comparison.periods import Period
 from keras_ctr.exceptions import BetterModelWarning
 from keras_ctr.history.transformer import History
 from keras_ctr.io.tables import Table
+from keras_ctr.recipe import observed
 from keras_ctr.tasks import Task
 
 
@@ -45,7 +46,8 @@ class Walker:
         """A history is kept fresh, as in service. It answers each row as of that row's own time."""
         rows = self.log.select(period.scored)
         if self.estimator.history is not None:
-            self.estimator.observe(self.log.select(period.unfolding))
+            unfolding = self.log.select(period.unfolding)
+            self.estimator.fitted_history_.update_table(unfolding, observed.numbers_of(unfolding, self.goal))
         return entrants.predict(self.estimator, rows, self.goal)
 
 

@@ -34,7 +34,7 @@ from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.examples import training_rows, training_table, validation_table
 from keras_ctr.recipe.job import Job
-from keras_ctr.recipe.plan import Plan, Wishes, wants_statistics
+from keras_ctr.recipe.plan import Plan, Wishes, memory_of, wants_statistics
 from keras_ctr.recipe.timeline import Timeline, timeline_of
 from keras_ctr.recipe.trial import seeded
 from keras_ctr.regularization import L2
@@ -47,7 +47,7 @@ Callbacks = Sequence[keras.callbacks.Callback] | None
 
 # These change how a job runs, but not what it computes.
 _NO_PART_OF_A_JOB = ("model", "encoder", "verbose", "checkpoint", "time_limit")
-_NEWER_THAN_CHECKPOINTS = ("label_delay", "history")  # those of version 0.1.0 do not name them
+_NEWER_THAN_CHECKPOINTS = ("label_delay", "history", "memory")  # those of version 0.1.0 do not name them
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -73,6 +73,7 @@ class Estimator(BaseEstimator):
     split_by_group: Hashable = None
     label_delay: Any = None
     history: History | None = None
+    memory: float | None = None
     refit: bool = True
     checkpoint: str | os.PathLike[str] | None = None
     time_limit: float | None = None
@@ -186,14 +187,15 @@ class Estimator(BaseEstimator):
                 self.kept_ = "earlier"
                 return self
             job = self._job(draws, validation, timeline, task, checkpoint, clock, callbacks, is_update=True)
-            encoder, sources = earlier.encoder.grown(job.table, job.task.clicks(earlier.encoder))
+            memory = memory_of(earlier.encoder.fitted_rows, len(job.table), self.memory)
+            encoder, sources = earlier.encoder.grown(job.table, job.task.clicks(earlier.encoder), memory)
             if pending:
                 encoder.count_pending(pending)
             with seeded(job.seed):
                 model = refresh.moved(earlier, encoder, sources)
             job.encode(encoder, is_new=False)
             is_normalized = getattr(self, "choices_", {}).get("form") == "normalized"
-            past = update.Past(earlier.encoder, is_normalized, self._validation_score)
+            past = update.Past(earlier.encoder, is_normalized, self._validation_score, memory)
             is_updated, predictions = update.update(job, model, past, self._wishes(task))
         if predictions is None:
             self.kept_ = "earlier"
@@ -321,6 +323,7 @@ class Estimator(BaseEstimator):
     def _check_parameters(self) -> None:
         ranges = {"scale": (0, np.inf), "distillation": (0, 1), "learning_rate": (1e-12, np.inf)}
         ranges |= {"time_limit": (0, np.inf), "batch_size": (1, np.inf), "max_epochs": (1, np.inf)}
+        ranges["memory"] = (1, np.inf)
         for name, (low, high) in ranges.items():
             if (value := getattr(self, name)) is not None and not (np.isreal(value) and low <= value <= high):
                 raise ValueError(f"`{name}` must be a number from {low} to {high}. Received: {name}={value!r}")

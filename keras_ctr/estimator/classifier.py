@@ -48,6 +48,8 @@ class CTRClassifier(ClassifierMixin, Estimator):
             numbers. Rows of the last such span are left out, and statistics see a label only that much later.
         history: A `kc.History`, whose columns the model then gets too. A copy of it is fitted, and the rows are split
             by its time. Keep it fresh with `observe`.
+        memory: `partial_fit` forgets the values and the statistics that so many rows have not shown. By default that is
+            as many as `fit` had, or ten times the new ones if that is more.
         refit: Whether to end by training on the held-out rows too, with the choices that they led to.
         negative_sample_rate: The share of the negatives that the rows given, also those for validation, have kept.
             The model and its export then predict the rates of the full log.

@@ -31,6 +31,8 @@ def of_estimator(estimator: Any) -> dict[str, Any]:
     facts |= {"choices": fitted.get("choices_", {})} | ({"kept": fitted["kept_"]} if "kept_" in fitted else {})
     facts |= {"metrics": list(fitted.get("validation_metrics_", ())), "has_names": "feature_names_in_" in fitted}
     facts |= {"parameters": {k: v for k, v in estimator.get_params(False).items() if k not in _NOT_KEPT}}
+    if estimator.memory:  # JSON has no infinity
+        facts["parameters"]["memory"] = min(estimator.memory, 1e18)
     facts |= {"has_encoder": estimator.encoder is not None, "origin": model.get_origin()}
     if "trials_" in fitted:
         facts["trials"] = estimator.trials_.reset_index().to_dict("list")

@@ -44,14 +44,18 @@ def require_count(name: str, value: int | None) -> None:
 
 
 def fitted(
-    default: Any = None, load: Callable[[Any], Any] | None = None, saved: bool = True, reading: bool = False
+    default: Any = None,
+    load: Callable[[Any], Any] | None = None,
+    saved: bool = True,
+    reading: bool = False,
+    optional: bool = False,
 ) -> Any:
     """Declares an attribute that fitting sets.
 
     It is saved as JSON, and `load` turns that back into an array. One that says how the column is read (`reading`)
-    stays, like an option, when the field is fitted anew.
+    stays, like an option, when the field is fitted anew. An `optional` one is not saved while it is `None`.
     """
-    metadata = {"load": load, "saved": saved, "reading": reading}
+    metadata = {"load": load, "saved": saved, "reading": reading, "optional": optional}
     return dataclasses.field(default=default, init=False, repr=False, metadata=metadata)
 
 

@@ -18,7 +18,8 @@ FORMAT_VERSION = 2
 def to_data(field: Field) -> dict[str, Any]:
     data = {"kind": field.kind}
     for attribute in dataclasses.fields(field):
-        if attribute.metadata.get("saved", True):
+        is_absent = attribute.metadata.get("optional") and getattr(field, attribute.name) is None
+        if attribute.metadata.get("saved", True) and not is_absent:
             data[attribute.name] = _plain(getattr(field, attribute.name))
     return data
 

@@ -1,6 +1,6 @@
 """Counting tokens, chunk by chunk."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -46,8 +46,13 @@ class Tallies:
     """The tally of each vocabulary, in one pass over a table. `bounded` ones keep to their vocabulary's `max_size`."""
 
     def __init__(self, bounded: bool) -> None:
-        self.bounded = bounded
+        self.bounded, self.elapsed, self.memory = bounded, 0, np.inf
         self._tallies: dict[str, Tally] = {}
+
+    def aging(self, elapsed: int, memory: float) -> Self:
+        """Says by how many rows a growing vocabulary's unseen tokens age, and beyond which age they may go."""
+        self.elapsed, self.memory = elapsed, memory
+        return self
 
     def of(self, vocabulary: Any) -> Tally:
         if vocabulary.name not in self._tallies:

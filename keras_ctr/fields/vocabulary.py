@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from keras_ctr.fields import histograms
-from keras_ctr.fields.base import MISSING, UNKNOWN, fitted, floats, require_count
+from keras_ctr.fields.base import MISSING, UNKNOWN, fitted, floats, integers, require_count
 from keras_ctr.fields.histograms import Histograms
 from keras_ctr.fields.sources import Source
 from keras_ctr.fields.tally import Tallies
@@ -60,6 +60,7 @@ class VocabularyField(Source, Vocabulary):
     whole_numbers: bool = fitted(False)
     from_numbers: bool = fitted(False)  # whether it was fitted on numbers, and not on text that spells them
     synonyms: bool = fitted(False)  # whether `True` is 1 and 1e+16 a whole float; not in format version 1
+    ages: np.ndarray | None = fitted(load=integers, optional=True)  # the rows since each token was seen, once it grows
 
     def __post_init__(self) -> None:
         require_count("min_count", self.min_count)
@@ -104,7 +105,7 @@ class VocabularyField(Source, Vocabulary):
         self.whole_numbers = bool(counts[whole].sum() > 0.9 * counts[~matches(tokens, GAP)].sum())
         self.min_count = self.min_count or default_min_count(rows, self.whole_numbers)
         kept = self._deserving(tokens, counts, room=self.max_size)
-        self.tokens, self.edges = compact(tokens.filter(kept)), np.empty(0)
+        self.tokens, self.edges, self.ages = compact(tokens.filter(kept)), np.empty(0), None
         rare = tokens.filter(~kept)
         if self.whole_numbers and self.size_bins:
             numbers = to_numbers(rare)
@@ -120,18 +121,30 @@ class VocabularyField(Source, Vocabulary):
             self.counts = self.counts.astype(np.int32)
 
     def grow(self, tallies: Tallies) -> np.ndarray:
-        """Appends the frequent new tokens."""
+        """Takes in the frequent new tokens: first in the places of forgotten ones, so that no other id changes."""
         tokens, counts, missing = tallies.pop(self).result()
-        ids = self.lookup(tokens)
-        room = None if self.max_size is None else self.max_size - len(self.tokens)
-        unseen_counts = np.where(ids < self.first_token_id, counts, 0)
-        new = self._deserving(tokens, unseen_counts, room)
-        sources = np.concatenate([np.arange(self.size), ids[new]])
+        ids, first, size = self.lookup(tokens), self.first_token_id, self.size
+        ages = np.append(np.zeros(first, int), np.zeros(len(self.tokens), int) if self.ages is None else self.ages)
+        ages[first:] += tallies.elapsed
+        ages[ids[counts > 0]] = 0
+        free = np.argsort(-ages, kind="stable")[: np.count_nonzero(ages > tallies.memory)]
+        room = None if self.max_size is None else self.max_size - len(self.tokens) + len(free)
+        new = self._deserving(tokens, np.where(ids < first, counts, 0), room)
+        free = free[: np.count_nonzero(new)]
+        places = np.append(free, size + np.arange(np.count_nonzero(new) - len(free)))
+
+        def with_new(of_known: np.ndarray, of_new: np.ndarray | int) -> np.ndarray:
+            both = np.pad(of_known, (0, len(places) - len(free)))
+            both[places] = of_new
+            return both
+
+        sources = with_new(np.arange(size), ids[new])
         sources[MISSING] = self.missing_id
-        known = self.counts + np.bincount(ids[~new], counts[~new], self.size).astype(np.int64)
-        known[MISSING] += missing
-        self.counts = np.concatenate([known, counts[new]])
-        self.tokens = compact(pa.concat_arrays([self.tokens.cast(TEXT), tokens.filter(new)]))
+        known = self.counts + np.bincount(ids[~new], counts[~new], size).astype(np.int64)
+        known[[UNKNOWN, MISSING]] += known[free].sum(), missing
+        self.counts, self.ages = with_new(known, counts[new]), with_new(ages, 0)[first:]
+        order = with_new(np.arange(size), size + np.arange(len(places)))[first:] - first
+        self.tokens = compact(pa.concat_arrays([self.tokens.cast(TEXT), tokens.filter(new)]).take(order))
         return sources
 
     def _deserving(self, tokens: pa.Array, counts: np.ndarray, room: int | None) -> np.ndarray:

@@ -15,6 +15,7 @@ from keras_ctr._system import atomic, compat, memory, process
 from keras_ctr._system.quiet import quietly
 from keras_ctr.backend import cluster
 from keras_ctr.data.moments import Moments
+from keras_ctr.data.replay import Replay
 from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder, column_list
 from keras_ctr.engine.origin import Origin
@@ -78,6 +79,7 @@ class CTRModel(Trainer):
     is_validated_at_random = False  # by an estimator, so that its scores say little about later rows
     _has_warned_of_later_rows = _has_warned_of_slots = False
     seen = Seen()  # the rows that an estimator has given it, so that none is taken in twice
+    replay = Replay()  # some of those rows, for its updates
     _rows_in_training: Rows | None = None
     _arguments: Arguments
 
@@ -325,6 +327,7 @@ class CTRModel(Trainer):
     def get_config(self) -> dict[str, Any]:
         of_rows: dict[str, Any] = {"profile": self.profile and self.profile.dumps(), "seen": self.seen.dumps()}
         of_rows |= {"is_validated_at_random": self.is_validated_at_random, "origin": dataclasses.asdict(self.origin)}
+        of_rows["replay"] = self.replay.dumps() if self.replay.arrays else None
         return {"encoder": self.encoder.get_config()} | of_rows | self._architecture()
 
     @classmethod
@@ -332,6 +335,7 @@ class CTRModel(Trainer):
         model = cls._from_architecture(FieldEncoder.from_config(config["encoder"]), config)
         model.profile, model.seen = Profile.loads(config.get("profile")), Seen.loads(config.get("seen"))
         model.is_validated_at_random = config.get("is_validated_at_random", False)
+        model.replay = Replay.loads(config.get("replay"))
         model.origin = Origin.from_data(config.get("origin", {"rows": model.encoder.rows_, "version": None}))
         model.optimizer, model.compiled = None, False  # Keras compiles it as it was saved, unless told not to
         return model

@@ -14,7 +14,7 @@ from keras_ctr.io.tables import Table
 Moves = dict[str, dict[str, float]]  # by column, the share of the rows that have moved, for each `kind_of` histogram
 
 MOST_TURNS = 8
-_FEWEST_TURNS = 3  # that are asked what is usual
+_FURTHEST = 3  # times the horizons that it has seen; a model that is older still has gone stale
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,19 +42,20 @@ class Turnover:
     def usual(self, encoder: FieldEncoder, table: Table) -> Moves:
         """What counts as healthy for rows as late as these.
 
-        That is the second largest move, since the log may have a bad day; and it is taken twice over, since a few
-        days do not show the most that a healthy one brings.
+        That is the second largest move up to such a horizon, since the log may have a bad day. It is taken twice over,
+        since a few days do not show the most that a healthy one brings, and more often for rows that are later still.
         """
-        horizon = np.inf
+        horizons, horizon = np.array(self.horizons), max(self.horizons, default=0)
         with contextlib.suppress(ValueError):  # the rows need not have a time that the model does not read
             times = clock(encoder, table.sample([self.column])[self.column])
-            horizon = pd.Series(times).median() - self.end
-        count = max(np.count_nonzero(~(np.array(self.horizons) > horizon)), _FEWEST_TURNS)
-        turns = [self.turns[place] for place in np.argsort(self.horizons, kind="stable")[:count]]
+            horizon = np.nanmedian(times) - self.end if np.isfinite(times).any() else horizon
+        nearest = np.argsort(horizons, kind="stable")[: max(int(np.sum(horizons < horizon)), 1) + 2]
+        turns, reach = [self.turns[place] for place in nearest], horizons[nearest][-2:].min(initial=np.inf)
+        repeats = 2 * np.clip(horizon / reach, 1, _FURTHEST) if reach > 0 else 2
         moves = pd.DataFrame([{(c, name): turn[c][name] for c in turn for name in turn[c]} for turn in turns])
         usual: Moves = {}
         for (column, name), values in moves.fillna(0).items():
-            usual.setdefault(column, {})[name] = 1 - (1 - values.nlargest(2).min()) ** 2
+            usual.setdefault(column, {})[name] = 1 - (1 - values.nlargest(2).min()) ** repeats
         return usual
 
 

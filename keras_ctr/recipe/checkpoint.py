@@ -82,7 +82,7 @@ class Checkpoint:
 
 def digest_of(model: CTRModel) -> str:
     """A digest of its class, arguments, layers and optimizer, whatever function made it."""
-    left_out = ("encoder", "name", "seen", "is_validated_at_random", "origin")
+    left_out = ("encoder", "name", "seen", "is_validated_at_random", "origin", "replay")
     config = {key: value for key, value in model.get_config().items() if key not in left_out}
     config["arguments"] |= config.pop("suggested")
     layers = [(type(layer).__name__, [weight.shape for weight in layer.weights]) for layer in model.layers]

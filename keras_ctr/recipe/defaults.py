@@ -37,7 +37,7 @@ NETWORK_FREQUENCY_SHARE = 0.7  # of the FM's L2 by frequency; dropout does the r
 
 # The share of `time_limit` that the FM may use, since the network is the result.
 FM_TIME_SHARE = 0.25
-UPDATE_TIME_SHARE = 0.4  # for each of an update's two trials, which leaves some for training on all rows
+UPDATE_TIME_SHARE = 0.4  # for each of an update's trials, which leaves some for training on all rows
 
 # The share of the loss by which an FM must win to be pointed out, or new rows alone for the past to be dropped.
 CLEAR_GAIN = 0.005
@@ -46,11 +46,13 @@ CLEAR_GAIN = 0.005
 UPDATE_MARGIN = 2.0
 # A few more rows do not take away two thirds of what a model's AUC or R² lacks of 1. Rows that leak their labels do.
 IMPLAUSIBLE_SHARE = 1 / 3
-# An update has no FM to find the pairs of new values, so a replaying network takes the FM's fixed prior and little L2
-# by frequency, and short steps that leave the old pairs in place. These are shares of its own settings.
-UPDATE_FREQUENCY_SHARE, UPDATE_RATE_SHARE = 0.1, 0.2
+# An update has no FM to find the pairs of new values, so a replaying network takes the FM's fixed prior. It goes on at
+# about the rate at which a fit ends, which is this share of the first.
+UPDATE_RATE_SHARE = 0.5
+MOST_REPLAYED = 5  # earlier rows for each new one; with more, an update would cost as much as a fit
+REMEMBERED_UPDATES = 10  # at least, so that nightly ones keep what comes but once a week
 # On new rows, the logits of a model that still holds have a slope of 1, and those of a worthless one 0. Nearer to 0,
-# the earlier labels may mislead in the statistics too, so an update also tries statistics of the new rows alone.
+# the earlier labels may mislead, so an update also tries the new rows alone, and statistics of those alone.
 OUTDATED_SLOPE = 0.5
 
 LEAKING_AUC = 0.99  # one column that ranks so well is more often the label in disguise than a finding

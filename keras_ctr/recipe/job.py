@@ -120,6 +120,12 @@ class Job:
         calibration.set_calibration(model, slope, shift, self.negative_sample_rate)
         return model.task.predictions(calibrated)
 
+    def remember(self, model: CTRModel, memory: float = np.inf) -> None:
+        """Gives the model some of the rows, for its updates. A user's validation rows are never trained on."""
+        split = self.split
+        parts = [split.train_sample] if split.marks is None else [split.train_sample, split.validation]
+        model.replay = model.replay.with_rows(concatenate(parts), len(split.rows), self.seed, memory)
+
     def _refit(self, runner: Runner, trial: Trial, everything: Callable[[], Rows]) -> bool:
         """Repeats the trial on all rows, for as many passes as it took to its best round, if there is time."""
         more = len(self.split.rows) / len(self.split.train)

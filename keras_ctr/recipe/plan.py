@@ -134,9 +134,14 @@ def plan_update(facts: UpdateFacts, family: Family, wishes: Wishes) -> tuple[Pac
     plain = _pace(l2, facts.training_rows, facts, wishes, rate_share=1.0)
     replaying = _pace(l2, facts.rows_with_replay, facts, wishes, rate_share=1.0)
     if has_our_l2 and family.is_deep and not facts.is_normalized:
-        weak = L2(l2.linear, min(l2.vector, facts.default_after.vector), defaults.UPDATE_FREQUENCY_SHARE * l2.frequency)
-        replaying = dataclasses.replace(replaying, l2=weak, rate_share=defaults.UPDATE_RATE_SHARE)
+        wide = l2._replace(vector=min(l2.vector, facts.default_after.vector))
+        replaying = dataclasses.replace(replaying, l2=wide, rate_share=defaults.UPDATE_RATE_SHARE)
     return replaying, plain
+
+
+def memory_of(fitted_rows: int, new_rows: int, memory: float | None) -> float:
+    """After so many rows, an update forgets what was not seen again. That is like retraining on a sliding window."""
+    return max(fitted_rows, defaults.REMEMBERED_UPDATES * new_rows) if memory is None else max(memory, new_rows)
 
 
 def wants_statistics(family: Family, wishes: Wishes) -> bool:
@@ -179,7 +184,7 @@ def _start(facts: TableFacts, family: Family, wishes: Wishes) -> Start:
 
 def _pace(l2: L2, rows: int, facts: TableFacts | UpdateFacts, wishes: Wishes, rate_share: float | None = None) -> Pace:
     """A round is about an epoch of `rows`: longer in a small table, and shorter in a large one."""
-    batch_size = wishes.batch_size or default_batch_size(facts.training_rows)
+    batch_size = wishes.batch_size or default_batch_size(rows)
     expanded = min(facts.impressions * rows / batch_size, EPOCH_STEPS)  # a summed log needs the steps of the whole
     epoch = math.ceil(max(rows / batch_size, expanded, defaults.FEWEST_STEPS))
     steps = round(min(epoch, max(defaults.LONG_ROUND, epoch / defaults.MOST_ROUNDS_AN_EPOCH)))

@@ -74,9 +74,9 @@ class Split:
         if self.times is None:
             return LeakFree(statistics, self._part(False), earlier)
         times = self.times if self.marks is None else self.times[~self.marks]
-        return InTime(
-            statistics, self._part(False), earlier, times=times, delay=self.delay, id_columns=self._id_columns()
-        )
+        size = 1.0 if self.is_new else self.encoder.fitted_rows / len(self.rows)
+        rows, ids = self._part(False), self._id_columns()
+        return InTime(statistics, rows, earlier, times=times, delay=self.delay, id_columns=ids, log_size=max(size, 1))
 
     def _id_columns(self) -> list[IdColumn]:
         """Those of single values, which the statistics stand in for until they have had enough rows."""

@@ -81,6 +81,7 @@ def train(job: Job, model: CTRModel, plan: Plan) -> tuple[dict[str, Any], np.nda
         if is_better(fm, split.validation, model.predict_logits(split.validation), job.validation_groups):
             _warn_if_behind(model, trial, fm_trial)
     predictions = job.finish(runner, trial, lambda: _distilled(split.everything, fm, start.distillation))
+    job.remember(model)
 
     choices = {"l2": plan.fm.l2, "unknown_rate": list(plan.unknown_rates), "steps": trial.rounds * trial.pace.steps}
     choices |= {"batch_size": plan.model.batch_size, "learning_rate": model.default_learning_rate}

@@ -1,18 +1,18 @@
 """Training a model further on new rows, without forgetting the old ones, and only if that makes it better."""
 
+import itertools
 import math
 import warnings
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import scipy.stats
 
-from keras_ctr.data.rows import LABEL, WEIGHT, Rows, weights_of
+from keras_ctr.data.replay import Replay
+from keras_ctr.data.rows import LABEL, Rows, weights_of
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.exceptions import LeakWarning
-from keras_ctr.fields.arrays import Arrays, length, take
-from keras_ctr.fields.base import UNKNOWN
+from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.job import Job
@@ -29,6 +29,7 @@ class Past(NamedTuple):
     encoder: FieldEncoder
     is_normalized: bool
     score: float  # on its validation rows
+    memory: float  # the rows, with the new ones, after which what was not seen again is forgotten
 
 
 def update(job: Job, model: CTRModel, past: Past, wishes: Wishes) -> tuple[bool, np.ndarray | None]:
@@ -46,28 +47,29 @@ def update(job: Job, model: CTRModel, past: Past, wishes: Wishes) -> tuple[bool,
         return model.predict_logits(rows, calibrated=True) - math.log(job.negative_sample_rate)
 
     def with_replay(rows: Rows) -> Rows:
-        runner.reset()  # the made-up rows get their labels from the model as it was
-        return Rows.of(_replayed(rows, model, earlier, job.seed))
+        most, since = defaults.MOST_REPLAYED * len(rows), past.memory - len(split.rows)
+        kept = model.replay.sample(most, split.train_sample, since)
+        return Rows.of(itertools.chain(rows.blocks(np.random.default_rng(job.seed)), [kept]))
 
     def run(name: str, pace: Pace, rows: Rows) -> Trial:
         return job.run(runner, Trial(name, pace), rows, job.clock.deadline(defaults.UPDATE_TIME_SHARE))
 
     earlier_logits = calibrated_logits(split.validation)
-    replayed = with_replay(split.train) if split.has_holdout else split.train
+    replayed = with_replay(split.train)
     l2s = model.penalty, L2.default(earlier), L2.default(model.encoder)
     facts = UpdateFacts(len(split.train), len(replayed), *l2s, past.is_normalized, job.impressions)
     replaying, plain = plan_update(facts, model.family, wishes.with_given(model.given_arguments()))
 
     is_kept, predictions = False, model.task.predictions(earlier_logits)
     if split.has_holdout:  # or else nothing could show that training helps
-        is_outdated = split.statistics is not None and _is_outdated(model, split.held_out(0))
-        trial, everything = run(_REPLAYING, replaying, replayed), lambda: with_replay(split.everything)
-        if trial.is_behind(alone := run("update", plain, split.train)):
-            trial, everything = alone, lambda: job.split.everything
-        if is_outdated:
+        is_outdated = _is_outdated(model, split.held_out(0))
+        trial = with_past = run(_REPLAYING, replaying, replayed)
+        if is_outdated and trial.is_behind(alone := run("update", plain, split.train)):
+            trial = alone
+        if is_outdated and split.statistics:
             job.split = split.without_past()
             if trial.is_behind(anew := run("update, new statistics", plain, job.split.train)):
-                trial, everything = anew, lambda: job.split.everything
+                trial = anew
             else:
                 job.split = split
         if _has_jumped(job, trial, past.score):
@@ -76,13 +78,15 @@ def update(job: Job, model: CTRModel, past: Past, wishes: Wishes) -> tuple[bool,
         runner.restore(trial)
         if is_kept := is_better(model, job.split.validation, earlier_logits, job.validation_groups):
             model.encoder.set_statistics(job.split.encoder.statistics_)
-            predictions = job.finish(runner, trial, everything)
+            model.replay = model.replay if trial is with_past else Replay()
+            predictions = job.finish(runner, trial, lambda: with_replay(job.split.everything))
         else:
             job.split = split
             runner.reset()
             rows = split.train_sample_as_served  # following a clear change in their mean keeps the predictions' order
             model.task.move(model.parts.head, model.task.clear_shift(calibrated_logits(rows), rows))
     set_pace(model, plain)
+    job.remember(model, past.memory)
     return is_kept, predictions
 
 
@@ -127,24 +131,3 @@ def is_clearly_positive(gains: np.ndarray, groups: np.ndarray | None) -> bool:
         return False
     margin = scipy.stats.t.isf(scipy.stats.norm.sf(defaults.UPDATE_MARGIN), len(draws) - 1)
     return bool(draws.mean() > margin * draws.std(ddof=1) / math.sqrt(len(draws)))
-
-
-def _replayed(rows: Rows, model: CTRModel, earlier: FieldEncoder, seed: int) -> Iterator[Arrays]:
-    """The new rows, and as many made-up ones of earlier values, labelled with what the model now predicts.
-
-    Their ids are drawn by their earlier frequencies. Their numbers, lists and statistics are those of the new rows.
-    """
-    rng = np.random.default_rng(seed)
-    forms = [form for form in earlier.layout.forms if form.holds_ids]
-    for block in rows.blocks(rng):
-        count = min(length(block), math.ceil(length(block) * earlier.rows_ / len(rows)))
-        made = take(block, rng.permutation(length(block))[:count])
-        for form in forms:
-            ids = made[form.key]
-            for column, field in enumerate(form.fields if form.key == "ids" else ()):
-                ids[:, column] = rng.choice(form.sizes[column], count, p=earlier.fields_[field].shares_of_use())
-            withheld = np.array([slot.training_only for slot in form.slots])
-            ids[withheld | (ids >= form.sizes)] = UNKNOWN
-        made[LABEL] = model.task.predictions(model.predict_logits(made)).astype(np.float32)
-        yield block
-        yield made | ({WEIGHT: np.ones(count, np.float32)} if WEIGHT in made else {})

@@ -9,6 +9,7 @@ import pandas as pd
 
 from keras_ctr.fields.base import Field, columns_of
 from keras_ctr.fields.categorical import Categorical
+from keras_ctr.fields.tally import Tallies
 from keras_ctr.fields.text import Text
 from keras_ctr.io.labels import as_numbers, is_click, labelled
 from keras_ctr.io.tables import FrameTable, Table
@@ -70,21 +71,24 @@ def fit(fields: Sequence[Field], table: Table, clicks: Clicks, witnesses: Witnes
     return _with_rows(statistics, table, clicks, Cells.with_rows) if statistics.width else None
 
 
-def grow(statistics: Statistics, table: Table, clicks: Clicks) -> Statistics:
-    """The statistics with further rows, and with none pending. Their sources grow in place."""
-    _grow_sources(statistics, table)
+def grow(statistics: Statistics, table: Table, clicks: Clicks, memory: float) -> Statistics:
+    """The statistics with further rows, and with none pending. Their sources grow in place.
+
+    A cell is never younger than its values, so it is gone before a new value takes the id of one of them.
+    """
+    _grow_sources(statistics, table.tally(statistics.sources).aging(len(table), memory))
+    statistics = dataclasses.replace(statistics, cells=statistics.cells.aged(len(table), memory))
     return _with_rows(statistics, table, clicks, Cells.with_rows)
 
 
 def with_pending(statistics: Statistics, table: Table) -> Statistics:
     """The statistics with rows whose labels are still to come, which only counts can use. Sources grow in place."""
-    _grow_sources(statistics, table)
+    _grow_sources(statistics, table.tally(statistics.sources))
     no_clicks = Clicks(lambda labels: np.zeros(len(pd.DataFrame(labels))))
     return _with_rows(statistics, table, no_clicks, Cells.with_pending)
 
 
-def _grow_sources(statistics: Statistics, table: Table) -> None:
-    tallies = table.tally(statistics.sources)
+def _grow_sources(statistics: Statistics, tallies: Tallies) -> None:
     for source in statistics.sources:
         source.grow(tallies)
 

@@ -58,11 +58,13 @@ class InTime(LeakFree):
         times: Of the training rows.
         delay: In the unit of the `times`.
         id_columns: As they stand before the first row.
+        log_size: Of the whole log, as a multiple of these rows. It is above 1 in an update.
     """
 
     times: np.ndarray
     delay: float = 0.0
     id_columns: Iterable[IdColumn] = ()
+    log_size: float = 1.0
 
     def for_training(self, with_all_counts: bool) -> Rows:
         """The rows in another order. Counts too come from earlier rows alone."""
@@ -70,7 +72,9 @@ class InTime(LeakFree):
 
     def _as_they_were_met(self) -> Iterator[Arrays]:
         periods, completions = periods_of(self.times), periods_of(self.times, self.delay)
-        lags = np.random.default_rng(0).integers(horizon(periods) + 1, size=len(periods), dtype=np.int8)
+        lags = np.random.default_rng(0).integers(
+            min(horizon(periods, self.log_size), 126) + 1, size=len(periods), dtype=np.int8
+        )
         fitted_at = np.maximum(periods - lags, 0)
         totals, counts, id_columns = self._start(), self._start()[0], self.id_columns
         for period in range(periods.max() + 1):

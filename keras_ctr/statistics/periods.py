@@ -16,9 +16,9 @@ def rows_by_period(periods: np.ndarray) -> list[np.ndarray]:
     return [np.flatnonzero(periods == period) for period in range(periods.max() + 1)]
 
 
-def horizon(periods: np.ndarray) -> int:
-    """By how many periods a row may come after the last one that its model knows."""
-    return int(_HORIZON * (periods.max() + 1))
+def horizon(periods: np.ndarray, log_size: float = 1.0) -> int:
+    """By how many periods a row may come after the last one that its model knows, in a log `log_size` times these."""
+    return int(_HORIZON * log_size * (periods.max() + 1))
 
 
 def is_recent(times: np.ndarray) -> np.ndarray:

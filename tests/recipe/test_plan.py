@@ -186,8 +186,8 @@ def test_the_fm_is_the_same_whichever_model_it_starts(facts, family, wishes):
 def test_an_update_weakens_l2_as_rows_add_up_and_replays_in_short_steps():
     replaying, plain = plan_update(UPDATE, families.FNN, Wishes())
     assert plain.l2 == pytest.approx((0.002, 0.002, 0.015)) and plain.rate_share == 1
-    assert replaying.l2 == pytest.approx((0.002, 0.001, 0.0015)) and replaying.rate_share == 0.2
-    assert replaying.steps == pytest.approx(2 * plain.steps, abs=1)
+    assert replaying.l2 == pytest.approx((0.002, 0.001, 0.015)) and replaying.rate_share == 0.5
+    assert replaying.steps * replaying.batch_size == pytest.approx(2 * plain.steps * plain.batch_size, rel=0.05)
 
 
 @pytest.mark.parametrize("family, is_normalized", [(families.FM, False), (families.FNN, True)])

@@ -1,6 +1,7 @@
 """What labelled rows show of a new model's loss and calibration, beyond luck."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ class LabelledRows:
         """From both models' predictions. Without an old model, the new one must beat the mean label."""
         counted = self.y[self.weights > 0]
         rarer = min(np.sum(counted > counted.min(initial=np.inf)), np.sum(counted < counted.max(initial=-np.inf)))
-        if min(rarer, len(np.unique(self.groups))) < FEWEST:
+        if min(rarer, self._group_count) < FEWEST:
             needed = f"{FEWEST} of each class, in as many groups"
             yield Finding(False, f"{len(counted):,} rows are too few to be evidence: it takes {needed}.")
         elif not np.isfinite(new).all():
@@ -73,6 +74,10 @@ class LabelledRows:
             return Finding(False, f"The new model is not calibrated: {where}.")
         return Finding(True, f"It is calibrated: {means}.")
 
+    @functools.cached_property
+    def _group_count(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.groups, self.weights)))
+
     def _losses(self, predictions: np.ndarray | float) -> np.ndarray:
         return self.task.scorecard.row_losses(self.y, np.broadcast_to(predictions, self.y.shape))
 
@@ -83,6 +88,6 @@ class LabelledRows:
 
     def _mean(self, values: np.ndarray) -> tuple[float, float]:
         """And the margin of its 95% interval. The rows of a group are lucky together, so each group is one draw."""
-        mean, count = float(np.average(values, weights=self.weights)), len(np.unique(self.groups))
+        mean, count = float(np.average(values, weights=self.weights)), self._group_count
         draws = np.bincount(self.groups, self.weights * (values - mean)) / self.weights.sum()
         return mean, float(scipy.stats.t.isf(0.025, count - 1) * np.sqrt(draws @ draws * count / (count - 1)))

@@ -84,7 +84,6 @@ def _describe(model: Trainer, outputs: list[str]) -> dict[str, Any]:
             field = model.encoder.table_fields[index]
             data = schema.to_data(field) | form.place_of(index) | field.client_facts()
             data["training_only"] = layout.slots[index].training_only
-            del data["counts"]
-            fields.append(data)
+            fields.append({name: value for name, value in data.items() if name not in ("counts", "ages")})
     described = {"output": outputs[0], "outputs": outputs, "origin": model.get_origin(), "fields": fields}
     return {"format_version": schema.FORMAT_VERSION} | described
