@@ -9,6 +9,9 @@ from sklearn.metrics import roc_auc_score
 from support import ONE_START, PLAIN, QUICK, kinds, mixed_table, new_rows, predict
 
 import keras_ctr as kc
+from keras_ctr.data.replay import MOST_BYTES, Replay
+from keras_ctr.io.tables import as_table
+from keras_ctr.statistics.fitting import with_clicks
 
 pytestmark = pytest.mark.slow
 
@@ -104,3 +107,52 @@ def test_an_update_follows_a_change_in_the_click_rate():
     classifier = kc.CTRClassifier("lr", **QUICK).fit(X, np.random.rand(4000) < 0.1)
     classifier.partial_fit(X, np.random.rand(4000) < 0.3)
     assert classifier.predict_proba(X)[:, 1].mean() == pytest.approx(0.3, abs=0.03)
+
+
+def campaign_nights(nights):
+    """Each night has ten campaigns of its own. The first of them are clicked and the others not, but by turns."""
+    rng = np.random.default_rng(0)
+    for night in range(nights):
+        campaign, site = rng.integers(10, size=400), rng.integers(3, size=400)
+        X = pd.DataFrame({"campaign": [f"{night}.{number}" for number in campaign], "site": site.astype(str)})
+        yield X, rng.random(400) < np.where((campaign < 5) == night % 2, 0.8, 0.2)
+
+
+def test_a_forgotten_value_gives_up_its_row_and_its_statistics_and_no_other_does():
+    """Against an encoder that has only ever seen the nights that are remembered."""
+    nights, kinds = list(campaign_nights(8)), {"both": kc.fields.Cross(["campaign", "site"])}
+    encoder, sizes = kc.FieldEncoder(kinds, statistics=True).fit(*nights[0]), []
+    for X, y in nights[1:]:
+        before = encoder
+        encoder, sources = before.grown(*with_clicks(as_table(X), y), memory=800)
+        encoder = kc.FieldEncoder.from_config(encoder.get_config())
+        sizes.append((encoder.layout.rows, len(encoder.statistics_.cells.codes)))
+        rows = [each.transform(X)["ids"] + each.layout.offsets[:3] for each in (before, encoder)]
+        assert_array_equal(sources[rows[1]], rows[0])
+    assert len(set(sizes[1:])) == 1
+
+    statistics = encoder.statistics_
+    for night, (X, y) in enumerate(nights):
+        cells = encoder.encode(X, np.ones((len(X), 2)))["cells"][:, statistics.names.index("campaign")]
+        clicks = pd.Series(y).groupby(X["campaign"]).transform("sum") * (night >= 5)
+        assert_array_equal(statistics.cells.sums[cells], clicks)
+        assert kc.refresh.unseen(encoder, X)["campaign"] == (night < 5)
+
+
+def test_a_model_that_is_refreshed_stays_level_and_replays_the_same_once_it_is_saved(tmp_path):
+    classifier, sizes = kc.CTRClassifier("lr", memory=400, max_epochs=1, refit=False, random_state=0), []
+    for X, y in campaign_nights(4):
+        sizes.append((classifier.partial_fit(X, y).model_.count_params(), len(classifier.model_.replay.arrays["age"])))
+    assert sizes[0] < sizes[1] == sizes[2] == sizes[3]
+    classifier.model_.save(tmp_path / "model.keras")
+    loaded = kc.load_model(tmp_path / "model.keras")
+    np.testing.assert_equal(loaded.replay.arrays, classifier.model_.replay.arrays)
+
+
+def test_the_rows_to_replay_are_a_fair_sample_of_bounded_size():
+    replay = Replay()
+    for batch, (sampled, rows) in enumerate([(20_000, 60_000), (20_000, 20_000), (20_000, 20_000)]):
+        sample = {"batch": np.full(sampled, batch), "wide": np.zeros((sampled, 100), np.float32)}
+        replay = replay.with_rows(sample, rows, seed=batch)
+    assert sum(array.nbytes for array in replay.arrays.values()) <= MOST_BYTES
+    assert np.bincount(replay.arrays["batch"]) / len(replay.arrays["batch"]) == pytest.approx([0.6, 0.2, 0.2], abs=0.02)

@@ -155,12 +155,12 @@ def _walk(walker: Walker, periods: list[Period], truths: list[Any], kept: Checkp
             walker.learn(period)
             costs = {"rows": int(period.scored.sum()), "seconds": perf_counter() - start}
             predictions = walker.predict(period)
-            record = record or _metrics(predictions, walker.goal, *truth) | costs
+            record = record or _scores(predictions, walker.goal, *truth) | costs
             kept.save(f"period {number}", record, {})
         yield record
 
 
-def _metrics(predictions: Any, goal: Task, targets: Any, weights: Any) -> dict[str, float]:
+def _scores(predictions: Any, goal: Task, targets: Any, weights: Any) -> dict[str, float]:
     metrics = report(targets, predictions, sample_weight=weights, task=goal.kinds.get(None, goal.kinds)).metrics
     by_task = {f"{task}_": own for task, own in metrics.items()} if goal.shape else {"": metrics}
     return {task + name: value for task, own in by_task.items() for name, value in own.items() if name != "gauc"}

@@ -73,7 +73,7 @@ def drift(
         {'price': True, 'city': False}
     """
     model = model_of(model)
-    thresholds = _thresholds(model, threshold, column_list(ignore))
+    thresholds = _limits(model, threshold, column_list(ignore))
     table, fields = model.encoder.table(X), model.encoder.served_fields
     if not len(table):
         raise ValueError(f"{table.source} has no rows to compare with those of training.")
@@ -93,7 +93,7 @@ def drift(
     return result.reindex(columns=_COLUMNS).rename_axis("column")
 
 
-def _thresholds(model: CTRModel, threshold: Any, ignored: list[str]) -> dict[str, Any]:
+def _limits(model: CTRModel, threshold: Any, ignored: list[str]) -> dict[str, Any]:
     """For each line of the result. An ignored one has `None`, and "(scores)" stands for those of all tasks."""
     given = {str(name): value for name, value in threshold.items()} if isinstance(threshold, Mapping) else {}
     usual = THRESHOLD if isinstance(threshold, Mapping) else threshold

@@ -44,8 +44,8 @@ class LabelledRows:
             yield self._calibration(new)
 
     def _against(self, new: np.ndarray, old: np.ndarray) -> Finding:
-        rise, luck = self._mean(self._losses(new) - self._losses(old))
-        before, plain = (self._mean(self._losses(p))[0] for p in (old, self._mean(self.y)[0]))
+        rise, luck = self._mean(self._row_losses(new) - self._row_losses(old))
+        before, plain = (self._mean(self._row_losses(p))[0] for p in (old, self._mean(self.y)[0]))
         allowed = min(_SEED_NOISE * before, _SHARE_OF_GAIN * max(plain - before, 0))
         figures = f"its {self.task.words.loss} is {before + rise:.4g} against {before:.4g}"
         if rise > max(luck, allowed):
@@ -53,9 +53,9 @@ class LabelledRows:
         return Finding(True, f"The new model is {'better' if -rise > luck else 'no worse'} than the old: {figures}.")
 
     def _against_the_mean(self, new: np.ndarray) -> Finding:
-        gain, luck = self._mean(self._losses(self._mean(self.y)[0]) - self._losses(new))
+        gain, luck = self._mean(self._row_losses(self._mean(self.y)[0]) - self._row_losses(new))
         judgement = "better" if gain > luck else "not clearly better"
-        figure = f"its {self.task.words.loss} is {self._mean(self._losses(new))[0]:.4g}"
+        figure = f"its {self.task.words.loss} is {self._mean(self._row_losses(new))[0]:.4g}"
         return Finding(gain > luck, f"The new model is {judgement} than {self.task.words.baseline}: {figure}.")
 
     def _calibration(self, new: np.ndarray) -> Finding:
@@ -78,7 +78,7 @@ class LabelledRows:
     def _group_count(self) -> int:
         return int(np.count_nonzero(np.bincount(self.groups, self.weights)))
 
-    def _losses(self, predictions: np.ndarray | float) -> np.ndarray:
+    def _row_losses(self, predictions: np.ndarray | float) -> np.ndarray:
         return self.task.scorecard.row_losses(self.y, np.broadcast_to(predictions, self.y.shape))
 
     def _least(self, gaps: np.ndarray) -> float:
