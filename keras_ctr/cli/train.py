@@ -55,6 +55,6 @@ def _earlier(arguments: Namespace) -> tuple[Any, Files]:
     if model.task.kind == "binary" and "negative_sample_rate" not in known and arguments.negative_sample_rate is None:
         doubt = f"{arguments.update_from} does not say whether its negatives were sampled."
         warnings.warn(f"{doubt} If they were, pass --negative-sample-rate.", DataWarning, stacklevel=1)
-    of_labels = {"label_delay": known.get("parameters", {}).get("label_delay")}
-    estimator = estimator_class(model.task.kind).restored(model, known | {"parameters": of_labels})
+    of_log = {name: known.get("parameters", {}).get(name) for name in ("label_delay", "memory")}
+    estimator = estimator_class(model.task.kind).restored(model, known | {"parameters": of_log})
     return estimator.set_params(**training_options(arguments) | {"encoder": estimator.encoder}), data

@@ -43,14 +43,14 @@ class TimeAxis:
             ticks = np.where(dates.isna(), np.nan, dates.as_unit("us").asi8)
         elif self.is_plain:
             ticks = read_numbers(column)[0]
-            refuse(column, ~np.isfinite(ticks), "but every row needs a number, as its time")
+            refuse(column, ~np.isfinite(ticks), "but there must be a number in every row, as its time")
         elif self.unit:
             ticks = np.round(read_numbers(column)[0] * (_SECOND / times.UNITS[self.unit]))
             is_plausible = (ticks > PLAUSIBLE[0] * _SECOND) & (ticks < PLAUSIBLE[1] * _SECOND)
-            refuse(column, ~is_plausible, f"but every row needs {times.described(None, self.unit)}")
+            refuse(column, ~is_plausible, f"but there must be {times.described(None, self.unit)} in every row")
         else:
             ticks = _SECOND * times.read_seconds(column, self.format, None)[0] + self._fractions(column)
-        refuse(column, np.isnan(ticks), "but every row needs a time")
+        refuse(column, np.isnan(ticks), "but there must be a time in every row")
         return ticks
 
     def _fractions(self, column: pd.Series) -> np.ndarray:

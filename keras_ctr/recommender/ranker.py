@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from keras_ctr import models
+from keras_ctr.data.replay import Replay
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine.batches import default_batch_size
 from keras_ctr.estimator import CTRClassifier
@@ -80,6 +81,7 @@ def train(
         classifier.fit(table, labels, weights, validation_data=_table(knowledge, stopping))
 
     model = classifier.model_
+    model.replay = Replay()  # a ranker is never updated, so it need not carry rows
     orders = {
         "candidates": [-part.shortlist.ranks for part in validation],
         "ranker": [logits(model, knowledge.table(part.shortlist, part.users)) for part in validation],

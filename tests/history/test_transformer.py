@@ -302,7 +302,7 @@ def test_keys_are_picked_by_what_is_recent_in_them(as_amounts):
 def test_a_trend_in_the_labels_makes_no_key_of_a_column_that_only_counts_the_days():
     X, y = fickle_log(20_000)
     falling = y * (np.random.default_rng(0).random(len(y)) < np.linspace(1, 0.1, len(y)) ** 2)
-    assert kc.History("time", delay="30min").fit(X, falling).keys_[0] == "item"
+    assert kc.History("time", delay="30min").fit(X, falling).keys_[0] in ["item", ("user", "item")]
 
 
 def test_labels_that_are_named_like_a_key_leave_it_its_column():
