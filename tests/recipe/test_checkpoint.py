@@ -63,7 +63,7 @@ def test_a_checkpoint_is_resumed_only_by_its_own_job_and_an_update_may_follow(tm
     batches = slice(10_000, 10_500), slice(10_500, 11_000)
     for rows in batches:
         classifier.partial_fit(X[rows], y[rows])
-    assert len(list(tmp_path.glob("update of */update.npz"))) == 2
+    assert len(list(tmp_path.glob("update of */update, rehearsing.npz"))) == 2
 
     monkeypatch.setattr(kc.models.FNN, "fit", lambda *_, **__: pytest.fail("A finished update was trained again."))
     for rows in batches:

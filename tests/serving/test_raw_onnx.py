@@ -56,7 +56,7 @@ def test_every_kind_is_served_by_onnxruntime_and_numpy_alone(tmp_path):
     assert inferred <= set(encoder.summary()["kind"]) and encoder.statistics_
     model = kc.models.FNN(encoder, 4, (8,), stddev=0.3)
     model.export(tmp_path / "model.onnx", format="onnx", raw=True)
-    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.onnx", "model.signature.json"]
     onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
 
     new = every_kind(40, seed=1)[0].astype(object)
