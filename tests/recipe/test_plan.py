@@ -187,7 +187,9 @@ def test_an_update_weakens_l2_as_rows_add_up_and_replays_in_short_steps():
     replaying, plain = plan_update(UPDATE, families.FNN, Wishes())
     assert plain.l2 == pytest.approx((0.002, 0.002, 0.015)) and plain.rate_share == 1
     assert replaying.l2 == pytest.approx((0.002, 0.001, 0.015)) and replaying.rate_share == 0.5
-    assert replaying.steps * replaying.batch_size == pytest.approx(2 * plain.steps * plain.batch_size, rel=0.05)
+    assert replaying.steps * replaying.batch_size == pytest.approx(
+        2 * plain.steps * plain.batch_size, abs=replaying.batch_size
+    )
 
 
 @pytest.mark.parametrize("family, is_normalized", [(families.FM, False), (families.FNN, True)])
