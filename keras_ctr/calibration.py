@@ -9,7 +9,7 @@ from keras_ctr.engine.encoding import encode
 from keras_ctr.exceptions import DataWarning
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models.base import CTRModel, model_of
-from keras_ctr.tasks.probability import Probability
+from keras_ctr.tasks.probability import Probability, check_sample_rate
 
 MOST_ROWS = 1_000_000
 
@@ -42,19 +42,14 @@ def calibrate(
 
 
 def _warn_if_sampled(model: CTRModel, arrays: Arrays, rate: float) -> None:
-    """The rows have more clicks than predicted, by over half of what the correction took off."""
-    if model.task.matching_shift(model.predict_logits(arrays, calibrated=True), arrays) > -np.log(rate) / 2:
+    logits = model.predict_logits(arrays, calibrated=True)
+    if isinstance(model.task, Probability) and model.task.look_sampled(logits, arrays, rate):
         warnings.warn(
             f"The model was trained with negative_sample_rate={rate:g}, and these rows look sampled too, so "
             "calibrating on them cancels that correction. Pass their `negative_sample_rate`, or 1 if they kept all.",
             DataWarning,
             stacklevel=3,
         )
-
-
-def check_sample_rate(rate: float) -> None:
-    if not 0 < rate <= 1:
-        raise ValueError(f"`negative_sample_rate` must be above 0 and at most 1. Received: {rate!r}")
 
 
 def set_calibration(model: CTRModel, slope: Any, shift: Any, negative_sample_rate: float) -> None:

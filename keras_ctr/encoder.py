@@ -248,6 +248,12 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         added = self.history_columns
         return [name for name in self.columns_ if name not in added]
 
+    @property
+    def requested_columns(self) -> list[str]:
+        """Those of the `raw_columns` that scoring reads."""
+        raw = set(self.raw_columns)
+        return [name for name in columns_of(self.served_fields) if name in raw]
+
     def table(self, X: Any) -> Table:
         """`X` as a table that the fields can read."""
         table = self.raw_table(X)

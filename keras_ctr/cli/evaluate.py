@@ -9,7 +9,8 @@ from keras_ctr import refresh
 from keras_ctr.cli.options import read_data, require_no_input, take_labels
 from keras_ctr.estimator import folder
 from keras_ctr.recipe.examples import training_table
-from keras_ctr.reporting import MultiTaskReport, page, report
+from keras_ctr.reporting import page, report
+from keras_ctr.reporting.report import flat_metrics
 
 
 def run(arguments: Namespace) -> None:
@@ -23,8 +24,5 @@ def run(arguments: Namespace) -> None:
     scores = report(data, model, group=arguments.group, by=arguments.by)
     if arguments.report:
         scores.save(arguments.report)
-    metrics = scores.metrics
-    if isinstance(scores, MultiTaskReport):  # by the names that `train` gives them
-        metrics = {f"{task}_{name}": value for task, own in metrics.items() for name, value in own.items()}
-    metrics = {name: None if np.isnan(value) else value for name, value in metrics.items()}
+    metrics = {name: None if np.isnan(value) else value for name, value in flat_metrics(scores).items()}
     print(json.dumps(metrics | {"rows": len(data), "unseen": refresh.unseen(model, data).to_dict()}, indent=2))

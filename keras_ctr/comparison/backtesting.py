@@ -22,7 +22,7 @@ from keras_ctr.io.tables import Table
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.examples import training_table
 from keras_ctr.repeats import hashes
-from keras_ctr.reporting import report
+from keras_ctr.reporting.report import flat_metrics, report
 from keras_ctr.tasks import Task
 
 _REFRESHES = ("fit", "partial_fit", None)
@@ -161,6 +161,5 @@ def _walk(walker: Walker, periods: list[Period], truths: list[Any], kept: Checkp
 
 
 def _scores(predictions: Any, goal: Task, targets: Any, weights: Any) -> dict[str, float]:
-    metrics = report(targets, predictions, sample_weight=weights, task=goal.kinds.get(None, goal.kinds)).metrics
-    by_task = {f"{task}_": own for task, own in metrics.items()} if goal.shape else {"": metrics}
-    return {task + name: value for task, own in by_task.items() for name, value in own.items() if name != "gauc"}
+    scores = report(targets, predictions, sample_weight=weights, task=goal.kinds.get(None, goal.kinds))
+    return {name: value for name, value in flat_metrics(scores).items() if name.split("_")[-1] != "gauc"}

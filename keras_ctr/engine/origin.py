@@ -43,10 +43,8 @@ class Origin:
     @classmethod
     def of(cls, table: Table, encoder: FieldEncoder, split_by: str | None) -> Self:
         """Of a model that has taken in `table`. Unless that is split by a time, its first column of times counts."""
-        clocks = {field.name: field for field in encoder.served_fields if isinstance(field, Timestamp)}
-        time = split_by or next(iter(clocks), None)
-        kind = clocks.get(time or "") or (encoder.fields or {}).get(time)
-        period = {} if time is None else _period(table.column(time), getattr(kind, "format", None))
+        time = split_by or getattr(clock_field(encoder), "name", None)
+        period = {} if time is None else _period(table.column(time), time_format(encoder, time))
         fields = [field for field in encoder.served_fields if field.name not in {time, *encoder.history_columns}]
         return cls(len(table), time=time, is_log=bool(split_by), sizes=typical_sizes(table, fields), **period)
 
@@ -78,6 +76,17 @@ def id_of(weights: Iterable[np.ndarray], rows: int) -> str:
     for array in weights:
         digest.update(array.tobytes())
     return digest.hexdigest()[:12]
+
+
+def clock_field(encoder: FieldEncoder, name: Any = None) -> Timestamp | None:
+    """That of the column named, or else the first."""
+    fields = (field for field in encoder.served_fields if isinstance(field, Timestamp))
+    return next((field for field in fields if name in (None, field.name)), None)
+
+
+def time_format(encoder: FieldEncoder, name: Any) -> str | None:
+    """As it was fitted or, for a column that the model does not read, as it was given."""
+    return getattr(clock_field(encoder, name) or (encoder.fields or {}).get(name), "format", None)
 
 
 def as_number(time: str | float) -> float:

@@ -335,3 +335,11 @@ class Trainer(compat.Model):
         if getattr(self, "optimizer", None) is not None and not self.optimizer.built:
             with self.distribute_strategy.scope():
                 self.optimizer.build(self.trainable_weights)
+
+
+def trainer_of(source: Any) -> Any:
+    """`source`, or its Keras model if it is a fitted estimator."""
+    model = getattr(source, "model_", source)
+    if not isinstance(model, Trainer):
+        raise TypeError(f"Expected a model of kc.models or a fitted estimator. Received: {type(source).__name__}")
+    return model

@@ -21,7 +21,6 @@ from keras_ctr.engine.encoding import draws_of, require_no_label
 from keras_ctr.engine.origin import Origin
 from keras_ctr.estimator import facts, folder
 from keras_ctr.fields.arrays import Arrays
-from keras_ctr.fields.base import columns_of
 from keras_ctr.history.transformer import History
 from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records
 from keras_ctr.io.labels import labelled
@@ -181,7 +180,7 @@ class Estimator(BaseEstimator):
             if history := earlier.encoder.history:
                 table, validation = observed.continued(history, table, validation, task, timeline)
             table, validation, pending = timeline.complete(table, validation) if timeline else (table, validation, None)
-            columns = [c for c in columns_of(earlier.encoder.served_fields) if c in earlier.encoder.raw_columns]
+            columns = earlier.encoder.requested_columns
             draws = intake.new_rows(draws_of(earlier.encoder.table(table), columns, task), earlier.seen)
             if draws is None:
                 self.kept_ = "earlier"

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from keras_ctr import calibration
 from keras_ctr.estimator.base import Callbacks, Estimator
 from keras_ctr.io.tables import Table
 from keras_ctr.tasks import Task
 from keras_ctr.tasks.binary import two_classes, with_positive
+from keras_ctr.tasks.probability import check_sample_rate
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -126,7 +126,7 @@ class CTRClassifier(ClassifierMixin, Estimator):
         return {}  # a user's own model need not take one
 
     def _check_parameters(self) -> None:
-        calibration.check_sample_rate(self.negative_sample_rate)
+        check_sample_rate(self.negative_sample_rate)
         super()._check_parameters()
 
     def __sklearn_tags__(self) -> Any:

@@ -20,7 +20,7 @@ from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder, column_list
 from keras_ctr.engine.origin import Origin
 from keras_ctr.engine.parts import Parts
-from keras_ctr.engine.trainer import Trainer, settled
+from keras_ctr.engine.trainer import Trainer, settled, trainer_of
 from keras_ctr.exceptions import ModelWarning
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.frames import is_frame
@@ -357,9 +357,4 @@ def _network(logit: Callable[..., keras.KerasTensor], looked_up: Any, embedding_
     return keras.Model(keras.tree.flatten(inputs), logit(w, v, *histories), name="network")
 
 
-def model_of(source: Any) -> CTRModel:
-    """`source`, or its Keras model if it is a fitted estimator."""
-    model = getattr(source, "model_", source)
-    if not isinstance(model, CTRModel):
-        raise TypeError(f"Expected a model of kc.models or a fitted estimator. Received: {type(source).__name__}")
-    return model
+model_of: Callable[[Any], CTRModel] = trainer_of

@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.fields.timestamp import Timestamp, times_in
+from keras_ctr.engine.origin import clock_field, time_format
+from keras_ctr.fields.timestamp import times_in
 from keras_ctr.io.tables import Table
 
 Moves = dict[str, dict[str, float]]  # by column, the share of the rows that have moved, for each `kind_of` histogram
@@ -64,12 +65,6 @@ def kind_of(histogram: str) -> str:
     return "missing" if histogram == "missing" else "values"
 
 
-def clock_field(encoder: FieldEncoder, name: Any = None) -> Timestamp | None:
-    """That of the column named, or else the first."""
-    fields = (field for field in encoder.served_fields if isinstance(field, Timestamp))
-    return next((field for field in fields if name in (None, field.name)), None)
-
-
 def clock(encoder: FieldEncoder, column: pd.Series) -> np.ndarray:
     field = clock_field(encoder, column.name)
-    return times_in(column)[0] if field is None else field.clock(column)
+    return times_in(column, time_format(encoder, column.name))[0] if field is None else field.clock(column)

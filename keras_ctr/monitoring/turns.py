@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr.encoder import FieldEncoder
+from keras_ctr.engine.origin import clock_field
 from keras_ctr.fields import schema
 from keras_ctr.fields.base import Field, columns_of
 from keras_ctr.fields.histograms import Histograms
 from keras_ctr.io.tables import FrameTable, Table
 from keras_ctr.monitoring import profile, stability
 from keras_ctr.monitoring.profile import PROFILE_ROWS, Profile
-from keras_ctr.monitoring.turnover import MOST_TURNS, Moves, Turnover, clock, clock_field, kind_of
+from keras_ctr.monitoring.turnover import MOST_TURNS, Moves, Turnover, clock, kind_of
 from keras_ctr.parsing.times import DAY
 
 _PARTS = 12  # of a log that is not cut into days

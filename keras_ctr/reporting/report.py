@@ -322,3 +322,10 @@ class MultiTaskReport:
 
     def __repr__(self) -> str:
         return "\n\n".join(f"{name}: {report!r}" for name, report in self.tasks.items())
+
+
+def flat_metrics(scores: Report | MultiTaskReport) -> dict[str, Any]:
+    """Those of several tasks are named like `click_auc`, as in training."""
+    if isinstance(scores, Report):
+        return scores.metrics
+    return {f"{task}_{name}": value for task, own in scores.metrics.items() for name, value in own.items()}

@@ -79,6 +79,10 @@ class Probability(Task):
         y, weights = rows[LABEL], weights_of(rows)
         return scipy.optimize.brentq(lambda shift: weights @ (expit(logits + shift) - y) + 1e-9 * shift, -1e3, 1e3)
 
+    def look_sampled(self, logits: np.ndarray, rows: Arrays, rate: float) -> bool:
+        """Whether the rows have more clicks than predicted, by over half of what the correction for `rate` took off."""
+        return rate < 1 and self.matching_shift(logits, rows) > -np.log(rate) / 2
+
     def checked_predictions(self, values: Any, rows: int) -> np.ndarray:
         """It also takes the two columns of `predict_proba`."""
         p = np.asarray(values, float)
@@ -88,6 +92,11 @@ class Probability(Task):
 
     def show(self, value: float) -> str:
         return f"{100 * value:.3g}%"
+
+
+def check_sample_rate(rate: float) -> None:
+    if not 0 < rate <= 1:
+        raise ValueError(f"`negative_sample_rate` must be above 0 and at most 1. Received: {rate!r}")
 
 
 def is_share(values: Any) -> Any:

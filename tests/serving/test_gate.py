@@ -161,3 +161,11 @@ class TestWithModels:
 def test_a_released_model_says_what_it_knows():
     origin = kc.load(ROOT / "tests" / "saved" / "format_2" / "trained").origin_
     assert origin["rows"] > 0 and origin["version"] is origin["parent"] is origin["last"] is None
+
+
+@pytest.mark.parametrize("ignore", [(), ["time"]])
+def test_times_are_read_in_the_format_that_was_given(ignore):
+    written = X.assign(time=X["time"].dt.strftime("%H:%M:%S on %d/%m/%Y"))
+    encoder = kc.FieldEncoder({"time": kc.fields.Timestamp(format="%H:%M:%S on %d/%m/%Y")}, ignore)
+    model = trained(written[SECOND], y[SECOND], encoder=encoder, split_by_time="time", max_epochs=1)
+    assert "All of the 3,000 rows are no evidence" in said(kc.gate(model, None, written[:3000], y[:3000]))

@@ -16,6 +16,7 @@ from keras_ctr.data.rows import LABEL, WEIGHT
 from keras_ctr.encoder import column_list
 from keras_ctr.engine.encoding import draws_of
 from keras_ctr.engine.origin import typical_sizes
+from keras_ctr.engine.trainer import trainer_of
 from keras_ctr.io.labels import labelled
 from keras_ctr.io.tables import Table
 from keras_ctr.repeats import hashes
@@ -24,6 +25,7 @@ from keras_ctr.serving.gate import contenders
 from keras_ctr.serving.gate.client import OnnxClient, SavedModelClient
 from keras_ctr.serving.gate.contenders import Contender
 from keras_ctr.serving.gate.evidence import Finding, LabelledRows
+from keras_ctr.tasks.probability import check_sample_rate
 
 _ANOTHER_UNIT = 5  # times the typical size; most units are 10, 60 or 1,000 apart
 _EXPORTED_ROWS = 500
@@ -76,9 +78,9 @@ def gate(
         ignore: Columns whose unit is meant to have changed.
         export: The new model's SavedModel, or the folder that `save` wrote. By default one is written for the check.
     """
-    if negative_sample_rate is not None and not 0 < negative_sample_rate <= 1:
-        raise ValueError(f"`negative_sample_rate` must be above 0 and at most 1. Received: {negative_sample_rate!r}")
-    model = contenders.model_of(new)
+    if negative_sample_rate is not None:
+        check_sample_rate(negative_sample_rate)
+    model = trainer_of(new)
     sides = {"new": Contender.of(model, model)} | ({} if old is None else {"old": Contender.of(old, model)})
     if changes := list(_changed_inputs(*sides.values())):
         return Decision(False, changes)
@@ -86,7 +88,7 @@ def gate(
     if not len(table):
         return Decision(False, [f"{table.source} has no rows, so there is no evidence."])
     table.require([] if group is None else [str(group)])
-    draws = draws_of(table, contenders.raw_columns(model), contenders.task_of(model))
+    draws = draws_of(table, model.encoder.requested_columns, contenders.task_of(model))
 
     is_seen = np.any([side.has_trained_on(draws) for side in sides.values()], axis=0)
     remarks = list(_remarks_on_rows(sides, is_seen))
@@ -94,7 +96,8 @@ def gate(
     if is_seen.all():
         return Decision(False, [finding.sentence for finding in findings] + remarks)
 
-    predictions = {role: side.predict(table)[~is_seen] for role, side in sides.items()}
+    served = {reader: contenders.as_served(reader, table) for reader in {side.reader for side in sides.values()}}
+    predictions = {role: side.predict(served[side.reader])[~is_seen] for role, side in sides.items()}
     draws = draws.select(~is_seen)
     weights = np.ones(len(draws.table)) if draws.weights is None else draws.weights.astype(float)
     if model.task.kind == "binary":
@@ -102,7 +105,7 @@ def gate(
         weights = np.where(draws.targets > 0, weights, weights / rate)
     findings += _on_labels(model, draws, weights, group, predictions)
     if all(finding.is_fine for finding in findings):
-        findings += _on_exports(model, contenders.as_served(model, table), export)
+        findings += _on_exports(model, served[model], export)
     failures = [finding for finding in findings if not finding.is_fine]
     return Decision(not failures, [finding.sentence for finding in failures or findings] + remarks)
 
@@ -155,10 +158,10 @@ def _apparent_rate(
     weights: np.ndarray,
     remarks: list[str],
 ) -> float:
-    """A model's own rate, if the rows have more clicks than it predicts by over half of what its correction takes."""
+    """A model's own rate, if the rows look sampled at it."""
     role = list(sides)[-1]  # the old one is trusted
     rate, logits = sides[role].negative_sample_rate, logit(predictions[role][:, 0].clip(1e-9, 1 - 1e-9))
-    if rate == 1 or model.task.matching_shift(logits, {LABEL: targets, WEIGHT: weights}) < -np.log(rate) / 2:
+    if not model.task.look_sampled(logits, {LABEL: targets, WEIGHT: weights}, rate):
         return 1.0
     remarks.append(
         f"The rows look sampled like the {role} model's, and are taken to have kept {rate:g} of their negatives. If "
