@@ -1,9 +1,10 @@
-"""The daily loop: refreshing beside retraining, and a model that is refreshed for 60 nights.
+"""The daily loop: refreshing beside retraining, a model that is refreshed for 60 nights, and the gate on equal models.
 
-Usage: daily.py refreshing [LOG …], or daily.py nights
+Usage: daily.py refreshing [LOG …], daily.py nights, or daily.py seeds
 """
 
 import copy
+import itertools
 import sys
 import tempfile
 import time
@@ -54,10 +55,24 @@ def nights(count=60, first_days=7, rows=5000):
         yield found
 
 
+def seeds(days=3, rows=4000):
+    """The share of passes when two seeds are trained on the same few days, and each is gated against the other."""
+    decisions = []
+    for log, day in itertools.product((1, 2), range(days, 15, 2)):
+        X, y = simulated.campaigns(16, rows, seed=log)
+        past, following = slice(rows * (day - days), rows * day), slice(rows * day, rows * (day + 1))
+        models = [kc.CTRClassifier(random_state=2 * day + n).fit(X[past], y[past]) for n in (0, 1)]
+        decisions += [kc.gate(*pair, X[following], y[following]) for pair in (models, models[::-1])]
+        print(log, day, *(decision.reasons[0] for decision in decisions[-2:]), sep="\n  ", flush=True)
+    return f"{sum(map(bool, decisions))} of {len(decisions)} pass."
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "nights":
         table = pd.DataFrame(nights()).set_index("night")
         print(table.dropna().round(4).to_string())
         print(table.groupby((table.index - 1) // 10)[["seconds", "auc", "alarms", "passed"]].mean().round(4))
+    elif sys.argv[1] == "seeds":
+        print(seeds())
     else:
         print(pd.DataFrame({name: refreshing(name) for name in sys.argv[2:] or ["ebnerd_news", "kuairand"]}))

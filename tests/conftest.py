@@ -6,7 +6,7 @@ import tasks
 from support import kinds, mixed_table, require
 
 import keras_ctr as kc
-from keras_ctr.backend.tensorflow import kernels
+from keras_ctr.backend.tensorflow import step
 
 
 def pytest_collection_finish():
@@ -23,8 +23,8 @@ def data():
 
 @pytest.fixture
 def xla(monkeypatch):
-    """Brief training on a small table then runs the code that long training does."""
-    monkeypatch.setattr(kernels, "is_small", lambda table: False)
+    """A small table then runs the code that a large one does."""
+    monkeypatch.setattr(step, "is_worth_compiling", lambda table, fields: True)
 
 
 @pytest.fixture(params=["graph", "xla"])

@@ -19,7 +19,7 @@ Redraw = Callable[[Iterator[Arrays]], Iterator[Arrays]]
 LABEL, WEIGHT = "label", "weight"
 CELLS, OUTCOME = "cells", "outcome"  # for redrawing label statistics: the cells of a row, and its trials and clicks
 SHARD_ROWS = 8192
-_BLOCK_ROWS = 32768
+_BLOCK_ROWS = 8192
 _SHUFFLE_BYTES = 64 << 20
 
 

@@ -12,9 +12,9 @@ EPOCH_STEPS = 80
 Batches = tuple[batches.Dataset, int | None]  # with the steps of an epoch, if they do not end by themselves
 
 
-def default_batch_size(rows: int) -> int:
+def default_batch_size(rows: float) -> int:
     """For about `EPOCH_STEPS` steps an epoch, from 32 to 4,096."""
-    return min(max(round(rows / EPOCH_STEPS), 32), 4096)
+    return min(max(math.ceil(rows / EPOCH_STEPS), 32), 4096)
 
 
 def for_training(model: Model, rows: Rows, size: int | None, shuffle: bool, steps: int | None) -> Batches:

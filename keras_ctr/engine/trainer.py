@@ -61,7 +61,6 @@ class Trainer(compat.Model):
     default_learning_rate = 2e-3
     train_function: Any
     test_function: Any
-    _brief = False  # whether training is over so soon that XLA would not pay for its compilation
     _sparse_step: step.SparseStep | None = None
     _kept_scorer: Scorer | None = None
     _quick_encoder: QuickEncoder | None = None
@@ -91,8 +90,6 @@ class Trainer(compat.Model):
         if self.distributed:  # the streams are endless, so a further step would count rows twice
             options["steps_per_execution"] = 1
         self._allows_xla = options.get("jit_compile") is not False
-        if isinstance(options["optimizer"], RowAdam):
-            options["optimizer"].use_xla = self._allows_xla
         self.parts.lookup.table.row_l2.applied_by = None
         self._kept_scorer = None  # as Keras drops its own graphs
         super().compile(**options)
@@ -170,7 +167,6 @@ class Trainer(compat.Model):
             rows = self._by_trial(rows)
             steps = kwargs.get("steps_per_epoch")
             x, kwargs["steps_per_epoch"] = for_training(self, rows, batch_size, shuffle, steps)
-        self._plan(epochs * (kwargs.get("steps_per_epoch") or batches.count(x)))
         if validation_data is not None:
             parts = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
             validation_data, count = self._scoring_batches(kwargs.pop("validation_batch_size", None), *parts)
@@ -252,13 +248,6 @@ class Trainer(compat.Model):
             held_out = held_out.map(leak_free.for_held_out)
         return leak_free.for_training(with_all_counts=True), held_out
 
-    def _plan(self, count: float) -> None:
-        """Decides on XLA for `count` more steps. A model that has it keeps it."""
-        done = self.optimizer.iterations.numpy() if isinstance(getattr(self, "optimizer", None), RowAdam) else 0
-        brief = step.is_brief(done + count, self.parts.lookup.table)
-        if self.train_function is None or (self._brief and not brief):
-            self._brief, self.train_function = brief, None
-
     def _scoring_batches(self, size: int | None, x: Any, y: Any = None, weights: Any = None) -> Batches:
         if batches.is_batched(x):
             return batches.with_checked_labels(x, self.task.checked_targets), None
@@ -278,7 +267,7 @@ class Trainer(compat.Model):
             self._sparse_step = None
             if isinstance(self.optimizer, RowAdam) and self.parts.lookup.table.trainable:
                 self.build_optimizer()
-                self._sparse_step = step.SparseStep(self, self.use_xla and self._allows_xla and not self._brief)
+                self._sparse_step = step.SparseStep(self, self.use_xla and self._allows_xla)
             super().make_train_function(force)
             self.train_function = memory.managed(step.from_iterator(self, self.train_step, self.train_function))
 

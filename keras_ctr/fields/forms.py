@@ -7,6 +7,8 @@ width of the table.
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -56,6 +58,7 @@ class Form:
     name: ClassVar[str]  # as it is saved
     joint: ClassVar[bool] = True  # whether all fields of this form come in one tensor
     holds_ids: ClassVar[bool] = True  # whether the input `key` names rows, counted from 0 within each field
+    is_sum = False  # whether `pool` only adds up each field's rows, by their `weights`
     prefix: ClassVar[str]  # of its inputs' names
 
     def __init_subclass__(cls) -> None:
@@ -83,6 +86,14 @@ class Form:
         reads = ops.size(self.rows(inputs)) // len(self.fields)
         return ops.sum(ops.minimum(reads, self.sizes))
 
+    def weights(self, inputs: Inputs) -> KerasTensor:
+        """Of the `rows`, in a form that `is_sum`."""
+        return ops.ones_like(inputs[self.key], "float32")
+
+    def read(self, table: KerasTensor, rows: KerasTensor, inputs: Inputs) -> KerasTensor:
+        """The values for `pool`."""
+        return tensors.materialized(tensors.take(table, rows))
+
     def by_read(self, flags: np.ndarray) -> np.ndarray:
         """Spreads one flag for each field over the last axis of `rows`."""
         return flags
@@ -109,6 +120,7 @@ class Ids(Form):
 
     name = "id"
     prefix = "ids"
+    is_sum = True
 
     def specs(self) -> dict[str, Spec]:
         return {self.key: Spec((None, len(self.fields)), "int32")}
@@ -119,6 +131,7 @@ class Positions(Form):
 
     name = "number"
     prefix = "numbers"
+    is_sum = True
 
     def specs(self) -> dict[str, Spec]:
         return {self.key: Spec((None, len(self.fields)), "float32")}
@@ -126,6 +139,10 @@ class Positions(Form):
     def rows(self, inputs: Inputs) -> KerasTensor:
         below, above = ops.floor(inputs[self.key]), ops.ceil(inputs[self.key])
         return ops.cast(ops.concatenate([below, above], axis=1), "int32") + self.by_read(self.offsets)
+
+    def weights(self, inputs: Inputs) -> KerasTensor:
+        share = inputs[self.key] - ops.floor(inputs[self.key])
+        return ops.concatenate([1 - share, share], axis=1)
 
     def by_read(self, flags: np.ndarray) -> np.ndarray:
         return np.tile(flags, 2)
@@ -145,6 +162,7 @@ class Bags(Form):
     def __init__(self, fields: np.ndarray, slots: Sequence[Slot], offsets: np.ndarray, sizes: np.ndarray) -> None:
         super().__init__(fields, slots, offsets, sizes)
         self.key, self.weights_key = f"bag_{fields[0]}_ids", f"bag_{fields[0]}_weights"
+        self.is_sum = not slots[0].interact and slots[0].shares is None  # a history is also read step by step
 
     def specs(self) -> dict[str, Spec]:
         return {self.key: Spec((None, None), "int32"), self.weights_key: Spec((None, None), "float32")}
@@ -152,8 +170,11 @@ class Bags(Form):
     def pack(self, values: Sequence[Any], stack: Callable[..., Any]) -> Inputs:
         return {self.key: values[0].ids, self.weights_key: values[0].weights}
 
+    def weights(self, inputs: Inputs) -> KerasTensor:
+        return inputs[self.weights_key]
+
     def pool(self, values: KerasTensor, inputs: Inputs, pair_weights: PairWeights) -> KerasTensor:
-        weights = inputs[self.weights_key]
+        weights = self.weights(inputs)
         weighted = values * weights[..., None]
         # XLA fuses the product and the sum. Without it, a matrix product takes a third of their time.
         total = ops.sum(weighted, 1, keepdims=True) if tensors.in_xla() else weights[:, None] @ values
@@ -220,8 +241,29 @@ class Features(Mixture):
 
     def hide(self, inputs: Inputs, dropped: KerasTensor) -> Inputs:
         """A new value has no statistics, so those of a dropped one go too."""
-        depends = np.zeros((dropped.shape[1], self.sizes.sum()), np.float32)
-        for feature, fields in enumerate(fields for slot in self.slots for fields in slot.hidden_with):
-            depends[fields, feature] = 1
+        needed = [fields for slot in self.slots for fields in slot.hidden_with]
+        never = dropped.shape[1]
+        places = list(itertools.zip_longest(*needed, fillvalue=never)) or [[never] * len(needed)]
+        by_field = ops.pad(ops.transpose(dropped), [[0, 1], [0, 0]])
+        is_gone = ops.transpose(functools.reduce(ops.logical_or, (tensors.take(by_field, list(p)) for p in places)))
         blanks = np.concatenate([slot.blanks for slot in self.slots], dtype=np.float32)
-        return {self.key: ops.where(ops.cast(dropped, "float32") @ depends > 0, blanks, inputs[self.key])}
+        return {self.key: ops.where(is_gone, blanks, inputs[self.key])}
+
+
+class JoinedSums(Form):
+    """Several forms that are sums, read in one go. It serves the training step, and has no inputs of its own."""
+
+    name = prefix = "sums"
+
+    def __init__(self, forms: Sequence[Form]) -> None:
+        self.forms, self.fields = forms, np.sort(np.concatenate([form.fields for form in forms]))
+
+    def rows(self, inputs: Inputs) -> KerasTensor:
+        return ops.concatenate([form.rows(inputs) for form in self.forms], axis=1)
+
+    def read(self, table: KerasTensor, rows: KerasTensor, inputs: Inputs) -> KerasTensor:
+        weights = [form.weights(inputs) for form in self.forms]
+        places = (form.by_read(np.searchsorted(self.fields, form.fields).astype(np.int32)) for form in self.forms)
+        owners = [ops.broadcast_to(own, ops.shape(block)[1:]) for own, block in zip(places, weights, strict=True)]
+        terms = ops.concatenate(weights, axis=1), ops.concatenate(owners)
+        return tensors.weighted_sums(table, rows, *terms, len(self.fields))

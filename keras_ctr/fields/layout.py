@@ -68,12 +68,12 @@ class Layout:
             inputs |= form.pack([values[field] for field in form.fields if field < len(values)], stack)
         return inputs
 
-    def join(self, pooled: Sequence[KerasTensor]) -> KerasTensor:
+    def join(self, pooled: Mapping[Form, KerasTensor]) -> KerasTensor:
         """From one tensor `(B, n, W)` for each form to `(B, F, W)`, with the fields in their order."""
-        form_of = {field: form for form in self.forms for field in form.fields.tolist()}
+        form_of = {field: form for form in pooled for field in form.fields.tolist()}
         runs = [(form, len(list(run))) for form, run in itertools.groupby(form_of[field] for field in sorted(form_of))]
         pieces = {}
-        for form, block in zip(self.forms, pooled, strict=True):
+        for form, block in pooled.items():
             lengths = [length for owner, length in runs if owner is form]
             # The gradient of one split is one concatenation, where each slice's would be as large as the block.
             pieces[form] = iter(tensors.split(block, lengths, axis=1) if len(lengths) > 1 else [block])

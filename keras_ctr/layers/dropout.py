@@ -1,33 +1,42 @@
-"""Dropout from a hash of each number's position: under XLA on a CPU, TensorFlow's generator costs ten dense layers."""
-
 from collections.abc import Sequence
 
 import keras
 import numpy as np
 from keras import KerasTensor, ops
 
+from keras_ctr.backend import tensors
 from keras_ctr.layers.shapes import register
 
-
-def _scramble(bits: KerasTensor) -> KerasTensor:
-    """The 32-bit finaliser of MurmurHash3."""
-    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
-        bits = ops.bitwise_xor(bits, ops.right_shift(bits, shift)) * np.uint32(factor)
-    return bits
-
-
-def uniform(shape: Sequence[int | KerasTensor], generator: keras.random.SeedGenerator) -> KerasTensor:
-    """Random numbers in [0, 1)."""
-    seed, counter = ops.unstack(ops.cast(generator.next(), "uint32"))
-    positions = ops.cast(ops.reshape(ops.arange(ops.prod(shape)), shape), "uint32")
-    bits = _scramble(positions + _scramble(_scramble(seed) + counter))
-    return ops.cast(ops.cast(ops.right_shift(bits, 8), "int32"), "float32") * 2.0**-24
+_MASKS = 1000
 
 
 @register
 class Dropout(keras.layers.Dropout):
+    """Each vector draws one of a thousand fixed masks. A random number for each entry would cost ten times as much."""
+
     def call(self, inputs: KerasTensor, training: bool = False) -> KerasTensor:
         if not (training and self.rate):
             return inputs
-        kept = uniform(ops.shape(inputs), self.seed_generator) >= self.rate
-        return inputs * ops.cast(kept, inputs.dtype) * (1 / (1 - self.rate))
+        return self._masked(inputs, self._masks(inputs.shape[-1]))
+
+    def _masks(self, width: int) -> np.ndarray:
+        """Each place is dropped by the same share of them."""
+        ranks = np.random.default_rng(0).permuted(np.tile(np.arange(_MASKS), (width, 1)), axis=1).T
+        is_kept = ranks >= int(self.rate * _MASKS)
+        return is_kept / is_kept.mean(axis=0)
+
+    def _masked(self, vectors: KerasTensor, masks: np.ndarray) -> KerasTensor:
+        draws = tensors.uniform(ops.shape(vectors)[:-1], self.seed_generator)
+        return vectors * tensors.take(ops.convert_to_tensor(masks, vectors.dtype), ops.cast(draws * _MASKS, "int32"))
+
+
+@register
+class VectorDropout(Dropout):
+    """Dropout of `v` in `[w, v]`. It leaves the two side by side in memory, as the lookup has them."""
+
+    def call(self, inputs: Sequence[KerasTensor], training: bool = False) -> list[KerasTensor]:
+        w, v = inputs
+        if not (training and self.rate):
+            return [w, v]
+        masks = np.pad(self._masks(v.shape[-1]), [[0, 0], [1, 0]], constant_values=1)
+        return tensors.split(self._masked(tensors.side_by_side(w, v), masks), [1, v.shape[-1]], axis=2)

@@ -25,7 +25,7 @@ from keras_ctr.exceptions import ModelWarning
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.io.frames import is_frame
 from keras_ctr.io.tables import SAMPLE_ROWS, Table
-from keras_ctr.layers.dropout import Dropout
+from keras_ctr.layers.dropout import VectorDropout
 from keras_ctr.layers.lookup.field_embedding import FieldEmbedding
 from keras_ctr.models import families
 from keras_ctr.models.arguments import Arguments, taking_suggestions
@@ -353,7 +353,7 @@ def _network(logit: Callable[..., keras.KerasTensor], looked_up: Any, embedding_
     for tensor in keras.tree.flatten(inputs):  # Keras 3.12 refuses an input that nothing reads, as `w` may be
         keras.ops.copy(tensor)
     if embedding_dropout:
-        v = Dropout(embedding_dropout)(v)
+        w, v = VectorDropout(embedding_dropout)([w, v])
     return keras.Model(keras.tree.flatten(inputs), logit(w, v, *histories), name="network")
 
 

@@ -66,7 +66,6 @@ class RowAdam(optimizer.Optimizer):
         super().__init__(learning_rate=learning_rate, name=name, **kwargs)
         self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
         self.kernel_decay = kernel_decay
-        self.use_xla = True  # for a large table, which is otherwise copied at every step
         self._last_settled = 0.0  # a copy of `_settled_at`, which saves each request a read
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
@@ -93,7 +92,7 @@ class RowAdam(optimizer.Optimizer):
         scalars = (self._clock.value, self._settled_at.value, self.epsilon)
         clock, settled_at, epsilon = (ops.cast(scalar, "float32") for scalar in scalars)
         split = table.row_l2.split
-        return kernels.TableState(values, state, strengths, split, clock, settled_at, epsilon, self.use_xla)
+        return kernels.TableState(values, state, strengths, split, clock, settled_at, epsilon)
 
     def current(self, table: keras.Variable, rows: KerasTensor) -> KerasTensor:
         """The values that `rows` have once they have caught up. Nothing is written."""

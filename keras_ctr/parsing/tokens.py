@@ -77,10 +77,13 @@ def factorize_few(cells: list[Any], column: Callable[[], pd.Series]) -> tuple[np
 
 def combined(*columns: np.ndarray) -> np.ndarray:
     """Numbers the combinations of some columns' codes from 0."""
-    groups = np.zeros(len(columns[0]), np.int64)
+    codes, count = np.zeros(len(columns[0]), np.int64), 1
     for column in columns:
-        groups = pd.factorize(groups * (column.max(initial=0) + 1) + column)[0]
-    return groups
+        size = int(column.max(initial=0)) + 1
+        if count * size > 2**62:
+            codes, count = pd.factorize(codes)[0], len(codes)
+        codes, count = codes * size + column, count * size
+    return pd.factorize(codes)[0]
 
 
 def normalize(token: str) -> str:

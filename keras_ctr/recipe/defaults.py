@@ -14,7 +14,11 @@ UNKNOWN_RATE_WITH_ATTRIBUTES = 0.04
 
 # Rounds. One is an epoch, but long enough to move the weights and short enough to find the best point.
 FEWEST_STEPS, LONG_ROUND, MOST_ROUNDS_AN_EPOCH = 20, 200, 8
+# What takes many passes over a log to learn does not last, so a log's round has at most so many rows, or an eighth.
+LOG_ROUND_ROWS = 80_000
 PATIENCE = 4  # rounds; an FM's loss rests for about three before its pairs start to help
+# By then an FM's pairs show, though its loss may not. And in so many, a model gets to know its held-out rows.
+FEW_ROUNDS = 2
 LEAST_GAIN = 3e-4  # as a share of the loss; less counts as no progress
 CLEAR_RISE = 2e-3  # a loss that rises twice running, to so far above its best, is overfitting and not resting
 AVERAGE_DECAY = 0.7  # a round; the average of the last three or so is steadier than any one, and is what validates

@@ -19,6 +19,7 @@ from keras_ctr.recipe import defaults
 from keras_ctr.recipe.checkpoint import Checkpoint, digest_of
 from keras_ctr.recipe.clock import Clock
 from keras_ctr.recipe.examples import training_rows
+from keras_ctr.recipe.plan import plan_finish
 from keras_ctr.recipe.split import Split
 from keras_ctr.recipe.timeline import Timeline
 from keras_ctr.recipe.trial import Runner, Trial
@@ -127,9 +128,8 @@ class Job:
         model.replay = model.replay.with_rows(concatenate(parts), len(split.rows), self.seed, memory)
 
     def _refit(self, runner: Runner, trial: Trial, everything: Callable[[], Rows]) -> bool:
-        """Repeats the trial on all rows, for as many passes as it took to its best round, if there is time."""
-        more = len(self.split.rows) / len(self.split.train)
-        pace = dataclasses.replace(trial.pace, steps=round(more * trial.pace.steps), rounds=trial.rounds)
+        """Takes the trial on to all rows, if there is time."""
+        pace = plan_finish(trial.pace, trial.rounds, len(self.split.train), len(self.split.rows), bool(self.timeline))
         again = Trial(f"{trial.name}, all rows", pace)
         if self.clock.left > 0 and runner.run(again, everything(), None, self.clock.deadline(1)).done:
             return True

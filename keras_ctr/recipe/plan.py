@@ -68,6 +68,8 @@ class Pace:
     rounds: int  # at most
     rate_decay: float = 1.0  # from one round to the next
     rate_share: float | None = None  # of the model's `default_learning_rate`; `None` leaves the optimizer as it is
+    pair_rounds: int | None = None  # after which an FM ends, unless its pairs help
+    goes_on: bool = False  # whether it starts from the model as that stands, and not from the start of all trials
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +108,7 @@ def plan(facts: TableFacts, family: Family, wishes: Wishes) -> Plan:
 
     fm_l2 = wishes.l2 or L2.for_crowding(facts.crowding, facts.impressions * facts.rows, facts.variance)
     l2 = _model_l2(facts, family, wishes, fm_l2).overridden(*(given.get(name) for name in L2_NAMES))
-    fm = _pace(fm_l2, facts.training_rows, facts, wishes)
+    fm = _pace(fm_l2, facts.training_rows, facts, wishes, is_by_time=facts.is_by_time)
     has_falling_rate = has_our_schedule and family.is_mlp  # the others start at a low one
     model = dataclasses.replace(fm, l2=l2, rate_decay=defaults.RATE_DECAY if has_falling_rate else 1.0)
 
@@ -119,7 +121,7 @@ def plan(facts: TableFacts, family: Family, wishes: Wishes) -> Plan:
         arguments={k: v for k, v in _arguments(facts, family).items() if k not in given},
         weight_decay=defaults.WEIGHT_DECAY if has_our_optimizer and family.is_deep else 0.0,
         start=start,
-        fm=fm,
+        fm=dataclasses.replace(fm, pair_rounds=defaults.FEW_ROUNDS),
         model=model,
         wider=wider,
     )
@@ -142,6 +144,19 @@ def plan_update(facts: UpdateFacts, family: Family, wishes: Wishes) -> tuple[Pac
 def memory_of(fitted_rows: int, new_rows: int, memory: float | None) -> float:
     """After so many rows, an update forgets what was not seen again. That is like retraining on a sliding window."""
     return max(fitted_rows, defaults.REMEMBERED_UPDATES * new_rows) if memory is None else max(memory, new_rows)
+
+
+def plan_finish(pace: Pace, best_round: int, training_rows: int, rows: int, is_by_time: bool) -> Pace:
+    """How a trial goes on to all `rows`: for a few rounds, and a pass at least. If it took no more, it starts anew.
+
+    A log's rounds are cut into parts, so that the average has more weights to steady it. Another table's must end with
+    a pass, as only then are its statistics whole.
+    """
+    few = max(defaults.FEW_ROUNDS, math.ceil(training_rows / (pace.steps * pace.batch_size)))
+    parts = 4 if is_by_time else 1
+    steps, rounds = math.ceil(pace.steps * rows / training_rows / parts), parts * min(few, best_round)
+    pace = dataclasses.replace(pace, steps=steps, rounds=rounds, rate_decay=pace.rate_decay ** (1 / parts))
+    return dataclasses.replace(pace, rate_share=None, goes_on=True) if best_round > few else pace
 
 
 def wants_statistics(family: Family, wishes: Wishes) -> bool:
@@ -182,10 +197,20 @@ def _start(facts: TableFacts, family: Family, wishes: Wishes) -> Start:
     return Start(scale, wishes.distillation or 0.0, with_weights, with_sums)
 
 
-def _pace(l2: L2, rows: int, facts: TableFacts | UpdateFacts, wishes: Wishes, rate_share: float | None = None) -> Pace:
-    """A round is about an epoch of `rows`: longer in a small table, and shorter in a large one."""
-    batch_size = wishes.batch_size or default_batch_size(rows)
+def _pace(
+    l2: L2,
+    rows: int,
+    facts: TableFacts | UpdateFacts,
+    wishes: Wishes,
+    rate_share: float | None = None,
+    is_by_time: bool = False,
+) -> Pace:
+    """A round is about an epoch of `rows`: longer in a small table, and shorter in a large one or a log."""
+    least = rows / defaults.MOST_ROUNDS_AN_EPOCH
+    round_rows = min(rows, max(defaults.LOG_ROUND_ROWS, least)) if is_by_time else rows
+    batch_size = wishes.batch_size or default_batch_size(round_rows)
     expanded = min(facts.impressions * rows / batch_size, EPOCH_STEPS)  # a summed log needs the steps of the whole
     epoch = math.ceil(max(rows / batch_size, expanded, defaults.FEWEST_STEPS))
-    steps = round(min(epoch, max(defaults.LONG_ROUND, epoch / defaults.MOST_ROUNDS_AN_EPOCH)))
+    longest = EPOCH_STEPS if is_by_time else defaults.LONG_ROUND
+    steps = round(min(epoch, max(longest, epoch / defaults.MOST_ROUNDS_AN_EPOCH)))
     return Pace(l2, batch_size, steps, math.ceil(wishes.max_epochs * epoch / steps), rate_share=rate_share)

@@ -14,12 +14,12 @@ from keras_ctr.models import FM, CTRModel
 from keras_ctr.models.arguments import suggesting
 from keras_ctr.optimizers import RowAdam
 from keras_ctr.recipe import defaults
+from keras_ctr.recipe.gains import is_better, pairs_help
 from keras_ctr.recipe.job import Job
 from keras_ctr.recipe.leaks import warn_of_leaks
 from keras_ctr.recipe.plan import Plan, TableFacts, Wishes, plan
 from keras_ctr.recipe.start import add_up_rates, set_start
 from keras_ctr.recipe.trial import Trial, seeded, set_pace
-from keras_ctr.recipe.update import is_better
 from keras_ctr.regularization import crowding_of
 
 
@@ -74,7 +74,8 @@ def train(job: Job, model: CTRModel, plan: Plan) -> tuple[dict[str, Any], np.nda
     deadline = job.clock.deadline(0.5 if split.marks is not None and job.refit else 1.0)
     trial = job.run(runner, Trial(name, plan.model), rows, deadline)
     if fm is not None and fm_trial and split.has_holdout and not model.task.shape:
-        if plan.wider and trial.done and trial.is_behind(fm_trial):  # the prior may have worn off the FM's pairs
+        # The prior may have worn off the FM's pairs.
+        if plan.wider and trial.done and trial.is_behind(fm_trial) and pairs_help(fm, split.validation):
             wider = job.run(runner, Trial(f"{name}, wider prior", plan.wider), rows, deadline)
             trial = wider if wider.loss < trial.loss else trial
             runner.restore(trial)

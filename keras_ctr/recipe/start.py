@@ -9,8 +9,8 @@ from keras_ctr.data.moments import Moments
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models import FM, CTRModel
 from keras_ctr.recipe import defaults
+from keras_ctr.recipe.gains import is_better
 from keras_ctr.recipe.plan import Start
-from keras_ctr.recipe.update import is_better
 from keras_ctr.statistics.features import GROUP
 
 

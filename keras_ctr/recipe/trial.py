@@ -18,6 +18,7 @@ from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr.recipe.clock import Clock
+from keras_ctr.recipe.gains import pairs_help
 from keras_ctr.recipe.plan import Pace
 
 _SAVED = ("losses", "scores", "rounds", "seconds", "done")  # of a trial, in its checkpoint
@@ -83,7 +84,8 @@ class Trial:
 
     def is_overfitting(self) -> bool:
         is_rising = len(self.losses) > 2 and self.losses[-3] < self.losses[-2] < self.losses[-1]
-        return is_rising and self.losses[-1] > (1 + defaults.CLEAR_RISE) * self.loss
+        rise = defaults.CLEAR_RISE if self.pace.rate_decay == 1 else defaults.CLEAR_GAIN  # a falling rate may recover
+        return is_rising and self.losses[-1] > (1 + rise) * self.loss
 
 
 class Runner:
@@ -114,7 +116,8 @@ class Runner:
         callbacks: Sequence[keras.callbacks.Callback] = (),
     ) -> Trial:
         """Trains from the start, and leaves the model with the best weights: without `validation`, the last."""
-        self.reset()
+        if not trial.pace.goes_on:
+            self.reset()
         set_pace(self.model, trial.pace)
         rounds = _Rounds(self, trial, validation, deadline)
         if not trial.done:
@@ -138,11 +141,12 @@ class _Rounds(keras.callbacks.Callback):
     def __init__(self, runner: Runner, trial: Trial, validation: Arrays | None, deadline: float) -> None:
         super().__init__()
         self.runner, self.trial, self.validation, self.deadline = runner, trial, validation, deadline
-        self.average: list[np.ndarray] = []
+        self.average = runner.model.read_variables(runner.learned) if trial.pace.goes_on else []
+        self.averaged_before = 1 if trial.pace.goes_on else 0  # the best average so far counts as one round
         if found := runner.checkpoint.load(trial.name):
             facts, saved = found
             vars(trial).update({name: facts[name] for name in _SAVED}, weights=saved["best"])
-            if not trial.done:
+            if "state" in saved:  # version 0.2.0 kept none of a finished trial
                 self.average = saved["average"]
                 runner.model.write_variables(runner.state, saved["state"])
         self.started = time.perf_counter() - trial.seconds
@@ -155,28 +159,27 @@ class _Rounds(keras.callbacks.Callback):
     def on_epoch_end(self, index: int, logs: Any = None) -> None:
         runner, trial, task = self.runner, self.trial, self.model.task
         current = self.model.read_variables(runner.learned)
-        share = 1 - min(defaults.AVERAGE_DECAY, index / (index + 2))
+        averaged = self.averaged_before + index
+        share = 1 - min(defaults.AVERAGE_DECAY, averaged / (averaged + 2))
         self.average = [old + share * (new - old) for old, new in zip(self.average or current, current, strict=True)]
-        loss = score = math.nan
+        loss, score, has_idle_pairs = math.nan, math.nan, False
         if self.validation is not None:
             self.model.write_variables(runner.learned, self.average)
             logits = self.model.predict_logits(self.validation)
             if not np.isfinite(logits).all():
                 raise FloatingPointError("Training diverged. Lower the learning rate, or scale large weights in lists.")
             loss, score = task.calibration(logits, self.validation)[2], task.score(logits, self.validation)
+            has_idle_pairs = index + 1 == trial.pace.pair_rounds and not pairs_help(self.model, self.validation)
             self.model.write_variables(runner.learned, current)
             logs |= {"val_loss": loss, f"val_{task.score_name}": score}  # the user's callbacks come next
         trial.add(loss, score, self.average)
         trial.seconds = time.perf_counter() - self.started
-        is_past_its_best = trial.pace.rate_decay == 1 and trial.is_overfitting()  # at a falling rate, it may recover
-        trial.done = index + 1 >= trial.pace.rounds or trial.has_stalled() or is_past_its_best
+        trial.done = index + 1 >= trial.pace.rounds or trial.has_stalled() or trial.is_overfitting() or has_idle_pairs
         late = cluster.gather(self.model.distribute_strategy, [time.perf_counter() > self.deadline]).any()
         self.model.stop_training = self.model.stop_training or trial.done or bool(late)
         if trial.pace.rate_decay != 1:
             self.model.optimizer.learning_rate.assign(trial.pace.rate_decay * self.model.optimizer.learning_rate)
         runner.clock.show(trial.name, task.score_name, trial.score)
         if runner.checkpoint.writes:
-            weights = {"best": trial.weights}
-            if not trial.done:
-                weights |= {"average": self.average, "state": self.model.read_variables(runner.state)}
+            weights = {"best": trial.weights, "average": self.average, "state": self.model.read_variables(runner.state)}
             runner.checkpoint.save(trial.name, {name: getattr(trial, name) for name in _SAVED}, weights)

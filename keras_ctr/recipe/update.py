@@ -6,15 +6,15 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-import scipy.stats
 
 from keras_ctr.data.replay import Replay
-from keras_ctr.data.rows import LABEL, Rows, weights_of
+from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.exceptions import LeakWarning
 from keras_ctr.fields.arrays import Arrays
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
+from keras_ctr.recipe.gains import is_better
 from keras_ctr.recipe.job import Job
 from keras_ctr.recipe.plan import Pace, UpdateFacts, Wishes, plan_update
 from keras_ctr.recipe.trial import Trial, set_pace
@@ -109,25 +109,3 @@ def _has_jumped(job: Job, trial: Trial, before: float) -> bool:
             stacklevel=4,
         )
     return has_jumped
-
-
-def is_better(
-    model: CTRModel, validation: Arrays, earlier_logits: np.ndarray, groups: np.ndarray | None = None
-) -> bool:
-    """Whether the model beats the earlier one by more than luck. Both are calibrated on these rows first."""
-    if model.task.fewest_examples(Rows([validation])) < defaults.FEWEST_OF_A_CLASS:
-        return False  # a standard error from so few says nothing
-    losses = []
-    for logits in (earlier_logits, model.predict_logits(validation)):
-        slope, shift, _ = model.task.calibration(logits, validation)
-        losses.append(model.task.losses(slope * logits + shift, validation[LABEL]))
-    return is_clearly_positive(weights_of(validation) * (losses[0] - losses[1]), groups)
-
-
-def is_clearly_positive(gains: np.ndarray, groups: np.ndarray | None) -> bool:
-    """By Student's test of their sum. The rows of a group are lucky together, so each group is one draw."""
-    draws = gains if groups is None else np.bincount(groups, gains)
-    if len(draws) < 2:
-        return False
-    margin = scipy.stats.t.isf(scipy.stats.norm.sf(defaults.UPDATE_MARGIN), len(draws) - 1)
-    return bool(draws.mean() > margin * draws.std(ddof=1) / math.sqrt(len(draws)))

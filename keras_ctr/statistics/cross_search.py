@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -45,13 +46,19 @@ class _Search:
     def __init__(self, groups: list[np.ndarray], are_ids: Sequence[bool], outcomes: Outcomes) -> None:
         self.groups, self.are_ids = groups, are_ids
         self.model = AdditiveModel(outcomes)
-        self.evidence_for = functools.cache(lambda cross: self.model.evidence_for(self.cells(cross)))
+        self.evidence_for = functools.cache(lambda cross: self.model.evidence_for(self.any_cells(cross)))
         self.taken: set[int] = set()  # the ways of grouping the rows that the model has
         ids = [place for place, is_id in enumerate(are_ids) if is_id and groups[place].max() > FEW_VALUES]
         self.telling_ids = {place for place in ids if self.evidence_for((place,)) > 2 * _LEAST_EVIDENCE}
 
     def cells(self, cross: Places) -> np.ndarray:
         return combined(*(self.groups[place] for place in cross))
+
+    def any_cells(self, cross: Places) -> np.ndarray:
+        """`cells` under numbers with gaps, which are quicker to find while they are few."""
+        parts = [self.groups[place] for place in cross]
+        sizes = [int(part.max()) + 1 for part in parts]
+        return np.ravel_multi_index(parts, sizes) if math.prod(sizes) <= 2 * len(parts[0]) else self.cells(cross)
 
     def explain(self, crosses: list[Places]) -> None:
         """Adds them to the model, so that further ones must say something new."""

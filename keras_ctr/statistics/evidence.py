@@ -4,7 +4,7 @@ Each group has an effect that is drawn from a normal distribution. The strength 
 likelihood, and the evidence is the logarithm of how much likelier the labels are with such effects than without.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from keras_ctr.parsing.tokens import Array, combined
 from keras_ctr.statistics.outcomes import Outcomes
-from keras_ctr.statistics.periods import STEPS, horizon, rows_by_period
+from keras_ctr.statistics.periods import STEPS, Step, horizon, rows_by_period
 
 CLEAR = 4.0  # evidence for odds of about 50 to 1
 _STRENGTHS = np.geomspace(1 / 16, 4096, 17)
@@ -55,15 +55,31 @@ def lasting_effect_of(groups: np.ndarray, residuals: np.ndarray, variances: np.n
     The evidence is the gain in log likelihood, `Σ effect · residual - effect² · variance / 2`. A group that no later
     row shares, such as a minute, has none.
     """
-    sums, known = np.zeros((2, groups.max() + 1)), np.zeros((2, len(groups)))
+    both = np.empty(len(groups), np.complex64)  # the search for crosses spends its time here, so they travel as one
+    both.real, both.imag = residuals, variances
+    past = sums_before(groups, both, periods)
+    past_residuals, past_variances, residuals, variances = (
+        np.ascontiguousarray(part) for part in (past.real, past.imag, both.real, both.imag)
+    )
+    effects = (past_residuals / (past_variances + float(s)) for s in _STRENGTHS)
+    return _best([effect @ residuals - effect**2 @ variances / 2 for effect in effects])
+
+
+def sums_before(groups: np.ndarray, amounts: np.ndarray, periods: np.ndarray) -> np.ndarray:
+    """For each row, the sum of its group's amounts up to a `horizon` before it."""
+    sums, past = np.zeros(groups.max() + 1, amounts.dtype), np.zeros_like(amounts)
     members = rows_by_period(periods)
     for earlier, later in zip(members, members[max(horizon(periods), 1) :], strict=False):
-        for total, amounts, past in zip(sums, (residuals, variances), known, strict=True):
-            np.add.at(total, groups[earlier], amounts[earlier])
-            past[later] = total[groups[later]]
-    past_residuals, past_variances, residuals, variances = np.vstack([known, residuals, variances])[:, known[1] > 0]
-    effects = (past_residuals / (past_variances + s) for s in _STRENGTHS)
-    return _best([effect @ (residuals - effect * variances / 2) for effect in effects])
+        np.add.at(sums, groups[earlier], amounts[earlier])
+        past[later] = sums.take(groups[later])
+    return past
+
+
+def known_trials(groups: np.ndarray, outcomes: Outcomes) -> np.ndarray:
+    """For each row, the trials of its group that training will show it: those of the other rows, or of earlier ones."""
+    if outcomes.periods is not None:
+        return sums_before(groups, outcomes.trials, outcomes.periods)
+    return np.maximum(np.bincount(groups, outcomes.trials)[groups] - outcomes.trials, 0)
 
 
 def prior_trials(groups: np.ndarray, outcomes: Outcomes) -> float:
@@ -77,7 +93,7 @@ def shrunken_logit(sums: Array, counts: Array, mean: float, prior: np.ndarray | 
     return np.log((sums + prior * mean) / (counts - sums + prior * (1 - mean))) - float(logit(mean))
 
 
-def steps_of(outcomes: Outcomes) -> list[np.ndarray]:
+def steps_of(outcomes: Outcomes) -> Sequence[Step]:
     """The rows of each step of a pass: a log's periods, or else parts of a random order."""
     if outcomes.periods is not None:
         return rows_by_period(outcomes.periods)
@@ -85,7 +101,7 @@ def steps_of(outcomes: Outcomes) -> list[np.ndarray]:
     return np.array_split(order, min(STEPS, max(len(order), 1)))
 
 
-def ordered_rates(groups: np.ndarray, outcomes: Outcomes, steps: list[np.ndarray]) -> np.ndarray:
+def ordered_rates(groups: np.ndarray, outcomes: Outcomes, steps: Sequence[Step]) -> np.ndarray:
     """The `shrunken_logit` of each row's group, from the rows of earlier steps alone."""
     mean, prior = outcomes.mean, prior_trials(groups, outcomes)
     sums, counts = np.zeros((2, groups.max() + 1))

@@ -105,8 +105,7 @@ class Statistics:
 
         groups = [combined(*columns[key]) for key in keys]
         priors = [evidence.prior_trials(group, outcomes) for group in groups]
-        others = [np.maximum(np.bincount(group, outcomes.trials)[group] - outcomes.trials, 0) for group in groups]
-        counts = [np.log1p(trials * rows / len(sample)) for trials in others]
+        counts = [np.log1p(evidence.known_trials(group, outcomes) * rows / len(sample)) for group in groups]
         centres, spreads = [count.mean() for count in counts], [max(count.std(), 0.5) for count in counts]
         return cls(sources, keys, np.array(priors), np.array(centres), np.array(spreads), outcomes.mean)
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+Step = np.ndarray | slice  # its rows
+
 STEPS = 32  # of a pass in any order; a row sees the rows of earlier steps
 _HORIZON = 1 / 8  # of a log. A model scores rows from just after its end to about so far beyond, as in validation
 
@@ -12,8 +14,14 @@ def periods_of(times: np.ndarray, delay: float = 0.0) -> np.ndarray:
     return np.searchsorted(ends, times + delay).astype(np.int8)
 
 
-def rows_by_period(periods: np.ndarray) -> list[np.ndarray]:
-    return [np.flatnonzero(periods == period) for period in range(periods.max() + 1)]
+def rows_by_period(periods: np.ndarray) -> list[Step]:
+    """Those of a log in order are slices, which are several times as quick."""
+    ends = np.cumsum(np.bincount(periods)).tolist()
+    parts = list(map(slice, [0, *ends], ends))
+    if np.all(periods[:-1] <= periods[1:]):
+        return [*parts]
+    order = np.argsort(periods, kind="stable")
+    return [order[part] for part in parts]
 
 
 def horizon(periods: np.ndarray, log_size: float = 1.0) -> int:

@@ -41,7 +41,7 @@ X, y, _ = kc.datasets.make_clicks(128, click_rate=0.3)
 
 def fit(clipnorm=None, callbacks=None):
     keras.utils.set_random_seed(0)
-    encoder = kc.FieldEncoder({"user": kc.fields.Hashed(30_000)}).fit(X)  # a table large enough for XLA
+    encoder = kc.FieldEncoder({"user": kc.fields.Hashed(120_000)}).fit(X)  # a table large enough for XLA
     model = kc.models.FM(encoder, 2, stddev=0.3, unknown_rate=0)
     model.compile(kc.optimizers.RowAdam(0.05, global_clipnorm=clipnorm))
     model.fit(X, y, 32, verbose=0, callbacks=callbacks)

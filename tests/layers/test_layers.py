@@ -13,7 +13,7 @@ from scipy.special import expit, softmax
 
 import keras_ctr as kc
 from keras_ctr import layers
-from keras_ctr.layers.dropout import Dropout
+from keras_ctr.layers.dropout import Dropout, VectorDropout
 
 F, K = 4, 3
 PAIRS = list(combinations(range(F), 2))
@@ -258,3 +258,12 @@ def test_dropout_drops_its_share_anew_at_each_call():
     assert_allclose([(first == 0).mean(), first.mean()], [0.3, 1], atol=0.01)
     assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < 0.01
     assert_allclose(layer(ones), ones)
+
+
+def test_dropout_of_vectors_leaves_the_weights_and_treats_every_place_alike():
+    w, v = np.full((4000, 5, 1), 2, "float32"), np.ones((4000, 5, 16), "float32")
+    weights, vectors = (part.numpy() for part in VectorDropout(0.15)([w, v], training=True))
+    assert_allclose(weights, w)
+    assert_allclose([(vectors == 0).mean(axis=(0, 1)), vectors.mean(axis=(0, 1))], [[0.15] * 16, [1] * 16], atol=0.015)
+    correlations = np.corrcoef(vectors.reshape(4000, -1).T) - np.eye(80)
+    assert np.abs(correlations).max() < 0.15

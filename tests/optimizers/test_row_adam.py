@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
-from support import predict, table_of
+from support import kinds, mixed_table, predict, table_of
 
 import keras_ctr as kc
 from keras_ctr.layers.lookup.field_embedding import embedding_of
@@ -91,12 +91,31 @@ def test_fit_follows_the_rule(clicks, either_way):
 
 
 @pytest.mark.slow
-def test_xla_takes_over_once_training_is_no_longer_brief(clicks):
+def test_only_a_large_table_is_compiled(clicks):
     X, y = (part[:1024] for part in clicks)
-    model = kc.models.FM(kc.FieldEncoder().fit(X), 3)
-    for epochs, compiled in ((2, False), (6, True), (1, True)):
-        model.fit(X, y, 16, epochs, verbose=0)
+    for buckets, compiled in ((1000, False), (200_000, True)):
+        model = kc.models.FM(kc.FieldEncoder({"user": kc.fields.Hashed(buckets)}).fit(X), 3)
+        model.fit(X, y, 256, verbose=0)
         assert model._sparse_step.use_xla == compiled
+
+
+@pytest.mark.slow
+def test_the_sparse_product_trains_every_kind_as_the_compiled_step_does(request):
+    X, y = mixed_table()
+    encoder, tables = kc.FieldEncoder(kinds(), statistics=True).fit(X, y), []
+    for field in encoder.fields_:
+        field.least_unknown_rate = 0  # the two draw other random numbers
+    for compiled in (False, True):
+        if compiled:
+            request.getfixturevalue("xla")
+        keras.utils.set_random_seed(0)
+        model = kc.models.FM(encoder, 4, stddev=0.1, unknown_rate=0, learning_rate=0.002)
+        start = table_of(model)
+        model.fit(X, y, 128, verbose=0)
+        assert model._sparse_step.use_xla == compiled
+        tables.append(table_of(model) - start)
+    assert np.abs(tables[0]).max() > 0.005
+    assert_allclose(*tables, atol=1e-4)
 
 
 def test_a_step_writes_only_the_touched_rows_and_ordinary_weights_get_adam(either_way):

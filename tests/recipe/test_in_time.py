@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import simulated
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,6 +20,7 @@ from keras_ctr.io.labels import labelled
 from keras_ctr.io.tables import as_table
 from keras_ctr.recipe.split import Split
 from keras_ctr.regularization import RARE
+from keras_ctr.statistics.evidence import lasting_effect_of
 from keras_ctr.statistics.witnesses import Witnesses
 from keras_ctr.tasks import Binary
 
@@ -179,3 +181,30 @@ def test_users_do_not_look_busier_for_the_rows_whose_labels_are_pending():
     is_known = (rng.random(len(X)) < truth) & (day < 50)
     classifier = kc.CTRClassifier(random_state=0, label_delay="30D").fit(X[day < 80], is_known[day < 80])
     assert classifier.predict_proba(X[day >= 80])[:, 1].mean() == pytest.approx(truth[day >= 80].mean(), rel=0.1)
+
+
+def test_a_count_that_only_grows_with_time_is_no_outlier_on_the_next_day():
+    """Today's count is nearly the same for all rows at the end of a day, but is 0 tomorrow."""
+    X, y = simulated.campaigns(4, 2000)
+    table = labelled(as_table(X[:6000]), y[:6000])
+    witnesses = Witnesses(table, X["time"][:6000].astype("int64").to_numpy(float))
+    encoder = kc.FieldEncoder(statistics=True)
+    encoder.fit_table(table, Binary().clicks(encoder), witnesses)
+    names = [name for group in encoder.statistics_.groups for name in group.features]
+    counts = pd.DataFrame(encoder.transform(X[6000:])["statistics"], columns=names).filter(like="count of")
+    assert "count of time's weekday" in counts and counts.mean().abs().max() < 1.5
+
+
+@given(st.integers(0, 1000), st.booleans())
+@settings(max_examples=10, deadline=None)
+def test_the_evidence_that_lasts_is_that_of_a_plain_loop(seed, in_order):
+    rng = np.random.default_rng(seed)
+    groups, periods = rng.integers(20, size=400), rng.permutation(400) % 16
+    periods = np.sort(periods) if in_order else periods
+    residuals, variances = rng.normal(size=400) / 2 + groups % 2 / 4, rng.uniform(0.1, 0.25, 400)
+    found, expected = lasting_effect_of(groups, residuals, variances, periods), 0
+    for row in range(400):
+        is_known = (groups == groups[row]) & (periods <= periods[row] - 2)
+        effect = residuals[is_known].sum() / (variances[is_known].sum() + found.strength)
+        expected += effect * residuals[row] - effect**2 * variances[row] / 2
+    assert found.evidence == pytest.approx(expected, abs=1e-3)

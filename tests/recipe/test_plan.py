@@ -13,7 +13,16 @@ from hypothesis import strategies as st
 import keras_ctr as kc
 from keras_ctr.models import families
 from keras_ctr.recipe import defaults, holdout, stages
-from keras_ctr.recipe.plan import Start, TableFacts, UpdateFacts, Wishes, plan, plan_update, wants_statistics
+from keras_ctr.recipe.plan import (
+    Start,
+    TableFacts,
+    UpdateFacts,
+    Wishes,
+    plan,
+    plan_finish,
+    plan_update,
+    wants_statistics,
+)
 from keras_ctr.regularization import L2, L2_NAMES
 
 FAMILIES = {name: value for name, value in vars(families).items() if isinstance(value, families.Family)}
@@ -81,7 +90,7 @@ def test_a_small_table_gets_a_plain_fnn_that_starts_from_the_fms_vectors():
     assert found.fm.l2 == pytest.approx((3 / 10_000, 3 / 10_000, 0.032))
     assert found.model.l2 == pytest.approx((30 / 10_000, 30 / 10_000, 0.7 * 0.032))
     assert found.wider.l2 == pytest.approx((30 / 10_000, 6 / 10_000, 0.7 * 0.032))
-    assert (found.model.batch_size, found.model.steps, found.model.rounds) == (112, 81, 30)
+    assert (found.model.batch_size, found.model.steps, found.model.rounds) == (113, 80, 30)
     assert (found.fm.rate_decay, found.model.rate_decay, found.weight_decay) == (1.0, 0.9, 0.1)
 
 
@@ -178,9 +187,28 @@ def test_every_plan_can_be_run(facts, family, wishes):
 
 @given(tables(), any_family, any_wishes)
 def test_the_fm_is_the_same_whichever_model_it_starts(facts, family, wishes):
-    assert (
-        plan(facts, family, wishes).fm == plan(facts, families.FM, dataclasses.replace(wishes, model_params={})).model
-    )
+    alone = plan(facts, families.FM, dataclasses.replace(wishes, model_params={})).model
+    assert plan(facts, family, wishes).fm == dataclasses.replace(alone, pair_rounds=2)
+
+
+@given(tables(), any_wishes, st.integers(1, 200), st.booleans())
+def test_the_finish_meets_every_row_unless_the_trial_itself_did_not(facts, wishes, best, is_by_time):
+    pace = plan(dataclasses.replace(facts, is_by_time=is_by_time), families.FNN, wishes).model
+    finish = plan_finish(pace, best, facts.training_rows, facts.rows, is_by_time)
+    trial_passes = best * pace.steps * pace.batch_size / facts.training_rows
+    passes = finish.rounds * finish.steps * finish.batch_size / facts.rows
+    if finish.goes_on:
+        assert passes + 1e-9 >= 1 and passes < 1.2 * trial_passes
+    else:
+        assert passes == pytest.approx(trial_passes, rel=0.2) and best <= defaults.MOST_ROUNDS_AN_EPOCH + 1
+
+
+@pytest.mark.parametrize("rows, batch_size", [(8000, 100), (400_000, 1000), (1_280_000, 2000), (10**7, 4096)])
+def test_a_long_log_takes_rounds_of_a_part_of_its_rows(rows, batch_size):
+    facts = dataclasses.replace(SMALL, rows=rows, training_rows=rows, is_by_time=True)
+    pace = plan(facts, families.FNN, Wishes()).model
+    assert pace.batch_size == batch_size
+    assert pace.steps * batch_size == pytest.approx(min(rows, max(80_000, rows / 8)), rel=0.01)
 
 
 def test_an_update_weakens_l2_as_rows_add_up_and_replays_in_short_steps():

@@ -12,15 +12,16 @@ from sklearn.metrics import roc_auc_score
 import keras_ctr as kc
 from keras_ctr.engine.encoding import encode
 from keras_ctr.recipe import defaults
-from keras_ctr.recipe.plan import Start
+from keras_ctr.recipe.plan import Pace, Start
 from keras_ctr.recipe.start import set_start
 from keras_ctr.recipe.trial import Trial
+from keras_ctr.regularization import L2
 from keras_ctr.statistics.orders import LeakFree
 from keras_ctr.tasks import Binary
 
 
-def trial_of(*losses):
-    trial = Trial("trial", pace=None)
+def trial_of(*losses, rate_decay=1.0):
+    trial = Trial("trial", Pace(L2(0, 0, 0), 32, 20, 30, rate_decay))
     for loss in losses:
         trial.add(loss, 0.5, [])
     return trial
@@ -41,6 +42,12 @@ def test_when_a_trial_ends(losses, stalled, overfitting):
     trial = trial_of(*losses)
     assert (trial.has_stalled(), trial.is_overfitting()) == (stalled, overfitting)
     assert trial.loss == min(losses)
+
+
+def test_a_falling_rate_gets_more_room_to_recover():
+    assert trial_of(0.6, 0.5, 0.501, 0.502).is_overfitting()
+    assert not trial_of(0.6, 0.5, 0.501, 0.502, rate_decay=0.9).is_overfitting()
+    assert trial_of(0.6, 0.5, 0.501, 0.504, rate_decay=0.9).is_overfitting()
 
 
 def tastes(rows):

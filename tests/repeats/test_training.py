@@ -14,7 +14,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import keras_ctr as kc
 from keras_ctr.exceptions import DataWarning, LeakWarning, RepeatWarning
-from keras_ctr.recipe.update import is_clearly_positive
+from keras_ctr.recipe.gains import is_clearly_positive
 from keras_ctr_cli import main
 
 pytestmark = pytest.mark.slow

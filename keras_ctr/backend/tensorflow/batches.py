@@ -1,7 +1,6 @@
 """Batches for Keras's loops, as `tf.data`."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -64,9 +63,3 @@ def first_labels(batches: Any) -> tuple[Any, list[tf.Tensor]]:
     if isinstance(batches, Iterator):
         batches = (batch for batch in itertools.chain(first, batches))
     return batches, [tf.distribute.get_strategy().experimental_local_results(batch[1])[0] for batch in first]
-
-
-def count(batches: object) -> float:
-    """How many batches there are; infinite if that is not known."""
-    known = int(batches.cardinality()) if isinstance(batches, tf.data.Dataset) else -1
-    return known if known >= 0 else math.inf

@@ -8,31 +8,32 @@ import tensorflow as tf
 
 from keras_ctr._system import compat
 from keras_ctr.backend.tensorflow import cluster, kernels
-from keras_ctr.backend.tensorflow.tensors import compiled, materialized
+from keras_ctr.backend.tensorflow.tensors import compiled, materialized, on_this_thread
 
 Inputs = dict[str, tf.Tensor]
 Step = Callable[[Any], Any]
 
-BRIEF_STEPS = 500
+_LARGE_TABLE, _MOST_FIELDS = 100_000, 200
 
 
-def is_brief(count: float, table: keras.Variable) -> bool:
-    """Whether `count` steps take less time than compiling them."""
-    return count < BRIEF_STEPS and kernels.is_small(table)
+def is_worth_compiling(table: keras.Variable, fields: int) -> bool:
+    """XLA gains on the many different rows that a batch reads of a large table. Many fields take it minutes."""
+    return table.shape[0] > _LARGE_TABLE and fields <= _MOST_FIELDS
 
 
 class SparseStep:
-    """Keras's `train_step` for `RowAdam`, as one XLA program where that is possible.
+    """Keras's `train_step` for `RowAdam`, as one XLA program where that pays.
 
     It reads each table row that the batch touches once, caught up with its decay; runs the model on those; and hands
     the optimizer one gradient for each.
     """
 
-    def __init__(self, model: compat.Model, use_xla: bool) -> None:
+    def __init__(self, model: compat.Model, allows_xla: bool) -> None:
         self.model, self.lookup = model, model.parts.lookup
         self.table = self.lookup.table
         # Within an XLA program, replicas cannot synchronise and a gradient cannot lose its padding.
-        self.use_xla = use_xla and model.optimizer.keeps_gradients() and not (model.run_eagerly or model.distributed)
+        can_compile = allows_xla and model.optimizer.keeps_gradients() and not (model.run_eagerly or model.distributed)
+        self.use_xla = can_compile and is_worth_compiling(self.table, len(self.lookup.layout.slots))
         if any(type(layer) is keras.layers.Dropout for layer in compat.layers_of(model, keras.layers.Dropout)):
             self.use_xla = False  # its random numbers would cost more than XLA saves
         self.step = self._step
@@ -51,19 +52,16 @@ class SparseStep:
         x = self.lookup.prepare(x, training=True)
         touched, count, places = self._find_table_rows(x)
         current = optimizer.current(self.table, touched)
-        values = [materialized(tf.gather(current, form_places)) for form_places in places]
         with tf.GradientTape() as tape:
-            tape.watch(values)
-            looked_up = self.lookup.pool(values, x, training=True)
+            tape.watch(current)
+            looked_up = self.lookup.pool(current, places, x, training=True)
             y_pred = parts.head(parts.logit(looked_up, training=True), training=True)
             loss = model.compute_loss(x, y, y_pred, sample_weight, training=True)
             scaled = optimizer.scale_loss(loss)
-        sources = [values, [weight.value for weight in others]]
-        value_gradients, gradients = tape.gradient(scaled, sources, unconnected_gradients="zero")
+        sources = [current, *(weight.value for weight in others)]
+        by_read, *gradients = tape.gradient(scaled, sources, unconnected_gradients="zero")
 
-        by_read = tf.concat([tf.reshape(gradient, [-1, self.table.shape[1]]) for gradient in value_gradients], axis=0)
-        by_row = kernels.summed(by_read, _flat(places), tf.size(touched))
-        distinct = kernels.DistinctRows(by_row, touched, count, current)
+        distinct = kernels.DistinctRows(kernels.summed(by_read, tf.size(touched)), touched, count, current)
         optimizer.apply([optimizer.as_gradient(distinct, list(self.table.shape)), *gradients], [self.table, *others])
 
         replicas = tf.distribute.get_strategy().num_replicas_in_sync
@@ -71,22 +69,19 @@ class SparseStep:
         mean_loss.update_state(loss * replicas, sample_weight=tf.shape(keras.tree.flatten(y_pred)[0])[0])
         return model.compute_metrics(x, y, y_pred, sample_weight)
 
-    def _find_table_rows(self, x: Inputs) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
-        """The different rows that `x` reads, padded; their count; and the place among them of each form's reads."""
-        rows = self.lookup.table_rows(x)
+    def _find_table_rows(self, x: Inputs) -> tuple[tf.Tensor, tf.Tensor, dict[Any, tf.Tensor]]:
+        """The different rows that `x` reads; their count, if XLA pads them; and the place among them of each read."""
+        forms = self.lookup.layout.forms if self.use_xla else self.lookup.summed_forms()
+        rows = [form.rows(x) for form in forms]
+        flat = tf.concat([tf.reshape(block, [-1]) for block in rows], axis=0)
         if self.use_xla:
-            most = sum(form.most_rows(x) for form in self.lookup.layout.forms)
-            touched, count, places = kernels.unique(materialized(_flat(rows)), most, self.scratch)
+            most = sum(form.most_rows(x) for form in forms)
+            touched, count, places = kernels.unique(materialized(flat), most, self.scratch)
         else:
-            touched, places = tf.unique(_flat(rows))
+            touched, places = tf.unique(flat)
             count = tf.size(touched)
-            touched = kernels.padded(touched)
         pieces = tf.split(places, tf.stack([tf.size(block) for block in rows]), num=len(rows))
-        return touched, count, [tf.reshape(piece, tf.shape(block)) for piece, block in zip(pieces, rows, strict=True)]
-
-
-def _flat(tensors: list[tf.Tensor]) -> tf.Tensor:
-    return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0)
+        return touched, count, dict(zip(forms, map(tf.reshape, pieces, map(tf.shape, rows)), strict=True))
 
 
 def from_iterator(model: compat.Model, step: Step, keras_function: Step) -> Step:
@@ -97,4 +92,11 @@ def from_iterator(model: compat.Model, step: Step, keras_function: Step) -> Step
         return keras_function
     # Fetching the batch within the step's graph saves Keras's second trace, and a millisecond of each step.
     fetch_and_step = tf.function(lambda iterator: step(next(iterator)), autograph=False)
-    return lambda iterator: (fetch_and_step if isinstance(iterator, tf.data.Iterator) else keras_function)(iterator)
+
+    def take_step(iterator: Any) -> Any:
+        if not isinstance(iterator, tf.data.Iterator):
+            return keras_function(iterator)
+        with on_this_thread():
+            return fetch_and_step(iterator)
+
+    return take_step

@@ -1,5 +1,6 @@
 """The operations that `keras.ops` lacks or makes slower, and the tracing of graphs."""
 
+import contextlib
 import contextvars
 import functools
 from collections.abc import Callable, Sequence
@@ -16,7 +17,6 @@ take = tf.gather  # `(x, indices, axis=0)`, for indices that are never negative.
 split = tf.split  # `(x, lengths, axis)`
 is_eager = tf.executing_eagerly
 
-_FEW_EXAMPLES = 128  # for which handing operations to other threads takes longer than running them
 _compiling = contextvars.ContextVar("compiling", default=False)
 
 
@@ -38,7 +38,37 @@ def in_xla() -> bool:
 
 def materialized(tensor: tf.Tensor) -> tf.Tensor:
     """Makes XLA compute `tensor` in a pass of its own, where fusing it with its consumer is slower."""
-    return private.barrier(tensor) if in_xla() else tensor
+    return tf.grad_pass_through(private.barrier)(tensor) if in_xla() else tensor
+
+
+def _scrambled(bits: tf.Tensor) -> tf.Tensor:
+    """The 32-bit finaliser of MurmurHash3."""
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        bits = tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, shift)) * np.uint32(factor)
+    return bits
+
+
+def uniform(shape: Sequence[int | tf.Tensor], generator: keras.random.SeedGenerator) -> tf.Tensor:
+    """Random numbers in [0, 1). Under XLA they are hashes of their positions, since its generator is slow on a CPU."""
+    if not in_xla():
+        return keras.random.uniform(shape, dtype="float32", seed=generator)
+    seed, counter = tf.unstack(tf.cast(generator.next(), tf.uint32))
+    positions = tf.cast(tf.reshape(tf.range(tf.reduce_prod(shape)), shape), tf.uint32)
+    bits = _scrambled(positions + _scrambled(_scrambled(seed) + counter))
+    return materialized(tf.cast(tf.cast(tf.bitwise.right_shift(bits, 8), tf.int32), tf.float32) * 2.0**-24)
+
+
+def weighted_sums(table: tf.Tensor, rows: tf.Tensor, weights: tf.Tensor, owners: tf.Tensor, count: int) -> tf.Tensor:
+    """`sums[b, n] = Σ weights[b, r] · table[rows[b, r]]`, over the `r` whose owner is `n`, for `count` owners.
+
+    As a product with a sparse matrix, it and its gradient take a fifth of the time of gathering and adding up.
+    """
+    examples = tf.shape(rows)[0]
+    lines = count * tf.range(examples)[:, None] + owners
+    places = tf.transpose(tf.reshape(tf.stack([lines, rows]), [2, -1]))
+    shape = tf.cast(tf.stack([count * examples, tf.shape(table)[0]]), tf.int64)
+    matrix = {"a_indices": places, "a_values": tf.reshape(weights, [-1]), "a_shape": shape}
+    return tf.reshape(tf.raw_ops.SparseTensorDenseMatMul(**matrix, b=table), [-1, count, table.shape[1]])
 
 
 def with_rank(tensor: tf.Tensor, rank: int) -> tf.Tensor:
@@ -74,14 +104,23 @@ def side_by_side(w: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
     return keras.ops.concatenate([w, v], axis=2)
 
 
+def on_this_thread() -> contextlib.AbstractContextManager[None]:
+    """Runs a graph's operations in turn. Most take less time than handing them over, and a large one still spreads."""
+    return tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR" if _has_only_cpus() else None)
+
+
+@functools.cache
+def _has_only_cpus() -> bool:
+    return all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
+
+
 def traced(function: Callable[..., Any], specs: Sequence[tuple[tuple[int | None, ...], str]]) -> Callable[..., Any]:
     """`function` as one graph, for any number of threads. It takes contiguous arrays of these types, unchecked."""
     with tf.init_scope(), quietly():
         graph = tf.function(function, autograph=False).get_concrete_function(*(tf.TensorSpec(*spec) for spec in specs))
 
     def call(*arrays: np.ndarray) -> Any:
-        executor = "SINGLE_THREADED_EXECUTOR" if len(arrays[0]) <= _FEW_EXAMPLES else None
-        with tf.experimental.function_executor_type(executor):
+        with on_this_thread():
             return private.call_unchecked(graph, arrays)
 
     return call

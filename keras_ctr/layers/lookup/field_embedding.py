@@ -9,9 +9,8 @@ from keras_ctr._legacy import formats as legacy
 from keras_ctr._system import compat
 from keras_ctr.backend import tensors
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.fields.forms import Bags, Form, Inputs, PairWeights, Slot
+from keras_ctr.fields.forms import Bags, Form, Inputs, JoinedSums, PairWeights, Slot
 from keras_ctr.fields.layout import Layout
-from keras_ctr.layers.dropout import uniform
 from keras_ctr.optimizers.row_l2 import RowL2
 
 
@@ -109,10 +108,9 @@ class FieldEmbedding(keras.layers.Layer):
         return self.look_up(checked, training)
 
     def look_up(self, inputs: Inputs, training: bool = False) -> tuple[Any, ...]:
-        """`call` without the check of ids, in its three steps. The training step puts its own read between them."""
+        """`call` without the check of ids, in its two steps. The training step pools from rows of its own."""
         inputs = self.prepare(inputs, training)
-        values = [tensors.take(self.table.value, rows) for rows in self.table_rows(inputs)]
-        return self.pool(values, inputs, training)
+        return self.pool(self.table.value, {form: form.rows(inputs) for form in self.layout.forms}, inputs, training)
 
     def prepare(self, inputs: Inputs, training: bool) -> Inputs:
         """Makes unknown the values that this call must not see."""
@@ -128,19 +126,21 @@ class FieldEmbedding(keras.layers.Layer):
     def _draw_dropped(self, examples: KerasTensor) -> KerasTensor:
         """`(B, F)`. Only some examples are "new", and each of those loses up to a third of its values."""
         new_share = min(3 * float(self.unknown_rate.max()), 1.0)
-        draws = tensors.materialized(uniform([examples, 1 + len(self.layout.slots)], self.seed_generator))
+        draws = tensors.uniform([examples, 1 + len(self.layout.slots)], self.seed_generator)
         return (draws[:, :1] < new_share) & (draws[:, 1:] < self.unknown_rate / new_share)
 
-    def table_rows(self, inputs: Inputs) -> list[KerasTensor]:
-        """The table rows that prepared inputs read, form by form."""
-        return [form.rows(inputs) for form in self.layout.forms]
+    def summed_forms(self) -> list[Form]:
+        """The layout's forms, with those that are sums as one. That is quicker, but only on a tensor and unexported."""
+        sums = [] if self._is_frozen().any() else [form for form in self.layout.forms if form.is_sum]
+        others = [form for form in self.layout.forms if not (sums and form.is_sum)]
+        return [JoinedSums(sums), *others] if sums else others
 
-    def pool(self, values: Sequence[KerasTensor], inputs: Inputs, training: bool) -> tuple[Any, ...]:
-        """From the table's `values` at `table_rows` to the layer's outputs."""
-        blocks = dict(zip(self.layout.forms, values, strict=True))
-        if training:
-            blocks = {form: self._hold_frozen(form, block) for form, block in blocks.items()}
-        pooled = [form.pool(block, inputs, self._pair_weights(form)) for form, block in blocks.items()]
+    def pool(self, table: Any, rows: Mapping[Form, KerasTensor], inputs: Inputs, training: bool) -> tuple[Any, ...]:
+        """From the `rows` of a `table` that each form reads to the layer's outputs."""
+        blocks = {form: form.read(table, rows[form], inputs) for form in rows}
+        if training and (is_frozen := self._is_frozen()).any():
+            blocks = {form: self._hold_frozen(form, block, is_frozen) for form, block in blocks.items()}
+        pooled = {form: form.pool(block, inputs, self._pair_weights(form)) for form, block in blocks.items()}
         joined = ops.reshape(self.layout.join(pooled), (-1, len(self.layout.slots), self.table.shape[1]))
         joined = ops.cast(joined, self.compute_dtype)
         if self.field_bias:
@@ -153,7 +153,7 @@ class FieldEmbedding(keras.layers.Layer):
 
     def _pair_weights(self, form: Form) -> PairWeights:
         """How much each number of a vector counts in the pairs within a list; `None` if they have no place to go."""
-        if not (form.slots[0].interact and self.field_bias and self.embedding_dim):
+        if not (self.layout.slots[form.fields[0]].interact and self.field_bias and self.embedding_dim):
             return None
         if self.own_pairs is None:
             return 1.0
@@ -164,9 +164,12 @@ class FieldEmbedding(keras.layers.Layer):
     def _histories(self) -> list[Bags]:
         return [form for form in self.layout.forms if isinstance(form, Bags) and form.slots[0].shares is not None]
 
-    def _hold_frozen(self, form: Form, block: KerasTensor) -> KerasTensor:
-        # It is read when tracing, so that a model with no frozen field pays nothing.
-        frozen = tensors.present_value(self.frozen)[[self.layout.owner(field) for field in form.fields]] > 0
+    def _is_frozen(self) -> np.ndarray:
+        """For each field. It is read when tracing, so that a model with no frozen field pays nothing."""
+        return tensors.present_value(self.frozen) > 0
+
+    def _hold_frozen(self, form: Form, block: KerasTensor, is_frozen: np.ndarray) -> KerasTensor:
+        frozen = is_frozen[[self.layout.owner(field) for field in form.fields]]
         if not frozen.any():
             return block
         vectors = np.arange(block.shape[-1]) >= self.field_bias

@@ -1,0 +1,44 @@
+"""Whether a model does better on the validation rows than another, by more than luck."""
+
+import math
+
+import numpy as np
+import scipy.stats
+
+from keras_ctr.data.rows import LABEL, Rows, weights_of
+from keras_ctr.fields.arrays import Arrays
+from keras_ctr.models import CTRModel
+from keras_ctr.recipe import defaults
+
+
+def pairs_help(fm: CTRModel, validation: Arrays) -> bool:
+    """Whether the FM beats itself without its columns' vectors. That shows rounds before its loss does."""
+    table = fm.get_table()
+    without_pairs = table.copy()
+    without_pairs[: sum(field.size for field in fm.encoder.fields_), 1:] = 0
+    fm.set_table(without_pairs)
+    logits = fm.predict_logits(validation)
+    fm.set_table(table)
+    return is_better(fm, validation, logits)
+
+
+def is_better(
+    model: CTRModel, validation: Arrays, earlier_logits: np.ndarray, groups: np.ndarray | None = None
+) -> bool:
+    """Whether the model beats the earlier one by more than luck. Both are calibrated on these rows first."""
+    if model.task.fewest_examples(Rows([validation])) < defaults.FEWEST_OF_A_CLASS:
+        return False  # a standard error from so few says nothing
+    losses = []
+    for logits in (earlier_logits, model.predict_logits(validation)):
+        slope, shift, _ = model.task.calibration(logits, validation)
+        losses.append(model.task.losses(slope * logits + shift, validation[LABEL]))
+    return is_clearly_positive(weights_of(validation) * (losses[0] - losses[1]), groups)
+
+
+def is_clearly_positive(gains: np.ndarray, groups: np.ndarray | None) -> bool:
+    """By Student's test of their sum. The rows of a group are lucky together, so each group is one draw."""
+    draws = gains if groups is None else np.bincount(groups, gains)
+    if len(draws) < 2:
+        return False
+    margin = scipy.stats.t.isf(scipy.stats.norm.sf(defaults.UPDATE_MARGIN), len(draws) - 1)
+    return bool(draws.mean() > margin * draws.std(ddof=1) / math.sqrt(len(draws)))
