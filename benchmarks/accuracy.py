@@ -2,7 +2,7 @@
 
 Usage: accuracy.py accuracy|catboost|ingredients|plain|logs|trees [TASK …]. `catboost` runs CatBoost and us in turn,
 and needs an idle machine. `plain` compares the starts of a plain Keras FNN. `logs` scores us on the future of each
-log, and `trees` scores CatBoost and LightGBM there. The peers need `pip install catboost lightgbm`.
+log, and `trees` runs us, LightGBM and CatBoost there in turn. The peers need `pip install catboost lightgbm`.
 """
 
 import functools
@@ -120,7 +120,8 @@ def trees(name):
 
         return cached(f"{name} {library}", lambda: on_log(name, predict))
 
-    return {f"{library} {key}": value for library in ("lightgbm", "catboost") for key, value in run(library).items()}
+    runs = {"ours": run_on_log(name, SEEDS[0]), "lightgbm": run("lightgbm"), "catboost": run("catboost")}
+    return {f"{library} {key}": value for library, found in runs.items() for key, value in found.items()}
 
 
 if __name__ == "__main__":

@@ -66,6 +66,6 @@ def on_log(library, X, y, later):
         from lightgbm import LGBMClassifier
 
         first = LGBMClassifier(n_estimators=1000, early_stopping_round=30, verbose=-1)
-        first.fit(X[:cut], y[:cut], eval_set=[(X[cut:], y[cut:])])
+        first.fit(X[:cut], y[:cut], eval_X=X[cut:], eval_y=y[cut:])
         model = LGBMClassifier(n_estimators=first.best_iteration_, verbose=-1)
     return model.fit(X, y).predict_proba(later)[:, 1]

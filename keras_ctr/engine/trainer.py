@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -145,6 +146,7 @@ class Trainer(compat.Model):
     ) -> keras.callbacks.History:
         """As in Keras, but `x` may be a raw table or what `kc.read` returns, and the batch size follows the data."""
         self.require_buildable()
+        stream = None
         if batches.is_batched(x):
             if self.task.has_unit:
                 x, labels = batches.first_labels(x)
@@ -167,13 +169,20 @@ class Trainer(compat.Model):
             rows = self._by_trial(rows)
             steps = kwargs.get("steps_per_epoch")
             x, kwargs["steps_per_epoch"] = for_training(self, rows, batch_size, shuffle, steps)
+            stream = x if steps and not self.distributed else None
         if validation_data is not None:
             parts = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
             validation_data, count = self._scoring_batches(kwargs.pop("validation_batch_size", None), *parts)
             kwargs["validation_steps"] = kwargs.get("validation_steps") or count
         kwargs |= {"epochs": epochs, "verbose": verbose, "callbacks": callbacks, "validation_data": validation_data}
-        with quietly():
+        with quietly(), self._steps_within(stream):
             return super().fit(x, shuffle=False, **kwargs)
+
+    def _steps_within(self, stream: batches.Dataset | None) -> contextlib.AbstractContextManager[None]:
+        if stream is None:
+            return contextlib.nullcontext()
+        self.make_train_function()
+        return self._sparse_step.within(stream) if self._sparse_step else contextlib.nullcontext()
 
     @settled
     def evaluate(

@@ -106,7 +106,7 @@ class Estimator(BaseEstimator):
     ) -> Self:
         self._check_parameters()
         checkpoint, clock = Checkpoint(self.checkpoint), Clock(self.time_limit, bool(self.verbose))
-        with clock.bar:
+        with clock.running():
             table = training_table(X, y, sample_weight)
             task = self._task_of(table, classes)
             validation = validation_table(validation_data, y, sample_weight)
@@ -172,7 +172,7 @@ class Estimator(BaseEstimator):
         self._check_parameters()
         earlier, task = self.model_, self._task
         checkpoint, clock = Checkpoint(self.checkpoint).for_update(earlier), Clock(self.time_limit, bool(self.verbose))
-        with clock.bar:
+        with clock.running():
             table = training_table(self._named(X), y, sample_weight)
             if (validation := validation_table(validation_data, y, sample_weight)) is not None:
                 validation = earlier.encoder.raw_table(validation)

@@ -79,9 +79,12 @@ class Vocabulary:
         )
 
     def _fallback(self, tokens: pa.Array) -> np.ndarray:
+        return self.by_size(to_numbers(tokens)) if len(self.edges) else np.full(len(tokens), UNKNOWN)
+
+    def by_size(self, numbers: np.ndarray) -> np.ndarray:
+        """The ids of numbers that have no row of their own."""
         if not len(self.edges):
-            return np.full(len(tokens), UNKNOWN)
-        numbers = to_numbers(tokens)
+            return np.full(len(numbers), UNKNOWN)
         return np.where(np.isfinite(numbers), RESERVED + np.searchsorted(self.edges, numbers, side="right"), UNKNOWN)
 
     def entries(self) -> tuple[list[str], np.ndarray]:
@@ -121,16 +124,18 @@ class TokenIndex:
         find, rows = self._integers
         places = find(integers)
         ids = rows.take(places)
-        if len(unsure := np.flatnonzero(places < 0)):
-            ids[unsure] = self(list(map(str, integers[unsure].tolist())))
+        if len(absent := np.flatnonzero(places < 0)):
+            others = integers[absent]
+            is_unseen = not len(self.hashes) and np.abs(others, dtype=float).max() < 1e18  # or else it would be indexed
+            ids[absent] = self.field.by_size(others) if is_unseen else self(list(map(str, others.tolist())))
         return ids
 
     @functools.cached_property
     def _integers(self) -> tuple[IntegerIndex, np.ndarray]:
-        """The common tokens that are such numbers, and their rows. 0 is always one, so that there are some."""
+        """The common tokens that are such numbers, and their rows. 0 and 1 always are, as they may be synonyms."""
         tokens = self.field.tokens[:_COMMON]
         numbers = tokens.filter(matches(tokens, r"^-?[1-9]\d{0,17}$")).cast("int64").to_numpy()
-        numbers = np.sort(np.append(numbers, 0))
+        numbers = np.union1d(numbers, [0, 1])
         return IntegerIndex(numbers), self(list(map(str, numbers.tolist())))
 
     def _uncommon(self, tokens: list[str]) -> list[int]:

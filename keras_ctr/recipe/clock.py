@@ -1,8 +1,11 @@
 """The time that a fit has, and one bar for its progress."""
 
+import contextlib
 import math
 import time
+from collections.abc import Iterator
 
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 
@@ -12,6 +15,12 @@ class Clock:
     def __init__(self, limit: float | None, shown: bool) -> None:
         self.started, self.limit = time.perf_counter(), math.inf if limit is None else limit
         self.bar = tqdm(desc="Reading", disable=not shown, bar_format="{desc}: {n} rounds in {elapsed}{postfix}")
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Around a fit. Its products in NumPy are small, and after each the other threads of BLAS would spin."""
+        with self.bar, threadpool_limits(1, "blas"):
+            yield
 
     @property
     def left(self) -> float:

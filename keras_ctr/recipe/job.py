@@ -12,7 +12,7 @@ import pandas as pd
 from keras_ctr import calibration
 from keras_ctr.data.rows import LABEL, WEIGHT, Rows, is_sampled, weights_of
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.fields.arrays import Arrays, concatenate
+from keras_ctr.fields.arrays import Arrays, concatenate, take
 from keras_ctr.io.tables import Table
 from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
@@ -25,6 +25,8 @@ from keras_ctr.recipe.timeline import Timeline
 from keras_ctr.recipe.trial import Runner, Trial
 from keras_ctr.reporting.segments import group_numbers
 from keras_ctr.tasks import Task
+
+_SPREAD_ROWS = 20_000
 
 
 @dataclasses.dataclass
@@ -113,7 +115,8 @@ class Job:
             model.set_table(model.get_table()[split.fallback_rows(split.everything if is_refitted else split.train)])
         if is_refitted:
             # No held-out rows are left, so the new logits get the spread and the mean prediction of those before.
-            slope = slope * _spread(before) / _spread(model.predict_logits(trained_on))
+            some = np.flatnonzero(is_sampled(len(before), _SPREAD_ROWS))
+            slope = slope * _spread(before[some]) / _spread(model.predict_logits(take(trained_on, some)))
             after = model.predict_logits(split.held_out(len(split.rows) / len(split.train)))
             shift = model.task.shift_to(slope * after, calibrated)
         elif split.marks is not None and split.statistics:  # the model must not know the held-out rows' labels

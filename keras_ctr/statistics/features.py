@@ -196,8 +196,8 @@ class Statistics:
     def fill(self, features: np.ndarray, sums: np.ndarray, trials: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """A copy of `features` with the rates `sums / trials` and with the `counts`, all `(rows, keys)`."""
         features, keys = features.copy(), len(self.keys)
-        features[:, :keys] = evidence.shrunken_logit(sums, trials, self.mean, self.priors)
-        features[:, keys : keys + len(self._counted)] = self._count_features(counts.T).T
+        features[:, :keys] = evidence.shrunken_logit(sums, trials, float(self.mean), self.priors.astype(np.float32))
+        features[:, keys : keys + len(self._counted)] = self._count_features(counts.T, np.float32).T
         return features
 
     def linked(self, fields: Sequence[Field]) -> Self:

@@ -81,7 +81,7 @@ class InTime(LeakFree):
             for arrays in self.rows.marked(fitted_at == period):
                 for column in id_columns:
                     column.drop_unknown(arrays)
-                yield filled(self.statistics, arrays, totals[:, arrays[CELLS]], counts[arrays[CELLS]])
+                yield filled(self.statistics, arrays, totals.take(arrays[CELLS], 1), counts.take(arrays[CELLS]))
             for arrays in self.rows.marked(periods == period):
                 id_columns = [column.after(arrays) for column in id_columns]
             counts += totals_of(self.statistics, self.rows.marked(periods == period))[0]
@@ -97,4 +97,4 @@ class InTime(LeakFree):
         growth = min(growth, 1)
         totals = self._start() + growth * self._complete_totals
         counts = self._start()[0] + growth * (self.totals - self._start())[0]
-        return filled(self.statistics, arrays, totals[:, arrays[CELLS]], counts[arrays[CELLS]])
+        return filled(self.statistics, arrays, totals.take(arrays[CELLS], 1), counts.take(arrays[CELLS]))

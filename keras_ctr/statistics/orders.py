@@ -50,11 +50,11 @@ class LeakFree:
     def for_held_out(self, arrays: Arrays, growth: float = 1.0) -> Arrays:
         """Other rows, as they would be scored after training on `growth` times as many rows."""
         totals = self._start() + growth * (self.totals - self._start())
-        return filled(self.statistics, arrays, totals[:, arrays[CELLS]])
+        return filled(self.statistics, arrays, totals.take(arrays[CELLS], axis=1))
 
     def as_served(self, arrays: Arrays) -> Arrays:
         """Training rows, each with the totals of all others. They look new, but no model may train on them."""
-        others = np.maximum(self.totals[:, arrays[CELLS]] - arrays[OUTCOME].T[..., None], 0)
+        others = np.maximum(self.totals.take(arrays[CELLS], axis=1) - arrays[OUTCOME].T[..., None], 0)
         return filled(self.statistics, arrays, others)
 
     def without_held_out(self) -> Statistics:
@@ -115,8 +115,8 @@ def _add(totals: np.ndarray, cells: np.ndarray, outcome: np.ndarray) -> None:
 
 def _with_counts(statistics: Statistics, arrays: Arrays, counts: np.ndarray) -> Arrays:
     """Each row with the `counts` less itself, and with no rates yet."""
-    others = np.maximum(counts[arrays[CELLS]] - arrays[OUTCOME][:, :1], 0)
-    features = statistics.fill(arrays[FEATURES], np.zeros(others.shape), others, others)
+    others = np.maximum(counts.take(arrays[CELLS]) - arrays[OUTCOME][:, :1], 0)
+    features = statistics.fill(arrays[FEATURES], np.zeros_like(others), others, others)
     features[:, : others.shape[1]] = 0
     return arrays | {FEATURES: features}
 

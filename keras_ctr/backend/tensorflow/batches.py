@@ -27,10 +27,11 @@ def dataset(
     """
     signature = tuple(tf.TensorSpec(*spec) for spec in specs.values())
     cut = Dataset.from_generator(lambda: (tuple(map(b.get, specs)) for b in blocks()), output_signature=signature)
-    cut = (cut.repeat() if count is None else cut).rebatch(size)
+    cut = cut.repeat().rebatch(size, drop_remainder=True) if count is None else cut.rebatch(size)
     cut = cut.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY if count is None else count))
     options = tf.data.Options()
     options.autotune.enabled = False  # the end of `fit` would wait for its thread, for up to a minute
+    options.experimental_optimization.apply_default_optimizations = False  # each pass would wait for them
     return _mapped(cut, lambda *tensors: arrange(dict(zip(specs, tensors, strict=True)))).with_options(options)
 
 

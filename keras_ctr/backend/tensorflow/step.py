@@ -1,14 +1,15 @@
 """The training step of the zoo's models."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from keras_ctr._system import compat
-from keras_ctr.backend.tensorflow import cluster, kernels
-from keras_ctr.backend.tensorflow.tensors import compiled, materialized, on_this_thread
+from keras_ctr._system import compat, memory
+from keras_ctr.backend.tensorflow import batches, cluster, kernels, threads
+from keras_ctr.backend.tensorflow.tensors import compiled, materialized
 
 Inputs = dict[str, tf.Tensor]
 Step = Callable[[Any], Any]
@@ -40,10 +41,26 @@ class SparseStep:
         if self.use_xla:
             self.step = compiled(self._step)
             self.scratch = kernels.scratch_for(self.table)
+        self.graph = tf.function(model.train_step, autograph=False)
 
     def __call__(self, data: Any) -> dict[str, tf.Tensor]:
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
         return self.step(self.lookup.layout.checked(x), y, sample_weight)  # XLA would drop the check
+
+    @contextlib.contextmanager
+    def within(self, stream: tf.data.Dataset) -> Iterator[None]:
+        """Meanwhile the model takes its steps within a `stream` of full batches, where that is quicker."""
+        model, usual = self.model, self.model.train_function
+        results = threads.results(self.graph, batches.prefetched(stream.repeat()))
+        streamed = memory.managed(lambda _: next(results))
+        if threads.has_only_cpus() and _is_plain(model) and not self.use_xla:
+            model.train_function = streamed
+        try:
+            yield
+        finally:
+            results.close()
+            if model.train_function is streamed:  # a callback may have made another
+                model.train_function = usual
 
     def _step(self, x: Inputs, y: tf.Tensor, sample_weight: tf.Tensor | None) -> dict[str, tf.Tensor]:
         model, optimizer, parts = self.model, self.model.optimizer, self.model.parts
@@ -84,11 +101,15 @@ class SparseStep:
         return touched, count, dict(zip(forms, map(tf.reshape, pieces, map(tf.shape, rows)), strict=True))
 
 
+def _is_plain(model: compat.Model) -> bool:
+    return model.steps_per_execution == 1 and not (model.run_eagerly or model.distributed)
+
+
 def from_iterator(model: compat.Model, step: Step, keras_function: Step) -> Step:
     """The function that takes a `step` on an iterator's next batch: Keras's, unless that would fail or be slow."""
     if cluster.workers(model.distribute_strategy) > 1:
         return cluster.step_function(model.distribute_strategy, step)
-    if model.steps_per_execution > 1 or model.run_eagerly or model.distributed:
+    if not _is_plain(model):
         return keras_function
     # Fetching the batch within the step's graph saves Keras's second trace, and a millisecond of each step.
     fetch_and_step = tf.function(lambda iterator: step(next(iterator)), autograph=False)
@@ -96,7 +117,7 @@ def from_iterator(model: compat.Model, step: Step, keras_function: Step) -> Step
     def take_step(iterator: Any) -> Any:
         if not isinstance(iterator, tf.data.Iterator):
             return keras_function(iterator)
-        with on_this_thread():
+        with threads.in_turn():
             return fetch_and_step(iterator)
 
     return take_step

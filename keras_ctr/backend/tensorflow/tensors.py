@@ -1,6 +1,5 @@
 """The operations that `keras.ops` lacks or makes slower, and the tracing of graphs."""
 
-import contextlib
 import contextvars
 import functools
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ctr._system.quiet import quietly
-from keras_ctr.backend.tensorflow import private
+from keras_ctr.backend.tensorflow import private, threads
 
 take = tf.gather  # `(x, indices, axis=0)`, for indices that are never negative. Its gradient is sparse.
 split = tf.split  # `(x, lengths, axis)`
@@ -104,23 +103,13 @@ def side_by_side(w: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
     return keras.ops.concatenate([w, v], axis=2)
 
 
-def on_this_thread() -> contextlib.AbstractContextManager[None]:
-    """Runs a graph's operations in turn. Most take less time than handing them over, and a large one still spreads."""
-    return tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR" if _has_only_cpus() else None)
-
-
-@functools.cache
-def _has_only_cpus() -> bool:
-    return all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
-
-
 def traced(function: Callable[..., Any], specs: Sequence[tuple[tuple[int | None, ...], str]]) -> Callable[..., Any]:
     """`function` as one graph, for any number of threads. It takes contiguous arrays of these types, unchecked."""
     with tf.init_scope(), quietly():
         graph = tf.function(function, autograph=False).get_concrete_function(*(tf.TensorSpec(*spec) for spec in specs))
 
     def call(*arrays: np.ndarray) -> Any:
-        with on_this_thread():
+        with threads.in_turn():
             return private.call_unchecked(graph, arrays)
 
     return call

@@ -1,0 +1,40 @@
+"""How many threads a graph gets. Most of its operations take less time than handing them to another thread."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Generator
+from typing import Any
+
+import tensorflow as tf
+
+_NUMBERS_A_THREAD = 10_000_000  # they take it about ten milliseconds
+
+
+def in_turn() -> contextlib.AbstractContextManager[None]:
+    """Runs a graph's operations one after the other. Each may still spread over all threads."""
+    return tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR" if has_only_cpus() else None)
+
+
+@functools.cache
+def has_only_cpus() -> bool:
+    return all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
+
+
+def results(function: Any, batches: tf.data.Dataset) -> Generator[Any, None, None]:
+    """Calls a `tf.function` on each batch as its result is asked for, on as many threads as it has work for.
+
+    Only a dataset can be given a number of threads. It also saves the millisecond of a call from Python.
+    """
+    graph = function.get_concrete_function(batches.element_spec)
+    numbers = sum(output.shape.num_elements() or 0 for op in graph.graph.get_operations() for output in op.outputs)
+    options = tf.data.Options()
+    options.threading.max_intra_op_parallelism = math.ceil(numbers / _NUMBERS_A_THREAD)
+    options.experimental_optimization.apply_default_optimizations = False  # they would work ahead
+
+    @tf.autograph.experimental.do_not_convert
+    def call(*batch: Any) -> Any:
+        with in_turn():
+            return graph(batch)
+
+    yield from batches.map(call).with_options(options)
