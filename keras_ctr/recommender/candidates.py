@@ -1,7 +1,8 @@
 """The first stage: a short list of items for each history, with the scores that the ranker reads."""
 
 import dataclasses
-from typing import Self
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,25 @@ from keras_ctr.recommender.neighbours import Neighbours
 
 _TINY = np.finfo(np.float32).tiny
 Matrices = dict[str, sparse.Matrix]
+
+
+class Limits(NamedTuple):
+    """What may be recommended to some histories. The matrices are `(histories, items)`."""
+
+    allowed: np.ndarray  # marks the items that any may get
+    include_seen: bool
+    excluded: sparse.Matrix | None = None
+    only: sparse.Matrix | None = None  # for the histories that `has_only` marks
+    has_only: np.ndarray | None = None
+
+    def left_out(self, histories: Log) -> sparse.Matrix:
+        seen = histories.matrix(np.full(len(histories), not self.include_seen))
+        return (seen if self.excluded is None else seen + self.excluded) > 0
+
+    def applied(self, scores: sparse.Matrix, left_out: sparse.Matrix) -> sparse.Matrix:
+        if self.has_only is not None:
+            scores = sparse.scaled(scores, rows=~self.has_only) + scores * self.only
+        return sparse.scaled(scores - scores * left_out, columns=self.allowed)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,12 +64,18 @@ class Candidates:
         is_ordered: Whether their order means something.
         content_vectors: Of the items' attributes, if they have any.
         with_new_items: Whether items without events get the neighbours of those with like attributes.
+        is_bounded: Whether one user counts only so much for a pair of items, and for all pairs together.
     """
 
     def __init__(
-        self, log: Log, is_ordered: bool, content_vectors: np.ndarray | None = None, with_new_items: bool = True
+        self,
+        log: Log,
+        is_ordered: bool,
+        content_vectors: np.ndarray | None = None,
+        with_new_items: bool = True,
+        is_bounded: bool = True,
     ) -> None:
-        self.is_ordered, self.neighbours = is_ordered, Neighbours.of(log, is_ordered)
+        self.is_ordered, self.neighbours = is_ordered, Neighbours.of(log, is_ordered, is_bounded)
         self.has_events = self.neighbours.popularity > 0
         self.most_popular = np.argsort(-self.neighbours.popularity, kind="stable")
         self.vectors = self.neighbours.vectors
@@ -58,13 +84,18 @@ class Candidates:
                 self.neighbours = self.neighbours.lent(stand_ins)
             self.vectors = self.neighbours.vectors | {"content": content_vectors}
 
-    def shortlist(self, histories: Log, count: int, allowed: np.ndarray, include_seen: bool) -> Shortlist:
-        """`count` of the `allowed` items for each history, or as many as there are."""
-        profiles, ties = self._profiles(histories), self.neighbours.ties
-        left_out = histories.matrix(np.full(len(histories), not include_seen)) > 0
+    def shortlist(
+        self,
+        histories: Log,
+        count: int,
+        limits: Limits,
+        personal: Callable[[sparse.Matrix], sparse.Matrix] = lambda popular: popular,
+    ) -> Shortlist:
+        """`count` items for each history, or as many as the `limits` leave. `personal` may rescore the popular ones."""
+        profiles, ties, left_out = self._profiles(histories), self.neighbours.ties, limits.left_out(histories)
 
         def eligible(scores: sparse.Matrix) -> sparse.Matrix:
-            return sparse.scaled(scores - scores * left_out, columns=allowed)
+            return limits.applied(scores, left_out)
 
         sources = {
             "neighbours": profiles["recent"] @ ties["near" if self.is_ordered else "together"],
@@ -72,10 +103,10 @@ class Candidates:
         }
         if self.is_ordered:
             sources["together"] = profiles["taste"] @ ties["together"]
-        if include_seen:
+        if limits.include_seen:
             sources["had"] = profiles["taste"]
         shares = dict.fromkeys(sources, defaults.OTHER_SHARE) | {"neighbours": defaults.LEADING_SHARE}
-        votes = defaults.POPULAR_SHARE * _by_rank(eligible(self._popular(left_out, count, allowed)), count)
+        votes = defaults.POPULAR_SHARE * _by_rank(eligible(personal(self._popular(left_out, count, limits))), count)
         votes = sum((shares[name] * _by_rank(eligible(scores), count) for name, scores in sources.items()), votes)
         chosen = sparse.largest(votes, count)
 
@@ -94,11 +125,15 @@ class Candidates:
             "taste": histories.profile(defaults.TASTE_EVENTS, defaults.TASTE_DECAY),
         }
 
-    def _popular(self, left_out: sparse.Matrix, count: int, allowed: np.ndarray) -> sparse.Matrix:
-        """So many of the most popular items that `count` remain for each history."""
-        items = self.most_popular[allowed[self.most_popular]]
+    def _popular(self, left_out: sparse.Matrix, count: int, limits: Limits) -> sparse.Matrix:
+        """So many of the most popular items that `count` remain for each history, or all that are its `only` ones."""
+        items = self.most_popular[limits.allowed[self.most_popular]]
         rows, places = sparse.ranges(np.minimum(count + np.diff(left_out.indptr), len(items)))
-        return sparse.from_entries(1 / (1 + places), rows, items[places], left_out.shape)
+        popular = sparse.from_entries(1 / (1 + places), rows, items[places], left_out.shape)
+        if limits.has_only is None:
+            return popular
+        by_rank = (1 / (1 + self.most_popular.argsort())).astype(np.float32)
+        return sparse.scaled(popular, rows=~limits.has_only) + sparse.scaled(limits.only, columns=by_rank)
 
     def _scores(self, histories: Log, profiles: Matrices, sources: Matrices, chosen: sparse.Matrix) -> pd.DataFrame:
         """What is known of each pair in `chosen`."""

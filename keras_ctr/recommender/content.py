@@ -16,11 +16,15 @@ from keras_ctr.recommender import defaults, sparse
 
 def content_vectors(attributes: pd.DataFrame, kinds: Mapping[str, Field]) -> np.ndarray:
     """`(items, n)`, of length 1: the leading components of the values' tf-idf. Zeros for an item that has none."""
+    matrix = scipy.sparse.hstack(list(map(_by_rarity, values_by_field(attributes, kinds))), "csr")
+    return sparse.unit_vectors(normalize(matrix) if matrix.nnz else matrix, defaults.CONTENT_DIM)
+
+
+def values_by_field(attributes: pd.DataFrame, kinds: Mapping[str, Field]) -> list[sparse.Matrix]:
+    """For each attribute, `(rows, values)`: how much of each value a row has."""
     encoder = FieldEncoder({name: kinds[name] for name in attributes if name in kinds}, min_count=2).fit(attributes)
     inputs = encoder.transform(attributes)
-    fields = [field for form in encoder.layout.forms for field in _weights_by_field(form, inputs)]
-    matrix = scipy.sparse.hstack([_by_rarity(field[:, RESERVED:]) for field in fields], "csr")
-    return sparse.unit_vectors(normalize(matrix) if matrix.nnz else matrix, defaults.CONTENT_DIM)
+    return [field[:, RESERVED:] for form in encoder.layout.forms for field in _weights_by_field(form, inputs)]
 
 
 def _weights_by_field(form: Form, inputs: Inputs) -> list[sparse.Matrix]:

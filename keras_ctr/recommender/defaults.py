@@ -10,10 +10,14 @@ STAND_INS = 5  # the known items that a new one takes its neighbours from
 
 # How much of a history counts. A user's pairs grow with the square of their events.
 RECENT_EVENTS, TASTE_EVENTS, PAIRED_EVENTS = 20, 100, 200
+MOST_EVENTS_A_USER = 2000  # beyond which a user is more likely a bot, who must not decide the items' neighbours
+HEAVIEST = 10.0  # of a damped weight
+FEWEST_OF_A_GAP = 10  # events on which NA is no id any more
 TASTE_DECAY = 0.97  # a step; tastes change, but slowly
 
 # A source's n-th item gets its share / n, and the items with the largest sums are the candidates.
 LEADING_SHARE, OTHER_SHARE, POPULAR_SHARE = 1.0, 0.5, 0.12
+AUDIENCE_PRIOR = 5.0  # in events: an attribute's value lifts an item only as far as it has more than that to show
 PAIRS_AT_ONCE = 100_000  # of a user and a candidate
 USERS_AT_ONCE = 1000  # each has thousands of scored items before the best are picked, however few those are
 

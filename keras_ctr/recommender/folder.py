@@ -1,6 +1,5 @@
 """The folder that `Recommender.save` writes: JSON, Parquet and a Keras model, and no pickle."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,10 @@ from keras_ctr.recommender import plain_ids
 from keras_ctr.recommender.entities import Entities
 from keras_ctr.recommender.events import Columns
 from keras_ctr.recommender.ids import IdIndex
-from keras_ctr.recommender.knowledge import Knowledge
+from keras_ctr.recommender.knowledge import FORMAT_VERSION, Knowledge
 from keras_ctr.recommender.log import Log
 from keras_ctr.recommender.ranker import Trained
 
-FORMAT_VERSION = 1
 FACTS, MODEL, EVENTS, CONTENT = "recommender.json", "ranker.keras", "events.parquet", "content.npy"
 
 
@@ -35,7 +33,8 @@ def require_replaceable(path: atomic.PathLike) -> None:
 def write(path: atomic.PathLike, settings: dict[str, Any], knowledge: Knowledge, trained: Trained) -> None:
     """`settings` are the recommender's arguments that `knowledge` does not hold."""
     require_replaceable(path)
-    with atomic.replacing(path) as draft:
+    earlier = _files_of_earlier(atomic.local(path))
+    with atomic.replacing(path, obsolete=earlier) as draft:
         draft.mkdir()
         pq.write_table(pa.table(knowledge.events.arrays, ["user", "item", "time", "weight"]), draft / EVENTS)
         _write_entities(draft, "user", knowledge.users)
@@ -44,20 +43,26 @@ def write(path: atomic.PathLike, settings: dict[str, Any], knowledge: Knowledge,
             np.save(draft / CONTENT, knowledge.content)
         if trained.model is not None:
             trained.model.save(draft / MODEL)
-        facts = {
-            "format_version": FORMAT_VERSION,
+        facts: dict[str, Any] = {
+            "format_version": knowledge.format_version,
             "columns": [plain_ids.to_data(name) for name in knowledge.columns],
             "settings": settings,
             "fields": {name: schema.options_of(field) for name, field in knowledge.kinds.items()},
             "has_dates": knowledge.has_dates,
+            "time_format": knowledge.time_format,
             "usual_weight": knowledge.usual_weight,
             "validation": trained.validation.to_dict(),
-            "files": {file.name: _digest(file) for file in sorted(draft.iterdir())},
+            "files": {file.name: atomic.digest(file) for file in sorted(draft.iterdir())},
         }
+        for name in facts["files"].keys() - earlier:
+            atomic.require_ours(Path(path, name), lambda file: False, "part of the saved recommender")
         (draft / FACTS).write_text(json.dumps(facts, indent=2) + "\n", encoding="utf-8")
-    # An earlier recommender may have had parts that this one lacks.
-    for name in {MODEL, CONTENT, "user_attributes.parquet", "item_attributes.parquet"} - set(facts["files"]):
-        Path(path, name).unlink(missing_ok=True)
+
+
+def _files_of_earlier(folder: Path) -> set[str]:
+    """As the recommender that is being replaced lists them."""
+    listed = json.loads((folder / FACTS).read_bytes()).get("files", ()) if (folder / FACTS).is_file() else ()
+    return {Path(name).name for name in listed}
 
 
 def read(path: atomic.PathLike) -> tuple[dict[str, Any], Knowledge, Trained]:
@@ -74,6 +79,8 @@ def read(path: atomic.PathLike) -> tuple[dict[str, Any], Knowledge, Trained]:
         content=np.load(folder / CONTENT, allow_pickle=False) if CONTENT in facts["files"] else None,
         has_dates=facts["has_dates"],
         usual_weight=facts["usual_weight"],
+        time_format=facts.get("time_format"),
+        format_version=facts["format_version"],
     )
     model = load_model(folder / MODEL) if MODEL in facts["files"] else None
     return facts["settings"], knowledge, Trained(model, pd.DataFrame(facts["validation"], dtype=float))
@@ -89,23 +96,23 @@ def _checked_facts(folder: Path) -> dict[str, Any]:
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
         raise ValueError(f"{folder / FACTS} is cut off, or was not written by keras_ctr.") from None
     for file, digest in digests.items():
-        if not file.is_file() or _digest(file) != digest:
+        if not file.is_file() or atomic.digest(file) != digest:
             raise ValueError(f"{file} is missing or damaged, or belongs to another recommender.")
     return facts
 
 
-def _digest(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
 def _write_entities(folder: Path, name: str, entities: Entities) -> None:
-    pq.write_table(plain_ids.to_table(entities.ids.values), folder / f"{name}_ids.parquet")
+    ids = plain_ids.to_table(entities.ids.values)
+    ids = ids if entities.arrivals is None else ids.append_column("arrival", pa.array(entities.arrivals))
+    pq.write_table(ids, folder / f"{name}_ids.parquet")
     if entities.attributes.num_columns:
         pq.write_table(entities.attributes, folder / f"{name}_attributes.parquet")
 
 
 def _read_entities(folder: Path, name: str, files: dict[str, str]) -> Entities:
-    ids = IdIndex(plain_ids.from_table(pq.read_table(folder / f"{name}_ids.parquet")))
-    attributes = f"{name}_attributes.parquet"
-    return Entities(ids, pq.read_table(folder / attributes) if attributes in files else pa.table({}))
+    ids, attributes = pq.read_table(folder / f"{name}_ids.parquet"), f"{name}_attributes.parquet"
+    return Entities(
+        IdIndex(plain_ids.from_table(ids)),
+        pq.read_table(folder / attributes) if attributes in files else pa.table({}),
+        ids["arrival"].to_numpy() if "arrival" in ids.column_names else None,
+    )

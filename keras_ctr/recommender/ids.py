@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import warnings
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from keras_ctr.exceptions import DataWarning
 from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.tokens import factorize, matches
 
@@ -40,6 +43,33 @@ class IdIndex:
         refuse(column, codes == UNKNOWN, "which is in none of the events and tables given")
         return codes
 
+    def hashes(self) -> np.ndarray:
+        """Numbers that put the ids in an order which no table's order has a part in."""
+        return pd.util.hash_array(self.tokens.to_numpy(object), categorize=False)
+
+    @functools.cached_property
+    def _loosely(self) -> pd.Series:
+        """The tokens, by their spelling without leading zeros and capitals."""
+        tokens = pd.Series(self.tokens.array, _loose(self.tokens))
+        return tokens[~tokens.index.duplicated()]
+
+    def warn_of_strangers(self, column: pd.Series, source: str, expects_some: bool = False) -> None:
+        """If most unknown ids are known ones in another spelling, or if none is known where one `expects_some`."""
+        tokens = _tokens(column).unique()
+        if not len(self) or not len(unknown := tokens[self.tokens.get_indexer(tokens) == UNKNOWN]):
+            return
+        twins = self._loosely.index.get_indexer(_loose(unknown))
+        if np.mean(twins != UNKNOWN) > 0.5:
+            first = int((twins != UNKNOWN).argmax())
+            problem = f"{len(unknown):,} unknown ids, most of them known ones in another spelling"
+            theirs, ours = unknown[first], self._loosely.iloc[twins[first]]
+        elif expects_some and len(unknown) == len(tokens):
+            problem, theirs, ours = "no known id", unknown[0], self.tokens[0]
+        else:
+            return
+        message = f"Column {column.name!r} of {source} has {problem}: it has {theirs!r}, and {ours!r} is known."
+        warnings.warn(message, DataWarning, stacklevel=2)
+
     def take(self, codes: np.ndarray) -> pd.Series:
         return self.values.take(codes).reset_index(drop=True)
 
@@ -65,6 +95,10 @@ class IdIndex:
 
 
 Ids = IdIndex  # its name in earlier pickles
+
+
+def _loose(tokens: pd.Index) -> pd.Index:
+    return tokens.str.lstrip("0").str.lower()
 
 
 def _tokens(column: pd.Series) -> pd.Index:

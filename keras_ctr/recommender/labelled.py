@@ -12,7 +12,7 @@ from keras_ctr.io.tables import as_table
 from keras_ctr.parsing.items import holds_lists
 from keras_ctr.recommender import sparse
 from keras_ctr.recommender.entities import Entities, free_names
-from keras_ctr.recommender.events import Columns, Events
+from keras_ctr.recommender.events import Columns, Events, column_of
 from keras_ctr.recommender.log import Log
 
 _NO_VALUE = "(missing)"  # a gap in a list would be dropped, and the steps after it would move
@@ -70,7 +70,7 @@ def labelled_table(
 
     table = {user: users.ids.take(log.users[rows]), item: items.ids.take(chosen)}
     if time is not None:
-        table[time] = source.column(time).take(order[rows]).reset_index(drop=True)
+        table[time] = column_of(source, time).take(read.rows[order[rows]]).reset_index(drop=True)
     steps = {"history": items.ids.values} | {f"history_{name}": _side_values(items, name) for name in side_fields}
     starts = np.maximum(log.starts[log.users], log.cuts - max_history)
     ours = {name: _stretches(values.take(log.items).tolist(), starts, log.cuts)[rows] for name, values in steps.items()}

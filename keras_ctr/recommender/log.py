@@ -56,6 +56,12 @@ class Log:
     def sorted(self) -> Self:
         return self.select(self.order())
 
+    def first_times(self, codes: np.ndarray, count: int) -> np.ndarray:
+        """When each of `count` users or items first comes, given each event's. It is inf for one that never does."""
+        firsts = np.full(count, np.inf)
+        np.minimum.at(firsts, codes, self.times)
+        return firsts
+
     def select(self, events: np.ndarray) -> Self:
         return type(self)(self.users[events], self.items[events], self.times[events], self.weights[events], self.shape)
 

@@ -55,7 +55,9 @@ def ranking_metrics(
     users, items = IdIndex(wanted.users), IdIndex(listed.items).extended(wanted.items)
     relevant = pd.DataFrame({"user": users.codes(wanted.users), "item": items.codes(wanted.items)}).drop_duplicates()
     lists = pd.DataFrame({"user": users.codes(listed.users), "item": items.codes(listed.items)})
-    lists = _with_ranks(lists, as_table(recommendations).column("rank"), listed.items).query("rank <= @k")
+    lists = _with_ranks(lists, as_table(recommendations).column("rank").take(listed.rows), listed.items).query(
+        "rank <= @k"
+    )
 
     hits = lists.merge(relevant)
     scores = scores_by_user(hits["user"].to_numpy(), hits["rank"].to_numpy(), np.bincount(relevant["user"]), k)

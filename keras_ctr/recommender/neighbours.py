@@ -4,6 +4,7 @@ import dataclasses
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from keras_ctr.recommender import defaults, sparse
 from keras_ctr.recommender.log import Log
@@ -26,7 +27,7 @@ class Neighbours:
     vectors: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, log: Log, is_ordered: bool) -> Self:
+    def of(cls, log: Log, is_ordered: bool, is_bounded: bool = True) -> Self:
         popularity = _by_item(log).sum(axis=1)
         by_rarity = _inverse_root(popularity)
         users = _by_item(log.latest(defaults.PAIRED_EVENTS))
@@ -37,7 +38,7 @@ class Neighbours:
         if not is_ordered:
             return cls(popularity, ties | {"links": sparse.largest(_balanced(together), defaults.LINKS)}, vectors)
 
-        after = _successions(log)
+        after = _once_a_user(log.latest(defaults.MOST_EVENTS_A_USER)) if is_bounded else _successions(log)
         before = after.T.tocsr()
         counts = {"after": after, "before": before, "near": after + defaults.REVERSE_SHARE * before}
         ties |= {name: sparse.largest(sparse.scaled(m, by_rarity), defaults.NEIGHBOURS) for name, m in counts.items()}
@@ -72,6 +73,15 @@ def _successions(log: Log) -> sparse.Matrix:
         weights = defaults.DECAY**gap * np.sqrt(log.weights[first] * log.weights[first + gap])
         counts += sparse.from_entries(weights, log.items[first], log.items[first + gap], shape)
     return _without_diagonal(counts)
+
+
+def _once_a_user(log: Log) -> sparse.Matrix:
+    """`_successions`, to which a user adds at most 1 for a pair, times the root of the two items' mean weights."""
+    own, pairs = pd.factorize(log.users.astype(np.int64) * log.shape[1] + log.items)  # each user's items, apart
+    counts = _successions(Log(log.users, own, log.times, np.ones(len(log)), (log.shape[0], len(pairs))))
+    weights = np.sqrt(np.bincount(own, log.weights) / np.bincount(own))
+    as_items = sparse.from_entries(weights, np.arange(len(pairs)), pairs % log.shape[1], (len(pairs), log.shape[1]))
+    return _without_diagonal(sparse.Matrix(as_items.T @ counts.minimum(1) @ as_items))
 
 
 def _balanced(matrix: sparse.Matrix) -> sparse.Matrix:

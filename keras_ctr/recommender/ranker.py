@@ -1,6 +1,7 @@
 """The second stage: training a zoo model on the candidates, and checking that it orders them better."""
 
 import dataclasses
+import inspect
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -101,11 +102,22 @@ def _classifier(ranker: Any, rows: int, seed: int, verbose: int) -> CTRClassifie
         ranker,
         random_state=seed,
         verbose=verbose,
-        model_params=defaults.FNN if str(ranker).lower() == "fnn" else {"embedding_dim": defaults.EMBEDDING_DIM},
+        model_params=_model_params(ranker),
         l2=(defaults.PRIOR / rows, defaults.PRIOR / rows, 0.0),
         batch_size=min(default_batch_size(rows), defaults.LARGEST_BATCH),
         max_epochs=defaults.MOST_EPOCHS,
     )
+
+
+def _model_params(ranker: Any) -> dict[str, Any]:
+    """A function of the user's need not take any."""
+    if str(ranker).lower() == "fnn":
+        return defaults.FNN
+    takes_size = isinstance(ranker, str) or any(
+        parameter.name == "embedding_dim" or parameter.kind is parameter.VAR_KEYWORD
+        for parameter in inspect.signature(ranker).parameters.values()
+    )
+    return {"embedding_dim": defaults.EMBEDDING_DIM} if takes_size else {}
 
 
 def _thinned(examples: Examples, rng: np.random.Generator) -> Sample:

@@ -16,7 +16,7 @@ from keras_ctr._system.atomic import PathLike
 from keras_ctr.estimator import CTRClassifier
 from keras_ctr.exceptions import ModelWarning
 from keras_ctr.fields.base import Field, require_count
-from keras_ctr.io.tables import as_table
+from keras_ctr.io.tables import as_table, matching
 from keras_ctr.recommender import defaults, folder, requests, targets
 from keras_ctr.recommender.candidates import Shortlist
 from keras_ctr.recommender.events import Columns, Events
@@ -46,7 +46,8 @@ class Recommender(BaseEstimator):
         n_candidates: How many items the ranker scores for each user, unless more are asked for.
         include_seen: Whether users are recommended items that they have had, as in a grocery. The ranker then learns
             what they come back to.
-        fields: The kind of each attribute that should not be inferred, as in `FieldEncoder`.
+        fields: The kind of each attribute that should not be inferred, as in `FieldEncoder`. A `Timestamp` for the
+            column of times names the `format` of its dates.
         random_state: The seed.
         verbose: Whether to show the ranker's progress.
 
@@ -113,6 +114,7 @@ class Recommender(BaseEstimator):
         *,
         history: Any = None,
         allowed: Any = None,
+        exclude: Any = None,
         include_seen: bool | None = None,
     ) -> pd.DataFrame:
         """The best `k` items for each user. One who has no history gets the most popular items.
@@ -122,7 +124,9 @@ class Recommender(BaseEstimator):
             k: How many items each gets, if there are so many.
             history: Items that came after the known events, oldest first: a list, or a dict of lists by user. They
                 count for this call only.
-            allowed: The items that may be recommended; by default all.
+            allowed: The items that may be recommended; by default all. It is a list, a dict of lists by user, or a
+                table with the user and item columns. A user whom those do not name may get any item.
+            exclude: The items that may not be, in the same forms.
             include_seen: Whether the user's own items may be; by default as in the constructor.
 
         Returns:
@@ -130,7 +134,7 @@ class Recommender(BaseEstimator):
         """
         require_count("k", k)
         parts = []
-        for who, codes, shortlist in self._shortlists(users, k, history, allowed, include_seen):
+        for who, codes, shortlist in self._shortlists(users, k, history, allowed, exclude, include_seen):
             scores = self._scores(shortlist, codes)
             best = shortlist.best_first(scores)[shortlist.ranks <= k]
             ranking = {"rank": shortlist.ranks[shortlist.ranks <= k], "score": scores[best]}
@@ -138,14 +142,20 @@ class Recommender(BaseEstimator):
         return pd.concat(parts, ignore_index=True)
 
     def candidates(
-        self, users: Any = None, *, history: Any = None, allowed: Any = None, include_seen: bool | None = None
+        self,
+        users: Any = None,
+        *,
+        history: Any = None,
+        allowed: Any = None,
+        exclude: Any = None,
+        include_seen: bool | None = None,
     ) -> pd.DataFrame:
         """Each user's candidates in their own order, with the columns that `model_` and its export read.
 
         The arguments are those of `recommend`.
         """
         parts = []
-        for who, codes, shortlist in self._shortlists(users, 1, history, allowed, include_seen):
+        for who, codes, shortlist in self._shortlists(users, 1, history, allowed, exclude, include_seen):
             inputs = self._knowledge.table(shortlist, codes).iloc[:, 1:]
             parts.append(pd.concat([self._pairs(who, shortlist), inputs], axis=1))
         return pd.concat(parts, ignore_index=True)
@@ -179,7 +189,10 @@ class Recommender(BaseEstimator):
         check_is_fitted(self)
         user, item, _, weight = self._knowledge.columns
         table = as_table(events)
-        later = Events.read(table, Columns(user, item, weight=weight if str(weight) in table.columns else None))
+        has_weights = matching(str(weight), table.columns) in table.columns
+        later = Events.read(table, Columns(user, item, weight=weight if has_weights else None))
+        for known, ids in ((self._knowledge.users, later.users), (self._knowledge.items, later.items)):
+            known.ids.warn_of_strangers(ids, "the events to evaluate on", expects_some=True)
         wanted = pd.DataFrame({user: later.users, item: later.items})[later.weights > 0]
         lists = self.recommend(wanted[user], k, **options)
         metrics = ranking_metrics(lists, wanted, k, user=user, item=item, catalogue=self.items_)
@@ -202,11 +215,11 @@ class Recommender(BaseEstimator):
 
     @property
     def users_(self) -> pd.Series:
-        return self._knowledge.users.ids.values.rename(self._knowledge.columns.user)
+        return self._knowledge.users.as_given.rename(self._knowledge.columns.user)
 
     @property
     def items_(self) -> pd.Series:
-        return self._knowledge.items.ids.values.rename(self._knowledge.columns.item)
+        return self._knowledge.items.as_given.rename(self._knowledge.columns.item)
 
     def _check_parameters(self) -> None:
         require_count("n_candidates", self.n_candidates)
@@ -224,16 +237,15 @@ class Recommender(BaseEstimator):
         return self
 
     def _shortlists(
-        self, users: Any, k: int, history: Any, allowed: Any, include_seen: bool | None
+        self, users: Any, k: int, history: Any, allowed: Any, exclude: Any, include_seen: bool | None
     ) -> Iterator[tuple[pd.Series, np.ndarray, Shortlist]]:
         """For a few users at a time: their ids, their numbers and their candidates."""
         check_is_fitted(self)
         knowledge, count = self._knowledge, max(self.n_candidates, k)
-        is_allowed = requests.allowed_items(knowledge, allowed)
         include_seen = self.include_seen if include_seen is None else include_seen
-        at_once = int(np.clip(defaults.PAIRS_AT_ONCE // min(count, len(is_allowed)), 1, defaults.USERS_AT_ONCE))
-        for who, codes, histories in requests.batches(knowledge, users, history, at_once):
-            yield who, codes, knowledge.candidates.shortlist(histories, count, is_allowed, include_seen)
+        at_once = int(np.clip(defaults.PAIRS_AT_ONCE // min(count, len(knowledge.items)), 1, defaults.USERS_AT_ONCE))
+        for batch in requests.batches(knowledge, users, history, allowed, exclude, include_seen, at_once):
+            yield batch.ids, batch.codes, knowledge.shortlist(batch.histories, batch.codes, count, batch.limits)
 
     def _scores(self, shortlist: Shortlist, users: np.ndarray) -> np.ndarray:
         """The ranker's predictions, or 1 / rank where the candidates keep their own order."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from keras_ctr.recommender import defaults, sparse
-from keras_ctr.recommender.candidates import Candidates, Shortlist
+from keras_ctr.recommender.candidates import Candidates, Limits, Shortlist
 from keras_ctr.recommender.knowledge import Knowledge
 from keras_ctr.recommender.log import Log
 
@@ -64,7 +64,8 @@ def examples(knowledge: Knowledge, count: int, include_seen: bool, rng: np.rando
 
 def _labelled(log: Log, visits: pd.DataFrame, candidates: Candidates, count: int, include_seen: bool) -> Examples:
     users, starts, ends = (visits[name].to_numpy() for name in ("user", "start", "end"))
-    shortlist = candidates.shortlist(log.slices(log.starts[users], starts), count, candidates.has_events, include_seen)
+    histories = log.slices(np.maximum(log.starts[users], starts - defaults.MOST_EVENTS_A_USER), starts)
+    shortlist = candidates.shortlist(histories, count, Limits(candidates.has_events, include_seen))
     next_events = log.slices(starts, ends)
     had_next = sparse.Matrix(next_events.matrix(next_events.weights) > 0)
     width = log.shape[1]

@@ -35,9 +35,10 @@ def test_a_pickle_opens_with_the_earlier_name_of_its_ids(small):
     assert_frame_equal(pickle.loads(earlier).recommend(), small.recommend())
 
 
-def test_what_format_1_saved_recommends_as_it_did():
-    expected = pd.read_json(SAVED.with_suffix(".json"))
-    lists = kc.Recommender.load(SAVED).recommend(expected["user"], k=3)
+@pytest.mark.parametrize("saved", [SAVED, SAVED.with_name("recommender_2")], ids=["1", "2"])
+def test_what_each_format_saved_recommends_as_it_did(saved):
+    expected = pd.read_json(saved.with_suffix(".json"))
+    lists = kc.Recommender.load(saved).recommend(expected["user"], k=3)
     assert_frame_equal(lists, expected, check_dtype=False, atol=1e-3)
 
 

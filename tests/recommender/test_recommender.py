@@ -192,13 +192,13 @@ def test_similar_items_share_a_shelf_that_it_was_not_told(shop):
 @pytest.mark.parametrize(
     "call, message",
     [
-        (lambda: plain(time="Time"), "no column 'Time'"),
+        (lambda: plain(time="when"), "no column 'when'"),
         (lambda: plain(item="user"), "no column serves twice"),
         (lambda: plain(EVENTS[:0]), "no events"),
-        (lambda: plain(EVENTS.replace("d", None)), "'user' has the value.*must not be missing"),
+        (lambda: plain().recommend([None]), "'users' has the value.*must not be missing"),
         (lambda: plain(EVENTS.replace(8, np.nan), time="time"), "'time' has the value 'nan'"),
         (lambda: plain(EVENTS.assign(time="soon"), time="time"), "'time' has the value 'soon'"),
-        (lambda: plain(EVENTS.assign(w=-1), weight="w"), "'w' has the value '-1'"),
+        (lambda: plain(EVENTS.assign(w="many"), weight="w"), "'w' has the value 'many'"),
         (lambda: plain(items={"item": [1, 1], "shelf": ["a", "b"]}), "'item' has the value '1', for the second time"),
         (lambda: plain(items={"id": [1]}), "no column 'item'"),
         (lambda: plain(fields={"price": kc.fields.Numeric()}), "'price', which is no attribute"),
