@@ -125,7 +125,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.history = self._fitted_rows = None
         self.columns_ = table.columns  # all of them, for arrays, which have no names
         if self.statistics and clicks:
-            self.set_statistics(fitting.fit(self.served_fields, table, clicks, witnesses))
+            self.set_statistics(fitting.fit(self.served_fields, table.arranged(fields), clicks, witnesses))
         return self
 
     def count_pending(self, table: Table) -> None:

@@ -127,6 +127,11 @@ class Field(frame_kinds.Server):
         return {self.name: Spec((None,), self.dtype)}
 
     @property
+    def has_marks(self) -> bool:
+        """Whether a comma or a percent sign is part of its values, so that a file's 3,7 is not read as 3.7."""
+        return self.takes_lists
+
+    @property
     def side_columns(self) -> list[str]:
         """Other columns that only serve this field, and so become no fields."""
         return []

@@ -27,6 +27,10 @@ class Hashed(Source):
     def __post_init__(self) -> None:
         require_count("buckets", self.buckets)
 
+    @property
+    def has_marks(self) -> bool:
+        return True
+
     def sources(self) -> list[Source]:
         return [Hashed(buckets=min(self.buckets, MOST_KEYED_VALUES)).reading_like(self)]
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from keras_ctr.exceptions import DataWarning
 from keras_ctr.fields.base import FEW_VALUES, Field
 from keras_ctr.fields.categorical import Categorical
-from keras_ctr.fields.infer_time import read_as_time
+from keras_ctr.fields.infer_time import may_be_times, read_as_time
 from keras_ctr.fields.lists import MultiValued
 from keras_ctr.fields.numeric import Numeric
 from keras_ctr.fields.text import Text
@@ -135,8 +135,12 @@ class _Cells:
             return because(Categorical(), "no values")
         if is_category and self.share(self.like(NUMBER)) > 0.9:
             return because(Categorical(), "its type")
-        found = _as_time(self.column) or self._as_number(untyped) or self._as_list() or self._as_text()
-        return found or self._as_category()
+        if found := _as_time(self.column) or self._as_number(untyped):
+            return found
+        if len(self.some) > FEW_VALUES and self.share(may_be_times(self.column.name, self.tokens)) > 0.9:
+            problem = f"is read as text, although {self.some[0].as_py()!r} looks like a time"
+            _warn(self.column, problem, "Timestamp(format=…)")
+        return self._as_list() or self._as_text() or self._as_category()
 
     def _as_number(self, untyped: bool) -> Field | None:
         numbers, unreadable = parse_numbers(self.tokens)
@@ -213,7 +217,8 @@ class _Cells:
     def _as_category(self) -> Field:
         for separator in ",;|^":
             joined = pc.match_substring(self.tokens, separator).to_numpy(zero_copy_only=False)
-            if len(self.some) > FEW_VALUES and self.share(joined) > 0.2:
+            is_telling = len(self.some) > FEW_VALUES or separator == "^"  # which hardly stands for anything else
+            if is_telling and self.share(joined) > 0.2:
                 kind = f"MultiValued(separator={separator!r})"
                 _warn(self.column, f"is read as one value a row, although many cells have a {separator!r}", kind)
                 return because(Categorical(), f"single values, but with {separator!r}", kind)

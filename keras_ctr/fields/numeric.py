@@ -78,7 +78,7 @@ class Numeric(Field):
 
     @property
     def _reads_ids(self) -> bool:
-        """Integers that were found to be a quantity are still served as text, where an unseen word never fails."""
+        """Up to release 2, integers that were found to be a quantity took a word for an unseen value."""
         return self.dtype == "string" and not self.strict
 
     def sources(self) -> list[Source]:

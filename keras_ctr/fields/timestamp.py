@@ -60,6 +60,7 @@ class Timestamp(Source):
     grid: np.ndarray = fitted(load=floats)  # of days; `None` where only hour and weekday count
     positions: np.ndarray = fitted(load=floats)
     days: np.ndarray = fitted(load=floats)
+    has_zone: bool | None = fitted(optional=True)  # whether the times of training had one
 
     def __post_init__(self) -> None:
         times.pattern_of(self.format)
@@ -71,7 +72,9 @@ class Timestamp(Source):
             self.format, self.unit = found.format, found.unit
         if self.timezone != "UTC":
             self.changes, self.offsets = times.zone_table(self.timezone)
-        days = self.sizes(sample) // DAY
+        read = ArrowReader(sample)
+        self.has_zone = bool(np.any(read.seconds(self.name, self.format, self.unit, self.timezone)[1]))
+        days = self._clock(read, self.name) // DAY
         days = days[~np.isnan(days)]
         distinct, counts = np.unique(days, return_counts=True)
         if len(distinct) > 1:

@@ -67,6 +67,10 @@ class VocabularyField(Source, Vocabulary):
         require_count("max_size", self.max_size)
 
     @property
+    def has_marks(self) -> bool:
+        return self.takes_lists or (self.tokens is not None and bool(matches(self.tokens, "[,%]").any()))
+
+    @property
     def vocabulary(self) -> Self:
         return self
 

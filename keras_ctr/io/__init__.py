@@ -16,7 +16,7 @@ from keras_ctr.io.sparse import SparseFiles
 __all__ = ["read"]
 
 _SPARSE = ("libfm", "libsvm", "libffm", "yzx")
-FORMATS = ("csv", "tsv", "parquet", "jsonl", *_SPARSE)
+FORMATS = ("csv", "tsv", "parquet", "jsonl", "xlsx", *_SPARSE)
 _SUFFIXES = {name: name for name in FORMATS} | {"tab": "tsv", "pq": "parquet", "fm": "libfm", "svm": "libsvm"}
 _SUFFIXES |= {"ffm": "libffm", "svmlight": "libsvm", "json": "jsonl", "ndjson": "jsonl"}
 _QUOTED = (csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC, "minimal", "all")
@@ -46,12 +46,12 @@ def read(
         label: The column of labels, which is then no field, or a list of several. The libFM family has its own.
         weight: The column of sample weights, which is then no field.
         names: The columns' names, for CSV and TSV with no header.
-        format: "csv", "tsv", "parquet", "jsonl", "libfm", "libsvm", "libffm" or "yzx". By default, as the name says.
+        format: "csv", "tsv", "parquet", "jsonl", "xlsx", "libfm", "libsvm", "libffm" or "yzx". By default, the name's.
         field_map: For the libFM family, the field of each index: `{index: field}`, or a file with lines of the
             form `field:value<TAB>index`.
         encoding: Of CSV and TSV.
         progress: Whether passes that take over two seconds show a bar, on standard error.
-        delimiter: Of CSV and TSV, such as ";" or "::". By default it is found from the first line.
+        delimiter: Of CSV and TSV, such as ";" or "::". By default it is found from the first lines.
         quoting: Whether `"` encloses cells; `False` or `csv.QUOTE_NONE` makes it plain text.
         escape: The character before a quote within a cell, as Spark writes a backslash. By default quotes are doubled.
 
@@ -72,7 +72,7 @@ def read(
     if format not in FORMATS:
         raise ValueError(f"`format` must be one of {', '.join(FORMATS)}. Received: format={format!r}")
     for option, value in {"names": names, "delimiter": delimiter, "quoting": quoting, "escape": escape}.items():
-        if value is not None and format not in ("csv", "tsv"):
+        if value is not None and format not in ("csv", "tsv") and (option, format) != ("names", "xlsx"):
             raise ValueError(f"`{option}` is for CSV and TSV, but {files[0]} is read as {format}.")
     if format in _SPARSE:
         if weight is not None:
@@ -84,6 +84,8 @@ def read(
         return ParquetFiles(parts, label, weight, progress)
     if format == "jsonl":
         return JsonFiles(parts, label, weight, progress)
+    if format == "xlsx":
+        return DelimitedFiles(parts, label, weight, Dialect(names, ",", ",", True, None, "utf-8"), progress)
     if delimiter == "" or (escape is not None and len(escape) != 1):
         raise ValueError(
             f"`delimiter` must not be empty, and `escape` is one character. Received: {delimiter!r}, {escape!r}"
@@ -102,6 +104,6 @@ def _is_quoted(quoting: bool | int | str | None) -> bool | None:
 
 def _format_of(path: Path) -> str:
     known = [_SUFFIXES[word] for word in path.name.lower().split(".")[1:] if word in _SUFFIXES]
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip", ".md"):
+    if path.suffix.lower() in (".xls", ".xlsm", ".xlsb", ".ods", ".zip", ".md"):
         raise ValueError(f"{path} is in none of the formats that can be read: {', '.join(FORMATS)}.")
     return known[-1] if known else "csv"

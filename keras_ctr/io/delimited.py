@@ -1,6 +1,7 @@
 """CSV and TSV. Arrow parses them, with every cell as text; the `csv` module reads headers and finds faulty lines."""
 
 import codecs
+import copy
 import csv
 import functools
 import io
@@ -8,7 +9,7 @@ import itertools
 import re
 import tempfile
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,13 +19,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from keras_ctr.exceptions import DataWarning
+from keras_ctr.fields.base import Field
+from keras_ctr.io import header, notation
 from keras_ctr.io.files import Files, Parsed, completed, joint_header
 from keras_ctr.io.paths import MAX_LINE_BYTES, Part, open_bytes, reading
 from keras_ctr.io.tables import check_columns
-from keras_ctr.parsing.tokens import NUMBER
 
-_DELIMITERS = ",\t;|"
-_OPENING_RECORDS = 30
+_OPENING_LINES = 50
 _TOTAL = "(?i)(grand )?totals?:?|sum"
 _NAMES = "give the columns' names (`names=`, --names)"
 _STAND_IN = "\x1f"  # for a delimiter of several characters, which neither parser takes
@@ -51,29 +52,29 @@ class _File:
     def __init__(self, path: Path, dialect: Dialect, label: str | None) -> None:
         self.path, self.dialect, self.encoding = path, dialect, dialect.encoding
         names = [str(name) for name in dialect.names or ()]
-        self.header_rows = 0 if names else 1
         self.long_delimiter = dialect.delimiter if len(dialect.delimiter or "") > 1 else None
         self.quoting = not self.long_delimiter if dialect.quoting is None else dialect.quoting
-        delimiter = _STAND_IN if self.long_delimiter else dialect.delimiter or dialect.likely_delimiter
-        first = next((line for line in self._lines() if line.strip()), None)
-        if first is None:
+        lines = list(itertools.islice(filter(str.strip, self._lines()), _OPENING_LINES))
+        if not lines:
             raise ValueError(f"{path} is empty.")
-        widths = {mark: re.sub('"[^"]*"', "", first).count(mark) + 1 for mark in delimiter + _DELIMITERS}
-        if dialect.delimiter or (delimiter == "\t" and widths["\t"] > 1) or max(widths.values()) == 1:
-            self.delimiter = delimiter
-        else:
-            self.delimiter = max(widths, key=lambda mark: (widths[mark] == len(names), widths[mark]))
-        check_columns(range(widths[self.delimiter]), str(path))
-        self.opening = list(itertools.islice(self.records(), _OPENING_RECORDS))
+        self.delimiter = _STAND_IN if self.long_delimiter else dialect.delimiter or ""
+        self.delimiter = self.delimiter or header.delimiter_of(lines, dialect.likely_delimiter, len(names))
+        if not dialect.delimiter and all(line.count("::") >= max(lines[0].count("::"), 2) for line in lines):
+            raise self._fault(1, f'"::" stands between the cells. Say so (`delimiter=`, --delimiter), and {_NAMES}.')
+        check_columns(re.sub('"[^"]*"', "", lines[0]).split(self.delimiter), str(path))
+        self.titles, self.rows = int(bool(re.match('"?sep=', lines[0]))), 0
+        self.opening = list(itertools.islice(self.records(), _OPENING_LINES))
         if not self.opening:
             raise ValueError(f"{path} is empty.")
-        self.first_line, cells = self.opening[0]
-        self.header = names or [cell.strip() or f"Unnamed: {index}" for index, cell in enumerate(cells)]
+        rows = [[cell.strip() for cell in cells] for _, cells in self.opening]
+        titles = (rows.index(names) if names in rows else 0) if names else header.titles_in(rows, label)
+        self.titles, self.opening, rows = self.titles + titles, self.opening[titles:], rows[titles:]
+        self.first_line = self.opening[0][0]
+        self.header = names or [cell or f"Unnamed: {index}" for index, cell in enumerate(rows[0])]
+        self.header_rows = int(not names or rows[0] == names)
+        check_columns(self.header, str(path))
         if not names:
-            self._check_header(label)
-        elif [cell.strip() for cell in cells] == names:
-            self.header_rows = 1
-        self.rows = 0
+            self._check_header(rows, label)
 
     def _fault(self, line: int, problem: str) -> ValueError:
         return ValueError(f"{self.path}, line {line:,}: {problem}")
@@ -93,14 +94,23 @@ class _File:
                 yield line.replace(self.long_delimiter, _STAND_IN) if self.long_delimiter else line
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
-        """The rows that are not blank, the header included, each with the line on which it starts."""
+        """The rows below the titles that are not blank, the header included, each with the line on which it starts."""
+        return itertools.islice(self._all_records(), self.titles, None)
+
+    def _all_records(self) -> Iterator[tuple[int, list[str]]]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
         quoting: Any = csv.QUOTE_MINIMAL if self.quoting else csv.QUOTE_NONE
-        options = {"delimiter": self.delimiter, "escapechar": self.dialect.escape, "quoting": quoting, "strict": True}
-        reader, line = csv.reader(self._lines(), **options), 1
+        parse = functools.partial(csv.reader, delimiter=self.delimiter, escapechar=self.dialect.escape, quoting=quoting)
+        lines, again = itertools.tee(self._lines())
+        reader, line = parse(lines), 1
         try:
             for cells in reader:
-                if reader.line_num > line and self._swallows_rows(cells):
+                own = list(itertools.islice(again, reader.line_num + 1 - line))
+                if any(
+                    _has_doubtful_quotes(cell.encode()) for cell in cells
+                ):  # "Best" offer is read, as Arrow reads it
+                    list(parse(own, strict=True))
+                if len(own) > 1 and self._swallows_rows(cells):
                     problem = f"a quote opens here and takes in whole rows, up to line {reader.line_num:,}."
                     raise self._fault(line, f"{problem} {_QUOTING} If it is one cell, pass `quoting=True`.")
                 if cells == [""] or any(cell.strip() for cell in cells):
@@ -115,32 +125,12 @@ class _File:
             return False
         return len({line.count("\t") for line in re.split("\r?\n", "\t".join(cells)) if line}) == 1
 
-    def _check_header(self, label: str | None) -> None:
-        (line, cells), *rest = self.opening
-        named = sum(bool(cell.strip()) for cell in cells)
-        if rest and re.fullmatch(r"[-+]?[\d.]+( [\d.]+)?( \d+:\S+)+\s*", cells[0]):
+    def _check_header(self, rows: list[list[str]], label: str | None) -> None:
+        if len(rows) > 1 and re.fullmatch(r"[-+]?[\d.]+( [\d.]+)?( \d+:\S+)+", rows[0][0]):
             advice = "Name the format (`format=`, --format)."
-            raise self._fault(line, f"this looks like libFM, LIBSVM, libffm or yzx. {advice}")
-        several = any(len(re.split(f"[{_DELIMITERS}]", ",".join(row))) > 1 for _, row in rest)
-        if named == 1 and (len(cells) > 2 or (len(cells) == 1 and several and not self._one_column())):
-            raise self._fault(line, f"{cells[0][:80]!r} looks like a title, not a header. Remove the lines above it.")
-        like_data = [
-            not cell
-            or re.match(NUMBER, cell)
-            or any(row[index : index + 1] == [cell] for _, row in rest if row != cells)
-            for index, cell in enumerate(cells)
-        ]
-        numbered = [cell for cell in cells if cell.isdecimal()]
-        counts_up = len(numbered) > 1 and "" not in cells[1:] and set(np.diff(np.array(numbered, float))) == {1}
-        names_label = any(cell.strip() == label and not data for cell, data in zip(cells, like_data, strict=True))
-        if not names_label and sum(map(bool, like_data)) > max(len(cells) / 2, 1) and not counts_up and named > 2:
-            raise self._fault(line, f"this looks like data. If the file has no header, {_NAMES}.")
-
-    def _one_column(self) -> bool:
-        """Whether the rows have one cell, and not several with another delimiter than the first line suggests."""
-        rows = [row for _, row in self.opening[1:]]
-        wide = max(sum(mark in row[0] for row in rows) for mark in "\t;")
-        return all(len(row) == 1 for row in rows) and wide < max(len(rows) - 3, 1)
+            raise self._fault(self.first_line, f"this looks like libFM, LIBSVM, libffm or yzx. {advice}")
+        if not header.names(rows, label) and header.looks_like_data(rows):
+            raise self._fault(self.first_line, f"this looks like data. If the file has no header, {_NAMES}.")
 
     def tables(self) -> Iterator[pa.Table]:
         """Parses the rows, and counts them."""
@@ -201,9 +191,7 @@ class _File:
         longest = sum(pc.max(pc.binary_length(column)).as_py() or 0 for column in batch.columns)
         repeated = self.header[-1].encode() in texts[-1] and pc.any(pc.equal(batch[-1], self.header[-1])).as_py()
         return (
-            any(b"\n" in text or b"\r" in text or b"\0" in text or (b"\\" in text and b'"' in text) for text in texts)
-            or longest > MAX_LINE_BYTES
-            or repeated
+            any(b"\0" in text or _has_doubtful_quotes(text) for text in texts) or longest > MAX_LINE_BYTES or repeated
         )
 
     def _verify(self) -> bool:
@@ -216,12 +204,17 @@ class _File:
         return True
 
 
+def _has_doubtful_quotes(text: bytes) -> bool:
+    return b"\n" in text or b"\r" in text or (b"\\" in text and b'"' in text)
+
+
 def _skip_blank(row: pyarrow.csv.InvalidRow) -> str:
-    return "error" if row.text.strip(" " + _DELIMITERS) else "skip"
+    return "error" if row.text.strip(" " + header.DELIMITERS) else "skip"
 
 
 class DelimitedFiles(Files):
     untyped = True
+    _as_written: Collection[str] = ()  # the columns in which 3,7 is no number
 
     def __init__(
         self, parts: list[Part], label: object, weight: Hashable | None, dialect: Dialect, progress: bool
@@ -236,26 +229,20 @@ class DelimitedFiles(Files):
                 file = _File(path, dialect, next(iter(self.label_names), None))
             self._files.append(file)
             headers.append(file.header + [name for name in partition if name not in file.header])
-        self.header = joint_header(self.paths, headers)
-        self.require(self.targets)
+        self.take_header(joint_header(self.paths, headers))
 
     def require(self, columns: Sequence[str]) -> None:
         try:
             super().require(columns)
         except ValueError as error:
-            file, wanted = self._files[0], set(columns)
-            if wanted <= set(self.header) or not file.header_rows:
+            if set(columns) & set(self.header) or not self._files[0].header_rows:
                 raise
-            lines = [line for line, cells in file.opening if wanted <= {cell.strip() for cell in cells}]
-            if lines:
-                raise ValueError(f"{file.path}, line {lines[0]}: remove the title lines above this header.") from None
-            hint = "" if wanted & set(self.header) else f" If it has no header, {_NAMES}."
-            raise ValueError(f"{error}{hint}") from None
+            raise ValueError(f"{error} If it has no header, {_NAMES}.") from None
 
     @functools.cached_property
     def _parsed(self) -> Parsed:
         def tables() -> Iterator[pa.Table]:
-            names = list(dict.fromkeys(self.header))
+            names = list(dict.fromkeys(map(self.stored_name, self.header)))
             for file, partition in zip(self._files, self._partitions, strict=True):
                 file.rows = 0
                 with reading(file.path):
@@ -267,7 +254,21 @@ class DelimitedFiles(Files):
         return self._parsed.rows
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        return self._parsed.chunks(columns)
+        marks = {name: mark for name, mark in self._decimal_marks.items() if name not in self._as_written}
+        return (notation.with_plain_numbers(chunk, marks) for chunk in self._parsed.chunks(columns))
+
+    @functools.cached_property
+    def _decimal_marks(self) -> dict[str, str]:
+        return notation.decimal_marks(self._parsed.chunks, all(file.delimiter != "," for file in self._files))
+
+    def arranged(self, fields: Sequence[Field]) -> Files:
+        if not (
+            names := {name for field in fields if self._decimal_marks and field.has_marks for name in field.inputs}
+        ):
+            return self
+        twin = copy.copy(self)
+        twin._as_written = names
+        return twin
 
     def locate(self, row: int) -> str:
         for file in self._files:

@@ -17,9 +17,9 @@ from tqdm import tqdm
 from keras_ctr._system import scratch
 from keras_ctr.fields.base import Field
 from keras_ctr.io.frames import from_arrow
-from keras_ctr.io.tables import Table
+from keras_ctr.io.tables import Table, matching
 from keras_ctr.parsing.errors import BadValueError, refuse
-from keras_ctr.parsing.numbers import NO_NUMBER, read_numbers
+from keras_ctr.parsing.numbers import GAP, NO_NUMBER, read_numbers
 from keras_ctr.parsing.tokens import TEXT, factorize, matches, to_numbers
 
 CHUNK_BYTES = 24 << 20
@@ -92,6 +92,17 @@ class Files(Table):
         self.label, self.weight = _named(label), None if weight is None else str(weight)
         self.source = str(paths[0]) + (f" (and {len(paths) - 1:,} more)" if len(paths) > 1 else "")
         self.header: list[str] = []
+        self.stored_names: dict[str, str] = {}  # of the labels and the weights
+
+    def take_header(self, header: list[str]) -> None:
+        """The labels and the weights keep the user's names, which may be in another letter case."""
+        self.stored_names = {name: matching(name, header) for name in self.targets}
+        given = {stored: name for name, stored in self.stored_names.items()}
+        self.header = [given.get(name, name) for name in header]
+        self.require(self.targets)
+
+    def stored_name(self, name: str) -> str:
+        return self.stored_names.get(name, name)
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         raise NotImplementedError
@@ -118,11 +129,11 @@ class Files(Table):
 
     def map(self, function: Callable[[pd.DataFrame], T], columns: Sequence[str], task: str = "") -> Iterator[T]:
         self.require(columns)
-        start = 0
+        start, names = 0, {self.stored_name(name): name for name in columns}
         with self.bar(task, len(self)) as progress:
-            for chunk in self.chunks(list(dict.fromkeys(columns))):
+            for chunk in self.chunks(list(names)):
                 try:
-                    yield function(from_arrow(chunk))
+                    yield function(from_arrow(chunk.rename_columns([names.get(n, n) for n in chunk.column_names])))
                 except BadValueError as error:
                     raise ValueError(f"{self.locate(start + error.row)}{error}") from None
                 start += len(chunk)
@@ -144,7 +155,7 @@ class Files(Table):
         """The different labels, sorted: as booleans or numbers if they all are, and otherwise as text."""
         self.require_one_label()
         found: set[str] = set()
-        for codes, tokens in self.map(self._label_tokens, self.label_names):
+        for codes, tokens in self.map(self._label_tokens, self.targets):
             found.update(tokens.take(np.unique(codes)[:100]).to_pylist())
             if len(found) > 100:
                 break
@@ -158,6 +169,11 @@ class Files(Table):
 
     def _label_tokens(self, chunk: pd.DataFrame) -> tuple[np.ndarray, pa.Array]:
         codes, tokens = factorize(chunk[self.label])
+        if (weights := self.weights_in(chunk)) is not None:  # the rate of no impressions is 0 / 0, and never counts
+            is_void = matches(tokens, GAP)[codes] & (weights == 0)
+            if is_void.any():
+                spelled = pd.Series(pd.arrays.ArrowExtensionArray(tokens.take(codes)))
+                codes, tokens = factorize(spelled.mask(is_void, "0" if is_void.all() else spelled[is_void.argmin()]))
         refuse(chunk[self.label], matches(tokens, "^$")[codes], "but every row needs a label")
         return codes, tokens
 
@@ -181,7 +197,7 @@ class Selection(Files):
     def __init__(self, files: Files, marks: np.ndarray) -> None:
         super().__init__(files.paths, files.label, files.weight, files.progress)
         self.files, self.marks = files, marks
-        self.header, self.untyped = files.header, files.untyped
+        self.header, self.stored_names, self.untyped = files.header, files.stored_names, files.untyped
 
     def __len__(self) -> int:
         return int(self.marks.sum())
@@ -199,6 +215,10 @@ class Selection(Files):
 
     def known_fields(self) -> dict[str, Field]:
         return self.files.known_fields()
+
+    def arranged(self, fields: Sequence[Field]) -> Table:
+        files = self.files.arranged(fields)
+        return self if files is self.files else files.select(self.marks)
 
     def locate(self, row: int) -> str:
         return self.files.locate(int(np.flatnonzero(self.marks)[row]))

@@ -12,6 +12,8 @@ import scipy.sparse
 
 from keras_ctr.parsing.plain_reader import as_series
 
+_SPARK_VECTOR = ["type", "size", "indices", "values"]
+
 
 def is_frame(data: Any) -> bool:
     """Whether `data` is a table whose columns have names."""
@@ -86,7 +88,7 @@ def _to_arrow(data: Any) -> pa.Table:
 
 
 def _as_column(values: Any) -> Any:
-    """A 2-D array is a column of vectors."""
+    """A 2-D array has a cell in each row: a vector of floats or truth values, or else a list."""
     if isinstance(values, list):
         column = as_series(values)
         return column.array if isinstance(column.dtype, pd.api.extensions.ExtensionDtype) else column.to_numpy()
@@ -94,8 +96,7 @@ def _as_column(values: Any) -> Any:
         return values
     if values.shape[1] == 1:
         return values[:, 0]
-    exact_as_floats = values.dtype.kind in "iub" and np.abs(values.astype(float)).max(initial=0) < 2**53
-    return list(values.astype(float) if exact_as_floats else values)
+    return list(values.astype(float) if values.dtype.kind == "b" else values)
 
 
 def from_arrow(table: pa.Table, keep_categories: bool = False) -> pd.DataFrame:
@@ -112,10 +113,17 @@ def plain(column: Any, keep_categories: bool = False) -> Any:
         return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
     if getattr(column.type, "extension_name", None) == "arrow.fixed_shape_tensor":
         return column.cast(column.type.storage_type)
+    if pa.types.is_struct(column.type) and [part.name for part in column.type] == _SPARK_VECTOR:
+        return pa.array([cell and _dense(**cell) for cell in column.to_pylist()], pa.list_(pa.float64()))
     if pa.types.is_dictionary(column.type):
         column = column.cast(pa.dictionary(pa.int32(), _plain_type(column.type.value_type)))
         return column if keep_categories else column.cast(column.type.value_type)
     return column if (kind := _plain_type(column.type)) == column.type else column.cast(kind)
+
+
+def _dense(type: int, size: int, indices: list[int], values: list[float]) -> Any:
+    """One of Spark's vectors, whose `type` is 0 if it is sparse."""
+    return values if type else np.bincount(np.array(indices, int), values, size).astype(float)
 
 
 def _plain_type(kind: pa.DataType) -> pa.DataType:

@@ -57,7 +57,7 @@ class JsonFiles(Files):
         self._parsed = Parsed(self._tables(parts), self.bar("Parsing"))
         if not self._parsed.rows:
             raise ValueError(f"{self.source} is empty.")
-        self.require(self.targets)
+        self.take_header(self.header)
 
     def _tables(self, parts: list[Part]) -> Iterator[pa.Table]:
         records = (partition | _record(path, *line) for path, partition in parts for line in _lines(path))

@@ -34,10 +34,18 @@ def labelled(X: Any, y: Any = None, sample_weight: Any = None, gaps: bool = Fals
     if isinstance(labels, dict):
         label_names = list(labels)
     else:
+        if weights is not None:
+            labels = _without_void_gaps(labels, weights)
         if not gaps:
             require_present(labels)
         label_names = names or _name_among_columns(y, labels, frame)
     return FrameTable(frame.drop(columns=names + weight_names), labels, weights, label_names)
+
+
+def _without_void_gaps(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The rate of no impressions is 0 / 0. Such a row never counts, so it may take the label of any other."""
+    is_void = pd.isna(labels) & (weights == 0)
+    return labels[np.where(is_void, is_void.argmin(), np.arange(len(labels)))] if is_void.any() else labels
 
 
 def column_names(y: Any, table: Table) -> list[str]:

@@ -14,6 +14,7 @@ from keras_ctr.io.paths import Part
 from keras_ctr.io.tables import check_columns
 
 _BATCH_CELLS = 500_000
+_INSTANT = pa.timestamp("ns", "UTC")
 
 
 @contextlib.contextmanager
@@ -23,6 +24,12 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
             yield file
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _instants_of_spark(file: pq.ParquetFile) -> set[str]:
+    """The columns of times that Spark wrote in UTC, in a type that does not say so."""
+    is_sparks = b"org.apache.spark.version" in (file.metadata.metadata or {})
+    return {column.path for column in file.schema if is_sparks and column.physical_type == "INT96"}
 
 
 class ParquetFiles(Files):
@@ -35,8 +42,7 @@ class ParquetFiles(Files):
                 self._lengths.append(file.metadata.num_rows)
             headers.append(stored + [name for name in partition if name not in stored])
             check_columns(headers[-1], str(path))
-        self.header = joint_header(self.paths, headers)
-        self.require(self.targets)
+        self.take_header(joint_header(self.paths, headers))
 
     def __len__(self) -> int:
         return sum(self._lengths)
@@ -50,8 +56,10 @@ class ParquetFiles(Files):
                 names = set(file.schema_arrow.names)
                 stored = [name for name in columns if name in names] or file.schema_arrow.names[:1]
                 batches = file.iter_batches(max(_BATCH_CELLS // len(columns), 1), columns=stored)
+                instants = _instants_of_spark(file)
                 for batch in batches if length else [file.schema_arrow.empty_table()]:
-                    yield completed(pa.table({name: plain(batch[name]) for name in stored}), columns, partition)
+                    found = {n: batch[n].cast(_INSTANT) if n in instants else plain(batch[n]) for n in stored}
+                    yield completed(pa.table(found), columns, partition)
 
     def locate(self, row: int) -> str:
         index = int(np.searchsorted(np.cumsum(self._lengths), row, side="right"))

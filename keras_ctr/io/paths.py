@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from keras_ctr.io import workbook
+
 MAX_LINE_BYTES = 4 << 20
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
@@ -78,8 +80,8 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def _is_bookkeeping(name: str) -> bool:
-    """As in Spark and Hadoop, names such as _SUCCESS and .part-0.crc hold no rows."""
-    return name[0] in "._" and "=" not in name and name != ".."
+    """As in Spark and Hadoop, names such as _SUCCESS and .part-0.crc hold no rows. Nor does Excel's ~$lock."""
+    return name.startswith((".", "_", "~$")) and "=" not in name and name != ".."
 
 
 def _partition(folders: Iterable[str]) -> dict[str, str]:
@@ -89,7 +91,8 @@ def _partition(folders: Iterable[str]) -> dict[str, str]:
 
 def open_bytes(path: Path) -> Any:
     """A stream of the file's bytes, decompressed as its name says."""
-    suffix = path.suffix.lower()
+    if (suffix := path.suffix.lower()) == ".xlsx":
+        return io.BytesIO(workbook.as_csv(path))
     return lzma.open(path) if suffix == ".xz" else pa.input_stream(path, _CODECS.get(suffix))
 
 

@@ -25,6 +25,12 @@ def check_columns(names: Sized, source: str) -> None:
         raise ValueError(f"{source} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
 
 
+def matching(name: str, columns: Sequence[str]) -> str:
+    """The `name`, or else the only one of the `columns` that differs from it in letter case alone."""
+    alike = [column for column in columns if column.lower() == name.lower()]
+    return alike[0] if len(alike) == 1 else name
+
+
 def sample_positions(rows: int) -> np.ndarray:
     """The rows that kinds and quantiles are found from. They depend on nothing but the number of rows."""
     if rows <= SAMPLE_ROWS:

@@ -18,6 +18,7 @@ from keras_ctr.parsing.tokens import Array, factorize, matches
 DAY = 86_400
 UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}  # how many make a second
 FURTHEST = 9e9  # seconds from 1970: about the range of pandas's times
+LAST_DATE = 2.535e11  # just after 9999-12-31, which databases write for never
 
 _EPOCH, _UTC_EPOCH = datetime.datetime(1970, 1, 1), datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _SECOND = datetime.timedelta(seconds=1)

@@ -48,8 +48,13 @@ class Coded(NamedTuple):
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
     """Returns `(codes, tokens)`, where `tokens[codes]` spells the column. The last token is "", for missing values."""
-    if column.dtype == object and pd.api.types.infer_dtype(column) == "string":
+    holds_objects = column.dtype == object or getattr(column.dtype, "storage", None) == "python"
+    content = pd.api.types.infer_dtype(column) if holds_objects else None
+    if content == "string":  # pandas would end a text at a NUL
         column = column.astype(pd.ArrowDtype(TEXT))
+    elif content in ("mixed", "mixed-integer"):  # pandas would take True for 1
+        cells = (str(cell) if isinstance(cell, bool | np.bool_) else cell for cell in column)
+        column = pd.Series(np.fromiter(cells, object), name=column.name, dtype=object)
     try:
         codes, values = pd.factorize(column)
     except (TypeError, pa.ArrowNotImplementedError):

@@ -16,11 +16,18 @@ LONGEST_WHOLE_TEXT = 12  # words
 _ASCII_WORD = re.compile("[a-z0-9]+")
 
 
+def lower(texts: Any) -> Any:
+    """A tensor of texts in lower case. TensorFlow follows the process's language, in which I and İ may differ."""
+    import tensorflow as tf
+
+    return tf.strings.lower(tf.strings.regex_replace(tf.strings.lower(texts), "İ", "i\u0307"), encoding="utf-8")
+
+
 def spaced(texts: Any) -> Any:
     """A tensor of texts as their words in lower case: runs of letters and digits, and single symbols such as emoji."""
     import tensorflow as tf
 
-    texts = tf.strings.lower(texts, encoding="utf-8")
+    texts = lower(tf.strings.regex_replace(texts, r"\x00", " "))  # it would end at a NUL
     texts = tf.strings.regex_replace(texts, r"[^\p{L}\p{M}\p{N}\p{So}]+", " ")
     return tf.strings.regex_replace(texts, rf"[{UNSPACED}\p{{So}}]\p{{M}}*", r" \0 ")
 

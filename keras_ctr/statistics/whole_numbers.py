@@ -37,6 +37,8 @@ def judged(column: pd.Series, outcomes: Outcomes, inferred: Field) -> Field:
     else:
         field = because(IdAndNumber(), "the labels do not tell id from size", "Categorical()")
     field.dtype = inferred.dtype
+    if isinstance(field, Numeric):
+        field.strict = field.dtype == "string"
     return field
 
 

@@ -63,6 +63,16 @@ SAVED_AS = {
     "no_last_newline.csv": CSV.rstrip(),
     "booleans.csv": TABLE.assign(clicked=TABLE["clicked"].map({0: "FALSE", 1: "TRUE"})).to_csv(index=False),
     "signs.csv": TABLE.assign(clicked=2.0 * TABLE["clicked"] - 1).to_csv(index=False),
+    "title.csv": "Clicks in May\n" + CSV,
+    "padded_title.csv": "Clicks in May,,,\nAccount,Ours,,\n,,,\n" + CSV,
+    "title_with_commas.csv": "Clicks, May 1, 2024\n\n" + TABLE.to_csv(index=False, sep=";"),
+    "quoted_title.tsv": '"Campaign report"\n"May 1, 2024 - May 31, 2024"\n' + TABLE.to_csv(index=False, sep="\t"),
+    "comments.csv": "# ------\n# Account: ours, all of it\n# ------\n\n" + CSV,
+    "sep.csv": "sep=;\r\n" + TABLE.to_csv(index=False, sep=";"),
+    "decimal_commas.csv": TABLE.to_csv(index=False, sep=";", decimal=","),
+    "decimal_commas.tsv": "Report\n" + TABLE.to_csv(index=False, sep="\t", decimal=","),
+    "capitals.csv": CSV.replace("clicked", "Clicked"),
+    "capitals.parquet": TABLE.rename(columns={"clicked": "CLICKED"}).to_parquet(),
     "table.parquet": TABLE.astype({"note": "category"}).set_axis(np.arange(12) % 5).to_parquet(),
 }
 
@@ -107,14 +117,13 @@ def test_a_spreadsheets_empty_rows_are_skipped_aloud(tmp_path):
 
 ROWS = "x,1.5,0\ny,2.5,1\n" * 20
 FAULTS = {
-    "title": ("Clicks in May\na,b,y\n" + ROWS, "line 1.*title"),
-    "padded title": ("Clicks in May,,\na,b,y\n" + ROWS, "line 1.*title"),
-    "title with a comma": ("Clicks, May\n\na,b,y\n" + ROWS, "line 3.*title"),
+    "narrow header": ("a,y\n" + ROWS, "line 2.*3 cells"),
+    "double colons": ("1::7::0\n2::8::1\n", "line 1.*delimiter=.*names="),
     "short row": ("a,b,y\n" + ROWS + "x,1\n", "line 42.*2 cells"),
     "long row after a break": ('a,b,y\n"x\nx",1,0\n\nx,1,0,9\n', "line 5.*4 cells"),
     "latin-1": (("a,b,y\n" + ROWS + "é,1,0\n").encode("latin-1"), "line 42.*encoding"),
     "utf-16": (("a,b,y\n" + ROWS).encode("utf-16"), "line 1.*encoding"),
-    "decimal commas": ("a;b;y\n\n" + ROWS.replace(",", ";").replace(".", ","), "line 3.*'b'.*'1,5'.*decimal comma"),
+    "comma or thousands": ("a;b;y\n\n" + "x;1,200;0\ny;2,500;1\n" * 20, "line 3.*'b'.*'1,200'.*decimal comma"),
     "open quote": ("y,b,a\n" + "0,1,x\n1,2,y\n" * 20 + '0,1,"x\n1,2,y\n', "line 42.*quote"),
     "second header": ("a,b,y\n" + ROWS + "a,b,y\n" + ROWS, "line 42.*header is repeated"),
     "missing label": ("a,b,y\n" + ROWS + "x,1,\n", "line 42.*needs a label"),
