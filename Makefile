@@ -13,8 +13,12 @@ $(VENV)/.core: setup.cfg
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(INSTALL) --editable ".[plot,onnx,spark,dev]"
+	$(INSTALL) --editable ".[excel,plot,onnx,spark,dev]"
 	touch $@
+
+# For the test that scores an ONNX file from Node. Its install script would only fetch libraries for a GPU.
+$(VENV)/.node: $(VENV)/.core
+	if command -v npm >/dev/null; then npm install --silent --ignore-scripts --prefix $(VENV)/node onnxruntime-node && touch $@; fi
 
 # With DATA=file LABEL=column it trains on that file; ARGS passes further flags to `keras-ctr train`.
 demo: $(VENV)/.core
@@ -28,7 +32,7 @@ endif
 test check: export TF_NUM_INTRAOP_THREADS := 1
 test check: export OMP_NUM_THREADS := 1
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(VENV)/.node
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 check: lint

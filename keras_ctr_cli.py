@@ -125,6 +125,7 @@ def _add_recommending(command: argparse.ArgumentParser) -> None:
     add("--user", metavar="COL", help="the column of users (default: user)")
     add("--item", metavar="COL", help="the column of items (default: item)")
     add("--time", metavar="COL", help="the column of dates or numbers; without it, the events have no order")
+    add("--time-format", metavar="FORMAT", help="how the dates are written, such as %%d-%%m-%%Y")
     add("--weight", dest="event_weight", metavar="COL", help="the column of strengths, such as play counts")
     add("--users", metavar="FILE", help="a table with the user column and attributes")
     add("--items", metavar="FILE", help="a table with the item column and attributes")

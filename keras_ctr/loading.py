@@ -7,7 +7,6 @@ from typing import Any
 from keras_ctr.estimator import estimator_class, folder
 from keras_ctr.models.file import load_model
 from keras_ctr.recommender import Recommender
-from keras_ctr.recommender.folder import FACTS as RECOMMENDER_FACTS
 
 __all__ = ["load", "load_model"]
 
@@ -18,7 +17,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     Args:
         path: The folder, or a `.keras` file. The class of a model or a field of your own must have been imported.
     """
-    if Path(path, RECOMMENDER_FACTS).exists():
+    if Path(path, folder.RECOMMENDER_FACTS).exists():
         return Recommender.load(path)
     if Path(path).is_dir() and not Path(path, folder.MODEL).exists():
         raise FileNotFoundError(

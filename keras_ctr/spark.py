@@ -66,7 +66,8 @@ def score(frame: Any, export: str | os.PathLike[str], column: str | None = None)
                 return tf.constant(array.fill_null(blank).to_numpy(zero_copy_only=False), spec["dtype"])
             lengths = pc.list_value_length(array).fill_null(0).to_numpy()
             items = tensor(array.flatten(), spec | {"shape": [None]})
-            return tf.RaggedTensor.from_row_lengths(items, lengths).to_tensor(blank)
+            width = lengths.max() or spec["shape"][1] or 0  # vectors have theirs even if all are missing
+            return tf.RaggedTensor.from_row_lengths(items, lengths).to_tensor(blank, [len(lengths), width])
 
         def pieces(batch: Any) -> Iterator[Any]:
             """Halves a batch until padding its lists to the longest takes little memory."""
@@ -114,8 +115,8 @@ def _as_input(value: Any, field: Any, spec: dict[str, Any]) -> Any:
             return functions.when(readable, number).otherwise(functions.raise_error(problem))
         if spec["dtype"] == "float64":
             return value.cast("double")
-        if isinstance(kind, types.TimestampType):
-            return functions.date_format(value, "yyyy-MM-dd'T'HH:mm:ssXXX")
+        if isinstance(kind, types.TimestampType):  # without a zone it shows the session's clock, as `toPandas` does
+            return functions.date_format(value, "yyyy-MM-dd'T'HH:mm:ss" + ("XXX" if spec.get("has_zone", True) else ""))
         if isinstance(kind, types.FloatType | types.DoubleType):  # ids with gaps, which a cast would spell 1.0E7
             whole = functions.when(value % 1 == 0, functions.format_string("%.0f", value))
             return whole.when(~functions.isnan(value), value.cast("string"))

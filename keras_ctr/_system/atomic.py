@@ -1,6 +1,7 @@
 """Output that appears whole or not at all, and takes the place of nothing but earlier output."""
 
 import contextlib
+import hashlib
 import json
 import os
 import re
@@ -9,7 +10,11 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from keras_ctr._system import exchange
+
 PathLike = str | os.PathLike[str]
+
+_SIGNATURE = "user.keras_ctr"  # an extended attribute
 
 
 def local(path: PathLike) -> Path:
@@ -53,11 +58,30 @@ def has_keys(path: Path, *keys: str) -> bool:
     return isinstance(data, dict) and data.keys() >= set(keys)
 
 
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sign(path: Path) -> None:
+    """Records that we wrote a file whose format has no room to say so, if the file system has."""
+    with contextlib.suppress(OSError, AttributeError):
+        os.setxattr(path, _SIGNATURE, digest(path).encode())
+
+
+def is_signed(path: Path) -> bool | None:
+    """Whether the file is as it was when we signed it, or `None` if it has no signature."""
+    with contextlib.suppress(OSError, AttributeError):
+        return os.getxattr(path, _SIGNATURE).decode() == digest(path)
+    return None
+
+
 @contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike, obsolete: Iterable[str] = ()) -> Iterator[Path]:
     """Yields a path to write a file or a folder to. It reaches `path` only if the block ends well.
 
-    A folder that exists keeps every file that the new one lacks. A pipe or a device is written to, not replaced.
+    A folder that exists keeps every file that the new one lacks, except the `obsolete` ones. A pipe or a device is
+    written to, not replaced.
     """
     path = local(path)
     if path.exists() and not (path.is_file() or path.is_dir()):
@@ -73,28 +97,30 @@ def replacing(path: PathLike) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=f".{path.name}.", suffix=".partial", dir=beside) as scratch:
         draft = Path(scratch, path.name)
         yield draft
-        files = [file for file in (draft, *draft.rglob("*")) if file.is_file()]
-        for written in files:
+        for written in filter(Path.is_file, (draft, *draft.rglob("*"))):
             with written.open("rb+") as file:
                 os.fsync(file.fileno())
-        if draft.is_dir() and path.is_dir():
-            _merge({file: path / file.relative_to(draft) for file in files})
+                if (target := path / written.relative_to(draft)).is_file():
+                    shutil.copymode(target, written)
+        if not (draft.is_dir() and path.is_dir()):
+            draft.replace(path)
             return
-        if path.is_file() and draft.is_file():
-            shutil.copymode(path, draft)
-        draft.replace(path)
+        has_earlier = any((path / entry.name).exists() for entry in draft.iterdir())
+        with exchange.aside(path) if has_earlier else contextlib.nullcontext(path) as folder:
+            _merge(folder / draft.relative_to(path), folder, obsolete)
 
 
-def _merge(targets: dict[Path, Path]) -> None:
-    """Moves each file to its target. If one cannot be moved, all targets are put back as they were."""
-    if folders := [target for target in targets.values() if target.is_dir()]:
-        raise IsADirectoryError(f"{folders[0]} is a folder, so a file cannot take its place.")
+def _merge(draft: Path, folder: Path, obsolete: Iterable[str]) -> None:
+    """Moves the draft's files into the folder. If one cannot be moved, all are put back as they were."""
+    names = [file.relative_to(draft) for file in draft.rglob("*") if file.is_file()]
+    if in_the_way := [name for name in names if (folder / name).is_dir()]:
+        raise IsADirectoryError(f"{folder / in_the_way[0]} is a folder, so a file cannot take its place.")
     with contextlib.ExitStack() as undo:
-        for file, target in targets.items():
-            target.parent.mkdir(parents=True, exist_ok=True)
+        for name in dict.fromkeys([*names, *map(Path, obsolete)]):
+            file, target = draft / name, folder / name
             if target.exists():
-                earlier = target.replace(file.with_name(f"{file.name}.earlier"))
-                undo.callback(os.replace, earlier, target)
-            file.replace(target)
-            undo.callback(target.unlink)
+                undo.callback(os.replace, target.replace(file.with_name(f"{file.name}.earlier")), target)
+            if file.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                undo.callback(file.replace(target).unlink)
         undo.pop_all()

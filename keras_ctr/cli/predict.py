@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> None:
     header = inert(pd.Series([*dict.fromkeys(arguments.keep), *outputs])).tolist()
     if arguments.out:
         require_no_input(arguments.out, arguments, data)
-        atomic.require_ours(arguments.out, lambda file: _holds_scores(file, header[-len(outputs) :]), "file of scores")
+        atomic.require_ours(arguments.out, lambda file: is_our_output(file, header), "file of scores")
 
     def score(chunk: pd.DataFrame) -> pd.DataFrame:
         arrays = model.encoder.encode(chunk)
@@ -44,12 +44,14 @@ def run(arguments: Namespace) -> None:
             scored.to_csv(output, header=not index, index=False, lineterminator="\n")
 
 
-def _holds_scores(file: Path, outputs: list[str]) -> bool:
-    """Several outputs are named like the labels, so their values must also show that they are none."""
-    last = pd.read_csv(file, nrows=100).iloc[:, -len(outputs) :]
-    if list(last.columns) != outputs:
-        return False
-    return len(outputs) == 1 or (all(kind.kind == "f" for kind in last.dtypes) and bool((last % 1 > 0).any().all()))
+def is_our_output(file: Path, header: list[str]) -> bool:
+    """A copy, or a file of an earlier release, has no signature. It must have this `header`, and our float32 scores."""
+    if (is_signed := atomic.is_signed(file)) is not None:
+        return is_signed
+    rows = pd.read_csv(file, nrows=100, dtype=str, keep_default_na=False)
+    scores = rows.iloc[:, -1].tolist()
+    are_ours = all(str(np.float32(score)) == score for score in scores) and max(map(len, scores), default=0) > 8
+    return list(rows.columns) == header and are_ours
 
 
 def inert(column: pd.Series) -> pd.Series:
@@ -62,9 +64,11 @@ def inert(column: pd.Series) -> pd.Series:
 
 @contextlib.contextmanager
 def output_to(path: str | None) -> Iterator[TextIO]:
-    """A file that appears whole or not at all, or else standard output."""
+    """A signed file that appears whole or not at all, or else standard output."""
     if not path:
         yield sys.stdout
         return
-    with atomic.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        yield file
+    with atomic.replacing(path) as draft:
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            yield file
+        atomic.sign(draft)

@@ -12,16 +12,18 @@ from keras_ctr.history import file as history_file
 from keras_ctr.history.transformer import History
 from keras_ctr.models import CTRModel
 from keras_ctr.models.file import is_replaceable, load_model
-from keras_ctr.serving.onnx.files import signature_path
+from keras_ctr.serving.onnx import files as onnx_files
 from keras_ctr.serving.saved_model import files as saved_model
 from keras_ctr.tasks import Binary
 
 MODEL, FACTS, EXPORT, ONNX = "model.keras", "metrics.json", "saved_model", "model.onnx"
-HISTORY = "history.zip"
+HISTORY, RECOMMENDER_FACTS = "history.zip", "recommender.json"
 
 
 def prepare(folder: Path, onnx: bool = False, has_history: bool = False) -> None:
     """Finds out before training, and not after it, whether the folder can be written."""
+    if (folder / RECOMMENDER_FACTS).exists():
+        raise FileExistsError(f"{folder} holds a recommender, so it is not replaced. Remove it, or name another.")
     atomic.require_ours(folder / MODEL, is_replaceable, "keras_ctr model")
     atomic.require_ours(folder / FACTS, _are_our_facts, "file that `save` or `train` wrote")
     saved_model.require_replaceable(folder / EXPORT)
@@ -34,33 +36,34 @@ def prepare(folder: Path, onnx: bool = False, has_history: bool = False) -> None
 
 
 def write(folder: Path, model: CTRModel, facts: dict[str, Any], onnx: bool = False) -> None:
-    """The model is saved first, so that a failed export does not lose the training."""
+    """All files change in one step. If an export fails, the model is still saved, so that the training is not lost."""
     history = model.encoder.history
     prepare(folder, onnx, history is not None)
+    is_raw = onnx or not (_has_our_onnx(folder) and _starts_from_ids(folder / ONNX))
     onnx = onnx or _has_our_onnx(folder)  # left as it is, it would serve the earlier model
-    with atomic.replacing(folder / MODEL) as model_draft, atomic.replacing(folder / FACTS) as facts_draft:
-        model.save(model_draft)
-        saved_model.write_json(facts_draft, {"onnx": onnx, "has_history": history is not None} | facts)
+    name, failure = EXPORT, None
+    with atomic.replacing(folder, obsolete=[HISTORY] if history_file.is_ours(folder / HISTORY) else []) as draft:
+        model.save(draft / MODEL)
+        saved_model.write_json(draft / FACTS, {"onnx": onnx, "has_history": history is not None} | facts)
         if history:
-            write_history(folder, history)
-    if not history and history_file.is_ours(folder / HISTORY):  # the earlier model's
-        (folder / HISTORY).unlink()
-    _export(model, folder, EXPORT)
-    if onnx:
-        _export(model, folder, ONNX, format="onnx", raw=True)
+            write_history(draft, history)
+        try:
+            model.export(draft / name)
+            if onnx:
+                onnx_files.require_replaceable(folder / (name := ONNX))
+                model.export(draft / name, format="onnx", raw=is_raw)
+        except Exception as error:
+            failure = error
+        if onnx and not onnx_files.has_room_for_signature(folder / ONNX):
+            onnx_files.signature_path(draft / ONNX).unlink(missing_ok=True)
+    if failure:
+        stale = f" {folder / name} is still the earlier model's." if (folder / name).exists() else ""
+        raise OSError(f"The model is saved in {folder / MODEL}, but its export failed: {failure}.{stale}") from failure
 
 
 def write_history(folder: Path, history: History) -> None:
     with atomic.replacing(folder / HISTORY) as draft:
         draft.write_bytes(history.to_bytes())
-
-
-def _export(model: CTRModel, folder: Path, name: str, **options: Any) -> None:
-    try:
-        model.export(folder / name, **options)
-    except Exception as error:
-        stale = f" {folder / name} is still the earlier model's." if (folder / name).exists() else ""
-        raise OSError(f"The model is saved in {folder / MODEL}, but its export failed: {error}.{stale}") from error
 
 
 def read(path: atomic.PathLike) -> tuple[CTRModel, dict[str, Any]]:
@@ -94,7 +97,7 @@ def _read_facts(file: Path) -> dict[str, Any]:
 def parts(path: str) -> list[Path]:
     """What must not be overwritten, of the model at `path`."""
     folder = Path(path) if Path(path).is_dir() else Path(path).parent
-    names = MODEL, FACTS, HISTORY, EXPORT, ONNX, signature_path(ONNX)
+    names = MODEL, FACTS, HISTORY, EXPORT, ONNX, onnx_files.signature_path(ONNX)
     return [folder / name for name in names] + ([] if Path(path).is_dir() else [Path(path)])
 
 
@@ -102,6 +105,14 @@ def _are_our_facts(file: Path) -> bool:
     return atomic.has_keys(file, "model", "classes", "negative_sample_rate")
 
 
+def _starts_from_ids(file: Path) -> bool:
+    """A raw file has its `signature` among its metadata."""
+    schema = onnx_files.schema_path(file)
+    return schema.is_file() and onnx_files.is_schema(schema) and b'{"inputs": ' not in file.read_bytes()
+
+
 def _has_our_onnx(folder: Path) -> bool:
-    are_there = (folder / ONNX).is_file() and (folder / FACTS).is_file()
-    return are_there and _read_facts(folder / FACTS).get("onnx") is True
+    """In format version 1, only the facts say so."""
+    facts = folder / FACTS
+    is_listed = facts.is_file() and _are_our_facts(facts) and _read_facts(facts).get("onnx") is True
+    return (folder / ONNX).is_file() and (is_listed or onnx_files.is_ours(folder / ONNX))

@@ -17,6 +17,8 @@ from keras_ctr.parsing.numbers import GAP, NO_NUMBER
 from keras_ctr.parsing.reader import Array, Reader, once
 from keras_ctr.serving.symbolic import NotExportableError
 
+ANY_GAP = rf"\s*{GAP[1:-1]}\s*"
+
 
 class ExportReader(Reader):
     """Its arrays are `Symbolic`. `read[name]` is a column's input, and `specs` has the type of each."""
@@ -74,13 +76,15 @@ class ExportReader(Reader):
 
     def readable(self, numbers: Array, is_read: Array, name: str, problem: str) -> Array:
         """The `numbers` that were read from a column. The run fails on a value that is neither read nor missing."""
-        is_gap = self.matches(self[name], rf"\s*{GAP[1:-1]}\s*") if self.is_text(name) else np.isnan(self[name])
+        is_gap = self.matches(self[name], ANY_GAP) if self.is_text(name) else np.isnan(self[name])
         return self.require(numbers, is_read | is_gap, f"Column {name!r} has a value that is {problem}", name)
 
     def unix_seconds(self, name: str, unit: str | None) -> Array:
         seconds = np.floor(self.sizes(name) / times.UNITS[unit or "s"])
         expected = times.described(None, unit) if unit else "a Unix time in seconds"
-        return self.readable(seconds, abs(seconds) <= times.FURTHEST, name, f"not {expected}")
+        return self.readable(
+            seconds, abs(seconds) <= (times.FURTHEST if unit else times.LAST_DATE), name, f"not {expected}"
+        )
 
     def vectors(self, name: str, length: int) -> Array:
         is_missing = np.isnan(self[name]).astype(np.float32).sum(axis=1, keepdims=True) == length

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_ctr._system import atomic
+from keras_ctr.engine.trainer import trainer_of
 from keras_ctr.serving.gate.decision import gate
 
 
@@ -15,14 +16,14 @@ def publish(model: Any, folder: str | os.PathLike[str], X: Any = None, y: Any = 
     The version appears whole or not at all. Returns its path.
 
     Args:
-        model: A model, or a fitted estimator.
+        model: A model of the zoo, or a fitted estimator. Another Keras model cannot take raw values.
         folder: A local folder, which may hold earlier versions.
         X: Rows for `kc.gate`. With them, a model that the gate stops raises a `ValueError` with the reasons, and one
             that is the latest version already is not published again.
         y: Their labels, or the name of their column.
         **options: For `kc.gate`. Its `old` is by default the latest version.
     """
-    model = getattr(model, "model_", model)
+    model = trainer_of(model)  # Keras's own export would take ids
     versions = {int(path.name): path for path in atomic.local(folder).glob("*") if path.name.isdecimal()}
     latest, path = versions.get(max(versions, default=0)), Path(folder, str(max(versions, default=0) + 1))
     if X is None:

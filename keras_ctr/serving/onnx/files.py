@@ -24,7 +24,7 @@ def export(model: Trainer, path: str | os.PathLike[str], raw: bool = False) -> N
     from keras_ctr.serving.onnx import network
     from keras_ctr.serving.onnx.raw import convert
 
-    _require_replaceable(path)
+    require_replaceable(path)
     _require_room("table", 4 * model.parts.lookup.table.value.shape.num_elements())
     if raw:
         converted = convert(model)
@@ -34,11 +34,10 @@ def export(model: Trainer, path: str | os.PathLike[str], raw: bool = False) -> N
             _write_signature(path, {entry.key: json.loads(entry.value) for entry in converted.metadata_props})
         return
 
-    schema_path = atomic.local(path).with_suffix(".schema.json")
-    atomic.require_ours(schema_path, lambda file: atomic.has_keys(file, "format_version", "fields"), "schema of ours")
+    atomic.require_ours(schema_path(path), is_schema, "schema of ours")
     converted = network.convert(model)
     outputs = [output.name for output in converted.graph.output]
-    with atomic.replacing(path) as draft, atomic.replacing(schema_path) as schema_draft:
+    with atomic.replacing(path) as draft, atomic.replacing(schema_path(path)) as schema_draft:
         draft.write_bytes(converted.SerializeToString())
         schema_draft.write_text(json.dumps(_describe(model, outputs), ensure_ascii=False), encoding="utf-8")
 
@@ -47,29 +46,40 @@ def signature_path(path: str | os.PathLike[str]) -> Path:
     return atomic.local(path).with_suffix(".signature.json")
 
 
-def _write_signature(path: str | os.PathLike[str], metadata: dict[str, Any]) -> None:
-    """For runtimes that cannot read a file's metadata. Earlier releases wrote none, so one in the way is no error."""
+def schema_path(path: str | os.PathLike[str]) -> Path:
+    return atomic.local(path).with_suffix(".schema.json")
+
+
+def is_schema(file: Path) -> bool:
+    return atomic.has_keys(file, "format_version", "fields")
+
+
+def has_room_for_signature(path: str | os.PathLike[str]) -> bool:
+    """Earlier releases wrote none, so a file in the way is no error."""
     beside = signature_path(path)
     try:
         atomic.require_ours(beside, lambda file: atomic.has_keys(file, "inputs", "origin"), "signature of ours")
     except FileExistsError as error:
-        warnings.warn(str(error), ModelWarning, stacklevel=5)
-        return
-    with atomic.replacing(beside) as draft:
-        write_json(draft, metadata["signature"] | {"origin": metadata["origin"]})
+        warnings.warn(str(error), ModelWarning, stacklevel=6)
+        return False
+    return True
 
 
-def _require_replaceable(path: str | os.PathLike[str]) -> None:
-    import onnx
-    from google.protobuf.message import DecodeError
+def _write_signature(path: str | os.PathLike[str], metadata: dict[str, Any]) -> None:
+    """For runtimes that cannot read a file's metadata."""
+    if has_room_for_signature(path):
+        with atomic.replacing(signature_path(path)) as draft:
+            write_json(draft, metadata["signature"] | {"origin": metadata["origin"]})
 
-    def is_ours(file: Path) -> bool:
-        try:
-            return onnx.load_model_from_string(file.read_bytes()).producer_name in ("keras_ctr", legacy.ONNX_PRODUCER)
-        except DecodeError:
-            return False
 
-    atomic.require_ours(path, is_ours, "ONNX file that keras_ctr wrote")
+def is_ours(file: Path, producer: str = "keras_ctr") -> bool:
+    """An ONNX file starts with its version and then its producer, as field 2 of a protocol buffer."""
+    return atomic.opening(file)[2:].startswith(bytes([0x12, len(producer)]) + producer.encode())
+
+
+def require_replaceable(path: str | os.PathLike[str]) -> None:
+    what = "ONNX file that keras_ctr wrote"
+    atomic.require_ours(path, lambda file: is_ours(file) or is_ours(file, legacy.ONNX_PRODUCER), what)
 
 
 def _require_room(what: str, size: int) -> None:

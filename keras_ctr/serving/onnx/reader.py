@@ -16,10 +16,10 @@ from keras_ctr.parsing.reader import Array, Words, once
 from keras_ctr.parsing.tokens import JOINT, TEXT, WHOLE, matches, to_numbers
 from keras_ctr.parsing.vocabulary import RESERVED, UNKNOWN, Vocabulary
 from keras_ctr.parsing.words import LONGEST_WHOLE_TEXT, WHOLE_TEXT
-from keras_ctr.serving.export_reader import ExportReader
+from keras_ctr.serving.export_reader import ANY_GAP, ExportReader
 from keras_ctr.serving.onnx import lists, strings
 from keras_ctr.serving.onnx.graph import STRING, Graph, Value, repeated, required
-from keras_ctr.serving.onnx.lists import MaskedItems
+from keras_ctr.serving.onnx.lists import OnnxItems
 from keras_ctr.serving.onnx.network import distinct_names, free_prefix
 from keras_ctr.serving.symbolic import NotExportableError, concatenate, where
 
@@ -46,6 +46,7 @@ class OnnxReader(ExportReader):
         self.graph, self.names = Graph(free_prefix([*self.specs, *other_names])), distinct_names(self.specs)
         self.terms: dict[str, str] = {}
         self._texts: dict[str, tuple[Value, Value]] = {}  # the tokens of each column of text, and their numbers
+        self._quantities: dict[str, tuple[Value, Value]] = {}  # of some of those, and whether each is read or missing
         # Tokens whose numbers are looked up, where others take several regular expressions to read.
         self._common = {"": np.nan} | {str(number): float(number) for number in _SMALL_NUMBERS}
         self.outputs = self._finish(encoder.read(self, encoder.layout)[0])
@@ -67,6 +68,8 @@ class OnnxReader(ExportReader):
         later, self.graph.nodes, self.graph.made = self.graph.nodes, [], {}
         if self._texts:
             self._read_texts()
+        if self._quantities:
+            self._read_quantities()
         self.graph.nodes += later
         lengths, key = concatenate([self.input(name).shape(1) for name in self.specs]), next(iter(encoded))
         return encoded | {key: required(encoded[key], lengths == lengths[:1], "The inputs differ in length")}
@@ -81,6 +84,25 @@ class OnnxReader(ExportReader):
         wholes = cells.op("ScatterND", others, tokens), numbers.op("ScatterND", others, strings.to_numbers(tokens))
         for whole, columns in zip(wholes, zip(*self._texts.values(), strict=True), strict=True):
             self.graph.add("Split", [whole, lengths], columns)
+
+    def _read_quantities(self) -> None:
+        """Likewise, and only the cells whose `sizes` are unknown are read again."""
+        tokens, sizes = map(concatenate, zip(*(self._texts[name] for name in self._quantities), strict=True))
+        lengths = concatenate([self.input(name).shape(1) for name in self._quantities])
+        others = strings.places_of(np.isnan(sizes))
+        numbers = self.quantities(odd := tokens.op("GatherND", others), money=False)
+        are_good = ~np.isnan(numbers) | strings.matches(odd, ANY_GAP)
+        all_good = sizes.alike(True, bool).op("Expand", sizes.shape())
+        wholes = sizes.op("ScatterND", others, numbers), all_good.op("ScatterND", others, are_good)
+        for whole, columns in zip(wholes, zip(*self._quantities.values(), strict=True), strict=True):
+            self.graph.add("Split", [whole, lengths], columns)
+
+    def numbers(self, name: str, money: bool = False, strict: bool = True) -> Value:
+        if money or not self.is_text(name):
+            return super().numbers(name, money, strict)
+        self._read(name)
+        numbers, are_good = self._quantities.setdefault(name, (self.graph.value(np.float64), self.graph.value(bool)))
+        return required(numbers, are_good, f"Column {name!r} has a value that is no number") if strict else numbers
 
     def require(self, array: Value, is_good: Value, message: str, name: str) -> Value:
         return required(array, is_good, message)
@@ -100,7 +122,7 @@ class OnnxReader(ExportReader):
         return strings.matches(text, pattern)
 
     def quantities(self, text: Value, money: bool) -> Value:
-        return strings.to_numbers(strings.without_money_marks(text) if money else text, infinite=True)
+        return strings.to_numbers(strings.without_money_marks(text) if money else text, as_quantities=True)
 
     def sizes(self, name: str) -> Value:
         return self._read(name)[1]
@@ -119,36 +141,45 @@ class OnnxReader(ExportReader):
         return self.unix_seconds(name, unit), True
 
     def items(self, name: str, separator: str | None, bracketed: bool = False, weights: str | None = None) -> Items:
-        tokens = strings.normalized(self._split(name, separator, bracketed))
-        items = MaskedItems(tokens, tokens != "")
+        is_padded = len(self.specs[name].shape) == 2
+        items = self._padded(name, self[name]) if is_padded else self._split(name, str(separator), bracketed)
+        items.values = strings.normalized(items.values)
         if weights is not None:
-            given = self._split(weights, separator, bracketed)
-            given = strings.to_numbers(strings.normalized(given)) if given.dtype == STRING else given
             message = f"Column {weights!r} must hold one finite weight for each value of {name!r}"
-            given = required(given, given.shape() == tokens.shape(), message)
-            items.weights = required(given, ~items.present | np.isfinite(given), message)
+            if is_padded:
+                cells = required(self[weights], self[weights].shape() == self[name].shape(), message)
+                items.weights = self._padded(weights, cells, self[name]).values
+            else:
+                given = self._split(weights, str(separator), bracketed)
+                numbers = strings.to_numbers(strings.normalized(given.values))
+                items.weights = required(numbers, given.sums(given.weights) == items.sums(items.weights), message)
+        items = items.where(items.values != "")
+        if weights is not None:
+            items.weights = required(items.weights, np.isfinite(items.weights), message)
         return items
 
-    def _split(self, name: str, separator: str | None, bracketed: bool) -> Value:
-        if len(self.specs[name].shape) == 2:
-            self.terms[name] = 'Lists, padded to one length: values with "", weights with 0.'
-            return self[name]
+    def _padded(self, name: str, cells: Value, values: Value | None = None) -> OnnxItems:
+        self.terms[name] = 'Lists, padded to one length: values with "", weights with 0.'
+        return OnnxItems.in_cells(cells, (cells if values is None else values) != "")
+
+    def _split(self, name: str, separator: str, bracketed: bool) -> OnnxItems:
         if bracketed:
             self.terms[name] = f"Lists as text in brackets. Reading them {_NEEDS_TOKENIZER}"
-            return lists.in_brackets(self[name], str(separator))
+            return lists.in_brackets(self[name], separator)
         self.terms[name] = f"Lists as text, with {separator!r} between the values."
-        return strings.split(self[name], str(separator))[0]
+        return OnnxItems.in_texts(self[name], lambda texts: lists.between(texts, separator))
 
     def words(self, name: str, most: int, known: pa.Array) -> Words:
         self.terms[name] = f"Text as it is. Reading it {_NEEDS_TOKENIZER}"
         found = lists.words_in(self[name], max(most, LONGEST_WHOLE_TEXT + 1), known)
-        first = strings.widened(found, LONGEST_WHOLE_TEXT + 1)[:, : LONGEST_WHOLE_TEXT + 1]
+        opening = found.where(found.places() <= LONGEST_WHOLE_TEXT)
+        first = strings.widened(opening.padded(opening.values), LONGEST_WHOLE_TEXT)[:, : LONGEST_WHOLE_TEXT + 1]
         is_absent = first == ""
         spaced = where(is_absent, "", np.array([WHOLE_TEXT, *" " * LONGEST_WHOLE_TEXT]) + first)
         whole = where(is_absent[:, -1], strings.joined(spaced, LONGEST_WHOLE_TEXT), WHOLE_TEXT)
-        single = strings.widened(found)[:, :most]
-        present, pairs = single != "", single[:, :-1] + (" " + single[:, 1:])
-        return Words(whole, MaskedItems(single, present), MaskedItems(pairs, present[:, 1:]))
+        single = found if most > LONGEST_WHOLE_TEXT else found.where(found.places() < most)
+        pairs = OnnxItems.of(single.values[:-1] + (" " + single.values[1:]), single.owners[1:], single.count)
+        return Words(whole, single, pairs.where(single.places()[1:] > 0))
 
     def spell(self, numbers: Value) -> Value:
         return strings.spelled(numbers)
@@ -169,14 +200,12 @@ class OnnxReader(ExportReader):
             return tokens.look_up(keys, ids, UNKNOWN)
         found = tokens.look_up(keys, ids, -1)
         numbers = self.sizes(vocabulary.name) if is_column else strings.to_numbers(tokens)
-        bins = RESERVED + numbers.reshape([-1]).count_up_to(vocabulary.edges).reshape(found.shape())
+        bins = RESERVED + numbers.count_up_to(vocabulary.edges)
         return where(found < 0, np.where(np.isfinite(numbers), bins, UNKNOWN), found)
 
     def lookup_all(self, vocabulary: Vocabulary, parts: Sequence[Value]) -> list[Array]:
-        flat = [part.reshape([-1]) for part in parts]
-        inputs = [self.lookup(vocabulary, concatenate(flat)), concatenate([part.shape() for part in flat])]
-        found = self.graph.add("Split", inputs, [self.graph.value(np.int64) for _ in parts])
-        return [ids.reshape(part.shape()) for ids, part in zip(found, parts, strict=True)]
+        inputs = [self.lookup(vocabulary, concatenate(parts)), concatenate([part.shape() for part in parts])]
+        return list(self.graph.add("Split", inputs, [self.graph.value(np.int64) for _ in parts]))
 
     def hash(self, tokens: Value, buckets: int) -> Value:
         raise NotExportableError("hashing")

@@ -1,5 +1,6 @@
 """Text in ONNX, which can match, split and join it, but not replace a part of it. Values are vectors, unless noted."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,10 @@ from keras_ctr.serving.onnx.graph import RUNTIME, STRING, Value, repeated
 from keras_ctr.serving.symbolic import concatenate, where
 
 _MARK = "\x1e"  # stands for the end of a text
-# `Cast` fails on a number that float64 cannot hold, so digits and exponent are bounded.
-_NUMBER = r"[-+]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})([eE][-+]?([01]?\d?\d|2[0-6]\d))?"
+# `Cast` fails on a number that float64 cannot hold, so the digits are bounded.
+_NUMBER = r"[-+]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})([eE][-+]?\d{1,3})?"
+_LARGEST_POWER = 300.0  # of ten, that is taken in one step
+_TIERS = (2000, 32_000)  # bytes
 _WHOLE_FLOAT = r"-?\d+\.0+"
 _NOT_NORMAL = rf"(?s) .*|.* |{_WHOLE_FLOAT}|true|TRUE|false|FALSE"
 
@@ -61,7 +64,7 @@ def replaced(text: Value, old: str, new: str, most: int) -> Value:
 
 def after(text: Value, part: str) -> Value:
     """What follows the first occurrence of `part`."""
-    return widened(split(text, part, maxsplit=1)[0], 2)[:, 1]
+    return _parted(text, part)[1]
 
 
 def without_end(text: Value, end: str) -> Value:
@@ -105,14 +108,48 @@ def spelled(values: Value) -> Value:
     return where(whole, digits, np.where(np.isnan(values), "", "?"))
 
 
-def to_numbers(text: Value, infinite: bool = False) -> Value:
-    """`tokens.to_numbers`, for any shape. `infinite` lets "inf" be a number."""
-    pattern = f"{_NUMBER}|[-+]?(?i:inf|infinity)" if infinite else _NUMBER
-    return where(matches(text, pattern), text, "NaN").astype(np.float64)
+def to_numbers(text: Value, as_quantities: bool = False) -> Value:
+    """`tokens.to_numbers`. `as_quantities`, "inf" is a number, and blanks may stand around one.
+
+    `Cast` takes its decimal point from the process's locale, so it only ever reads whole numbers.
+    """
+    blanks = r"\s*" if as_quantities else ""
+    number = where(matches(text, f"{blanks}{_NUMBER}{blanks}"), text, "NaN")
+    number, small_e = _parted(number, "e")
+    number, capital_e = _parted(number, "E")
+    whole, fraction = _parted(number, ".")
+    decimals = np.floor(np.log(("1" + fraction).astype(np.float64)) / np.log(10) + 0.35)  # it is 10ⁿ to 2·10ⁿ
+    exponent = small_e + capital_e
+    power = where(exponent == "", "0", exponent).astype(np.float64) - decimals
+    numbers = (whole + fraction).astype(np.float64)
+    for step in (power.clip(-_LARGEST_POWER, _LARGEST_POWER), power - power.clip(-_LARGEST_POWER, _LARGEST_POWER)):
+        factor = 10.0 ** np.minimum(abs(step), _LARGEST_POWER)
+        numbers = np.where(step < 0, numbers / factor, numbers * factor)
+    if as_quantities:
+        infinities = where(matches(text, r"\s*-.*"), -np.inf, np.inf)
+        return where(matches(text, r"\s*[-+]?(?i:inf|infinity)\s*"), infinities, numbers)
+    return numbers
+
+
+def _parted(text: Value, mark: str) -> tuple[Value, Value]:
+    """What stands before the first `mark`, and after it."""
+    pieces = widened(split(text, mark, maxsplit=1)[0], 2)
+    return pieces[:, 0], pieces[:, 1]
+
+
+def is_longer(text: Value, size: int) -> Value:
+    """Whether it has at least so many bytes. A pattern repeats a thing a thousand times at most."""
+    return matches(text, r"\C{1000}" * (size // 1000) + rf"\C{{{size % 1000}}}\C*")
+
+
+def by_length(text: Value) -> list[Value]:
+    """The positions of the short texts, of the long ones and of the very long ones."""
+    tier = functools.reduce(np.add, [is_longer(text, size).astype(np.int64) for size in _TIERS])
+    return [places_of(tier == number)[:, 0] for number in range(len(_TIERS) + 1)]
 
 
 def without_money_marks(text: Value) -> Value:
     plain = without(text, ",", most=7)
     for sign in CURRENCIES:
         plain = without(plain, sign)
-    return where(matches(text, MONEY), plain, text)
+    return where(matches(text, rf"\s*{MONEY[1:-1]}\s*"), plain, text)

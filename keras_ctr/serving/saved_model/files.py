@@ -67,10 +67,13 @@ def export(model: Trainer, path: str | os.PathLike[str]) -> None:
     serve.lookups, serve.variables = list(tables), list(serve.__call__.variables)
     serve.trainable_variables = []
 
-    inputs = {
+    inputs: dict[str, dict[str, Any]] = {
         column: {"input": spec.name, "dtype": spec.dtype.name, "shape": spec.shape.as_list()}
         for column, spec in specs.items()
     }
+    for field in model.encoder.served_fields:
+        if getattr(field, "has_zone", None) is False:
+            inputs[field.name]["has_zone"] = False
     example = {specs[c].name: [value] for field in model.encoder.served_fields for c, value in field.example().items()}
     with atomic.replacing(path) as draft:
         tf.saved_model.save(root, str(draft), {"serving_default": signature})
