@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: check demo test lint notebooks bench leaderboard
+.PHONY: check demo test oldest lint notebooks bench leaderboard
 
 $(VENV)/.core: setup.cfg
 	$(PYTHON) -m venv $(VENV)
@@ -29,14 +29,20 @@ else
 endif
 
 # Each worker has one core, where TensorFlow's threads would only wait for each other.
-test check: export TF_NUM_INTRAOP_THREADS := 1
-test check: export OMP_NUM_THREADS := 1
+test check oldest: export TF_NUM_INTRAOP_THREADS := 1
+test check oldest: export OMP_NUM_THREADS := 1
 
 test: $(VENV)/.dev $(VENV)/.node
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 check: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
+
+oldest:
+	$(PYTHON) -m venv --clear out/oldest
+	$(PYTHON) tests/lower_bounds.py > out/oldest/bounds.txt
+	out/oldest/bin/pip install --quiet --no-compile --constraint out/oldest/bounds.txt --editable ".[excel,plot,onnx,spark,dev]"
+	out/oldest/bin/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

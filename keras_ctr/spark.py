@@ -66,8 +66,9 @@ def score(frame: Any, export: str | os.PathLike[str], column: str | None = None)
                 return tf.constant(array.fill_null(blank).to_numpy(zero_copy_only=False), spec["dtype"])
             lengths = pc.list_value_length(array).fill_null(0).to_numpy()
             items = tensor(array.flatten(), spec | {"shape": [None]})
-            width = lengths.max() or spec["shape"][1] or 0  # vectors have theirs even if all are missing
-            return tf.RaggedTensor.from_row_lengths(items, lengths).to_tensor(blank, [len(lengths), width])
+            if not lengths.any():  # vectors have their length even if all are missing
+                return tf.constant(blank, spec["dtype"], [len(lengths), spec["shape"][1] or 1])
+            return tf.RaggedTensor.from_row_lengths(items, lengths).to_tensor(blank)
 
         def pieces(batch: Any) -> Iterator[Any]:
             """Halves a batch until padding its lists to the longest takes little memory."""

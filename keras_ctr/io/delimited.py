@@ -106,10 +106,8 @@ class _File:
         try:
             for cells in reader:
                 own = list(itertools.islice(again, reader.line_num + 1 - line))
-                if any(
-                    _has_doubtful_quotes(cell.encode()) for cell in cells
-                ):  # "Best" offer is read, as Arrow reads it
-                    list(parse(own, strict=True))
+                if any(_has_doubtful_quotes(cell.encode()) for cell in cells):
+                    list(parse(own, strict=True))  # elsewhere, "Best" offer is read, as Arrow reads it
                 if len(own) > 1 and self._swallows_rows(cells):
                     problem = f"a quote opens here and takes in whole rows, up to line {reader.line_num:,}."
                     raise self._fault(line, f"{problem} {_QUOTING} If it is one cell, pass `quoting=True`.")
@@ -262,9 +260,8 @@ class DelimitedFiles(Files):
         return notation.decimal_marks(self._parsed.chunks, all(file.delimiter != "," for file in self._files))
 
     def arranged(self, fields: Sequence[Field]) -> Files:
-        if not (
-            names := {name for field in fields if self._decimal_marks and field.has_marks for name in field.inputs}
-        ):
+        names = {name for field in fields if self._decimal_marks and field.has_marks for name in field.inputs}
+        if not names:
             return self
         twin = copy.copy(self)
         twin._as_written = names

@@ -17,7 +17,7 @@ _WITH_COMMA = rf"[-+]?(0|[1-9]\d*|[1-9]\d{{0,2}}({_GROUP}\d{{3}})+)(,\d+)?([eE][
 _SURE_COMMA, _SURE_POINT = (rf"\d{mark}(\d\d?|\d{{4,}})(\D|$)|^[-+]?0{mark}\d|\d{{4}}{mark}\d" for mark in (",", r"\."))
 
 
-class _Cells(NamedTuple):
+class _Spellings(NamedTuple):
     """What holds for all cells of a column."""
 
     fits_point: bool = True
@@ -26,7 +26,7 @@ class _Cells(NamedTuple):
     has_sure_comma: bool = False
     has_percent: bool = False
 
-    def with_cells(self, column: pa.ChunkedArray) -> "_Cells":
+    def with_cells(self, column: pa.ChunkedArray) -> "_Spellings":
         if not (self.fits_point or self.fits_comma):
             return self
         cells = pc.utf8_trim_whitespace(pc.unique(column))
@@ -35,7 +35,7 @@ class _Cells(NamedTuple):
             return pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0
 
         present = len(cells) - cells.null_count
-        return _Cells(
+        return _Spellings(
             self.fits_point and count(f"^{_WITH_POINT}$|{GAP}") == present,
             self.fits_comma and count(f"^{_WITH_COMMA}$|{GAP}") == present,
             self.has_sure_point or count(_SURE_POINT) > 0,
@@ -54,9 +54,9 @@ def decimal_marks(chunks: Callable[[], Iterable[pa.Table]], may_have_commas: boo
     """For each column of numbers that has to be rewritten, its decimal mark. One column can tell that of the others."""
     if not any(_has_marks(chunk, "%," if may_have_commas else "%") for chunk in chunks()):
         return {}
-    found: dict[str, _Cells] = {}
+    found: dict[str, _Spellings] = {}
     for chunk in chunks():
-        found = {name: found.get(name, _Cells()).with_cells(chunk[name]) for name in chunk.column_names}
+        found = {name: found.get(name, _Spellings()).with_cells(chunk[name]) for name in chunk.column_names}
     marks = {name: "." for name, column in found.items() if column.fits_point and column.has_percent}
     sure = [name for name, column in found.items() if may_have_commas and column.fits_comma and column.has_sure_comma]
     if sure and not any(column.fits_point and column.has_sure_point for column in found.values()):

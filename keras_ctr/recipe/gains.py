@@ -11,7 +11,7 @@ from keras_ctr.models import CTRModel
 from keras_ctr.recipe import defaults
 
 
-def pairs_help(fm: CTRModel, validation: Arrays) -> bool:
+def pairs_help(fm: CTRModel, validation: Arrays, margin: float = defaults.UPDATE_MARGIN) -> bool:
     """Whether the FM beats itself without its columns' vectors. That shows rounds before its loss does."""
     table = fm.get_table()
     without_pairs = table.copy()
@@ -19,26 +19,30 @@ def pairs_help(fm: CTRModel, validation: Arrays) -> bool:
     fm.set_table(without_pairs)
     logits = fm.predict_logits(validation)
     fm.set_table(table)
-    return is_better(fm, validation, logits)
+    return is_better(fm, validation, logits, margin=margin)
 
 
 def is_better(
-    model: CTRModel, validation: Arrays, earlier_logits: np.ndarray, groups: np.ndarray | None = None
+    model: CTRModel,
+    validation: Arrays,
+    earlier_logits: np.ndarray,
+    groups: np.ndarray | None = None,
+    margin: float = defaults.UPDATE_MARGIN,
 ) -> bool:
-    """Whether the model beats the earlier one by more than luck. Both are calibrated on these rows first."""
+    """Whether the model beats the earlier one by `margin` standard errors. Both are calibrated on these rows first."""
     if model.task.fewest_examples(Rows([validation])) < defaults.FEWEST_OF_A_CLASS:
         return False  # a standard error from so few says nothing
     losses = []
     for logits in (earlier_logits, model.predict_logits(validation)):
         slope, shift, _ = model.task.calibration(logits, validation)
         losses.append(model.task.losses(slope * logits + shift, validation[LABEL]))
-    return is_clearly_positive(weights_of(validation) * (losses[0] - losses[1]), groups)
+    return is_clearly_positive(weights_of(validation) * (losses[0] - losses[1]), groups, margin)
 
 
-def is_clearly_positive(gains: np.ndarray, groups: np.ndarray | None) -> bool:
+def is_clearly_positive(gains: np.ndarray, groups: np.ndarray | None, margin: float = defaults.UPDATE_MARGIN) -> bool:
     """By Student's test of their sum. The rows of a group are lucky together, so each group is one draw."""
     draws = gains if groups is None else np.bincount(groups, gains)
     if len(draws) < 2:
         return False
-    margin = scipy.stats.t.isf(scipy.stats.norm.sf(defaults.UPDATE_MARGIN), len(draws) - 1)
+    margin = scipy.stats.t.isf(scipy.stats.norm.sf(margin), len(draws) - 1)
     return bool(draws.mean() > margin * draws.std(ddof=1) / math.sqrt(len(draws)))

@@ -169,7 +169,8 @@ class _Rounds(keras.callbacks.Callback):
             if not np.isfinite(logits).all():
                 raise FloatingPointError("Training diverged. Lower the learning rate, or scale large weights in lists.")
             loss, score = task.calibration(logits, self.validation)[2], task.score(logits, self.validation)
-            has_idle_pairs = index + 1 == trial.pace.pair_rounds and not pairs_help(self.model, self.validation)
+            if index + 1 == trial.pace.pair_rounds:  # so early, few validation rows cannot make a gain certain
+                has_idle_pairs = not pairs_help(self.model, self.validation, margin=0)
             self.model.write_variables(runner.learned, current)
             logs |= {"val_loss": loss, f"val_{task.score_name}": score}  # the user's callbacks come next
         trial.add(loss, score, self.average)

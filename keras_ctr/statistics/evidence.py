@@ -75,13 +75,6 @@ def sums_before(groups: np.ndarray, amounts: np.ndarray, periods: np.ndarray) ->
     return past
 
 
-def known_trials(groups: np.ndarray, outcomes: Outcomes) -> np.ndarray:
-    """For each row, the trials of its group that training will show it: those of the other rows, or of earlier ones."""
-    if outcomes.periods is not None:
-        return sums_before(groups, outcomes.trials, outcomes.periods)
-    return np.maximum(np.bincount(groups, outcomes.trials)[groups] - outcomes.trials, 0)
-
-
 def prior_trials(groups: np.ndarray, outcomes: Outcomes) -> float:
     """As how many trials at the mean rate the prior of a group's rate counts."""
     mean = outcomes.mean

@@ -72,7 +72,7 @@ class Statistics:
         sources: Fields that read the columns. Their `keys`, in order, are the parts.
         keys: For each key, the positions of its parts.
         priors: For each key, as how many trials its prior counts.
-        centres: For each key, the mean of its log count, whose deviation is in `spreads`.
+        centres: For each key, the mean of its log count. Training's counts lie about `spreads` away from it.
         mean: The mean click rate.
         scale: By which labels count as trials and clicks.
         label: The name of the label, if it was the first of several.
@@ -105,9 +105,9 @@ class Statistics:
 
         groups = [combined(*columns[key]) for key in keys]
         priors = [evidence.prior_trials(group, outcomes) for group in groups]
-        counts = [np.log1p(evidence.known_trials(group, outcomes) * rows / len(sample)) for group in groups]
-        centres, spreads = [count.mean() for count in counts], [max(count.std(), 0.5) for count in counts]
-        return cls(sources, keys, np.array(priors), np.array(centres), np.array(spreads), outcomes.mean)
+        scales = [_count_scale(group, outcomes, rows / len(sample)) for group in groups]
+        centres, spreads = np.reshape(scales, (-1, 2)).T
+        return cls(sources, keys, np.array(priors), centres, spreads, outcomes.mean)
 
     @functools.cached_property
     def _parts(self) -> list[tuple[str, Key]]:
@@ -223,3 +223,12 @@ class Statistics:
 
 def part_values(sources: Sequence[Source], read: Reader) -> list[Array]:
     return [values for source in sources for values in source.key_values(source.encode(read))]
+
+
+def _count_scale(groups: np.ndarray, outcomes: Outcomes, growth: float) -> tuple[float, float]:
+    """The centre is that of the counts in service. A log's training rows meet smaller ones, so they set the spread."""
+    served = np.maximum(np.bincount(groups, outcomes.trials)[groups] - outcomes.trials, 0)
+    met = served if outcomes.periods is None else evidence.sums_before(groups, outcomes.trials, outcomes.periods)
+    centre = np.log1p(growth * served).mean()
+    spread = np.sqrt(np.mean((np.log1p(growth * met) - centre) ** 2))
+    return centre, max(spread, 0.5)

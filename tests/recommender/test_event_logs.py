@@ -98,7 +98,8 @@ def test_no_one_user_decides_the_lists_of_all(weight):
 @pytest.mark.slow
 def test_one_user_with_very_many_events_takes_little_memory(shop):
     rng = np.random.default_rng(0)
-    bot = pd.DataFrame({"user": "bot", "item": rng.choice(shop[2]["item"], 400_000), "time": range(400_000)})
+    times = pd.date_range(shop[0]["time"].min(), periods=400_000, freq="s")
+    bot = pd.DataFrame({"user": "bot", "item": rng.choice(shop[2]["item"], len(times)), "time": times})
     knowledge = plain(pd.concat([shop[0], bot]))._knowledge
     tracemalloc.start()
     examples = sum(len(part.labels) for part in targets.examples(knowledge, 20, False, rng))

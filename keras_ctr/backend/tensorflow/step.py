@@ -111,8 +111,13 @@ def from_iterator(model: compat.Model, step: Step, keras_function: Step) -> Step
         return cluster.step_function(model.distribute_strategy, step)
     if not _is_plain(model):
         return keras_function
+
     # Fetching the batch within the step's graph saves Keras's second trace, and a millisecond of each step.
-    fetch_and_step = tf.function(lambda iterator: step(next(iterator)), autograph=False)
+    @tf.function(autograph=False)
+    def fetch_and_step(iterator: tf.data.Iterator) -> Any:
+        batch = next(iterator)
+        with tf.control_dependencies(tf.nest.flatten(batch)[:1]):  # or a step would count after the last batch
+            return step(batch)
 
     def take_step(iterator: Any) -> Any:
         if not isinstance(iterator, tf.data.Iterator):

@@ -1,6 +1,5 @@
 """Text in ONNX, which can match, split and join it, but not replace a part of it. Values are vectors, unless noted."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -144,7 +143,8 @@ def is_longer(text: Value, size: int) -> Value:
 
 def by_length(text: Value) -> list[Value]:
     """The positions of the short texts, of the long ones and of the very long ones."""
-    tier = functools.reduce(np.add, [is_longer(text, size).astype(np.int64) for size in _TIERS])
+    is_long, is_very_long = (is_longer(text, size).astype(np.int64) for size in _TIERS)
+    tier = is_long + is_very_long
     return [places_of(tier == number)[:, 0] for number in range(len(_TIERS) + 1)]
 
 
