@@ -25,18 +25,18 @@ def dataset(
 
     Python hands over large blocks and TensorFlow cuts them, which keeps the interpreter out of most steps.
     """
-    signature = tuple(tf.TensorSpec(*spec) for spec in specs.values())
-    cut = Dataset.from_generator(lambda: (tuple(map(b.get, specs)) for b in blocks()), output_signature=signature)
+
+    def arranged() -> Iterator[tuple[Any, ...]]:
+        return (arrange({key: block[key] for key in specs}) for block in blocks())
+
+    signature = arrange({key: tf.TensorSpec(*spec) for key, spec in specs.items()})
+    cut = Dataset.from_generator(arranged, output_signature=signature)
     cut = cut.repeat().rebatch(size, drop_remainder=True) if count is None else cut.rebatch(size)
     cut = cut.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY if count is None else count))
     options = tf.data.Options()
     options.autotune.enabled = False  # the end of `fit` would wait for its thread, for up to a minute
     options.experimental_optimization.apply_default_optimizations = False  # each pass would wait for them
-    return _mapped(cut, lambda *tensors: arrange(dict(zip(specs, tensors, strict=True)))).with_options(options)
-
-
-def _mapped(batches: Dataset, function: Callable[..., Any]) -> Dataset:
-    return batches.map(tf.autograph.experimental.do_not_convert(function))
+    return cut.with_options(options)
 
 
 def prefetched(batches: Dataset, most: int | None = None) -> Dataset:
@@ -52,7 +52,7 @@ def with_checked_labels(batches: Any, checked: Callable[[tf.Tensor], tf.Tensor])
     """Holds a user's dataset to the same labels as a table."""
     if not isinstance(batches, tf.data.Dataset) or not isinstance(batches.element_spec, tuple):
         return batches
-    return _mapped(batches, lambda x, y, *weight: (x, checked(y), *weight))
+    return batches.map(tf.autograph.experimental.do_not_convert(lambda x, y, *weight: (x, checked(y), *weight)))
 
 
 def first_labels(batches: Any) -> tuple[Any, list[tf.Tensor]]:

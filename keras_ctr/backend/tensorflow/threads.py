@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 from collections.abc import Generator
 from typing import Any
 
@@ -29,7 +28,7 @@ def results(function: Any, batches: tf.data.Dataset) -> Generator[Any, None, Non
     graph = function.get_concrete_function(batches.element_spec)
     numbers = sum(output.shape.num_elements() or 0 for op in graph.graph.get_operations() for output in op.outputs)
     options = tf.data.Options()
-    options.threading.max_intra_op_parallelism = math.ceil(numbers / _NUMBERS_A_THREAD)
+    options.threading.max_intra_op_parallelism = max(numbers // _NUMBERS_A_THREAD, 1)
     options.experimental_optimization.apply_default_optimizations = False  # they would work ahead
 
     @tf.autograph.experimental.do_not_convert
