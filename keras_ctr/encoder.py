@@ -17,7 +17,7 @@ from keras_ctr.data.rows import CELLS, OUTCOME
 from keras_ctr.fields import schema
 from keras_ctr.fields.arrays import Arrays, concatenate, take
 from keras_ctr.fields.base import MISSING, Field, columns_of, require_count
-from keras_ctr.fields.infer import infer
+from keras_ctr.fields.infer import infer, is_margin
 from keras_ctr.fields.layout import Layout
 from keras_ctr.fields.lists import ListField
 from keras_ctr.history.transformer import History
@@ -187,6 +187,7 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             fields = {
                 name: copy.copy(given[name]) if name in given else infer(sample[name], table.untyped)
                 for name in names + derived
+                if name in given or not is_margin(sample[name])
             }
             if clicks:
                 tied = {name for field in given.values() for name in field.partners}

@@ -1,5 +1,6 @@
 """Chooses a column's kind from a sample of its values, and says why."""
 
+import re
 import warnings
 
 import numpy as np
@@ -18,7 +19,7 @@ from keras_ctr.fields.vector import Vector
 from keras_ctr.parsing import brackets, words
 from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.items import flatten, holds_lists
-from keras_ctr.parsing.numbers import GAP, MONEY, NO_NUMBER, parse_numbers, read_numbers
+from keras_ctr.parsing.numbers import GAP, MONEY, NO_NUMBER, SURELY_MONEY, parse_numbers, read_numbers
 from keras_ctr.parsing.times import digits_in
 from keras_ctr.parsing.tokens import LARGE_FLOAT, NUMBER, factorize, matches
 from keras_ctr.parsing.vectors import read_components
@@ -54,6 +55,11 @@ def infer(column: pd.Series, untyped: bool = False) -> Field:
     if column.dtype.kind in "iu":
         return _as_time(column) or _from_numbers(read_numbers(column)[0])
     return _Cells(column).kind(untyped, is_category)
+
+
+def is_margin(column: pd.Series) -> bool:
+    """Whether it has neither a name nor a value, as after a delimiter at the end of each line."""
+    return bool(re.fullmatch(r"Unnamed: \d+", str(column.name)) and (column.isna() | column.eq("")).all())
 
 
 def because(field: Field, reason: str, alternative: str = "") -> Field:
@@ -167,8 +173,7 @@ class _Cells:
         return because(field, "numbers with fractions", "" if untyped else "Categorical()")
 
     def _as_money(self, decorated: np.ndarray, unreadable: np.ndarray) -> Field | None:
-        # Without a sign or a point, 1,200 may as well have a decimal comma.
-        if self.like(MONEY)[unreadable].all() and self.like(r"[$£¥]|,\d{3}[.,]").any():
+        if self.like(MONEY)[unreadable].all() and self.like(SURELY_MONEY).any():
             field = Numeric(money=True)
             field.dtype, field.strict = "string", True
             return because(field, "amounts such as $1,200.50")

@@ -15,6 +15,7 @@ GAP = NO_NUMBER.replace("(|", r"(|\\N|-+|\?|\.|#[A-Z/0]+[!?]|na|NaT|none|Null|")
 INFINITY = r"^[-+]?(?i:inf|infinity)$"
 CURRENCIES = "$£¥"
 MONEY = rf"^[-+]?[{CURRENCIES}]?[-+]?(\d{{1,3}}(,\d{{3}})+|\d+)(\.\d+)?$"
+SURELY_MONEY = rf"[{CURRENCIES}]|,\d{{3}}[.,]"  # without a sign or a point, 1,200 may as well have a decimal comma
 MONEY_MARKS = f"[{CURRENCIES},]"
 
 

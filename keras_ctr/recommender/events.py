@@ -13,7 +13,7 @@ from keras_ctr.fields.infer_time import read_as_time
 from keras_ctr.io.tables import Table, as_table, matching
 from keras_ctr.parsing import times
 from keras_ctr.parsing.errors import BadValueError, refuse
-from keras_ctr.parsing.numbers import GAP, read_numbers
+from keras_ctr.parsing.numbers import GAP, SURELY_MONEY, read_numbers
 from keras_ctr.parsing.tokens import factorize, matches
 from keras_ctr.recommender import defaults
 from keras_ctr.recommender.ids import IdIndex
@@ -72,7 +72,8 @@ class Events(NamedTuple):
 
 
 def column_of(table: Table, name: Hashable) -> pd.Series:
-    return table.column(matching(str(name), table.columns))
+    column = table.column(matching(str(name), table.columns))
+    return column.str.strip() if table.untyped and pd.api.types.is_string_dtype(column) else column
 
 
 def _at(column: pd.Series, rows: np.ndarray) -> pd.Series:
@@ -144,6 +145,7 @@ def _fractions(dates: pd.Series) -> np.ndarray:
 
 
 def _read_weights(column: pd.Series) -> np.ndarray:
-    weights = read_numbers(column)[0]
+    is_money = column.dtype.kind not in "iufb" and matches(factorize(column)[1], SURELY_MONEY).any()
+    weights = read_numbers(column, bool(is_money))[0]
     refuse(column, ~np.isfinite(weights), "but a weight is a number such as 3 or 1234.5")
     return weights

@@ -2,6 +2,7 @@
 
 import copy
 import multiprocessing
+import os
 import types
 
 import keras
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from support import predict, table_of
+from support import predict, python, table_of
 
 import keras_ctr as kc
 from keras_ctr.backend import cluster
@@ -139,3 +140,23 @@ def test_ids_are_dropped_at_their_rates_and_often_together():
 def test_a_dict_as_embedding_dim_is_explained(mixed_fm):
     with pytest.raises(ValueError, match="one whole number.*'item': 8"):
         kc.models.FFM(mixed_fm.encoder, {"item": 8})
+
+
+BRANCHING = """
+import keras, tensorflow as tf, keras_ctr as kc
+X, y, _ = kc.datasets.make_clicks(200)
+model = kc.models.LR(kc.FieldEncoder().fit(X))
+warming = keras.optimizers.schedules.CosineDecay(0.01, 10, warmup_target=0.02, warmup_steps=3)
+def in_python(labels, predictions):
+    return tf.ensure_shape(tf.numpy_function(lambda p: p.mean(), [predictions], tf.float32), [])
+model.compile(kc.optimizers.RowAdam(warming), metrics=[in_python])
+model.fit(X, y, 50, verbose=0, validation_data=(X, y))
+model.fit(X, y, 50, verbose=0, steps_per_epoch=3)
+print(int(model.optimizer.iterations))
+"""
+
+
+@pytest.mark.slow
+def test_a_step_with_branches_and_python_calls_ends_on_one_thread():
+    one_thread = os.environ | {"TF_NUM_INTEROP_THREADS": "1"}
+    assert python("-c", BRANCHING, env=one_thread, timeout=200).stdout.split() == ["7"]

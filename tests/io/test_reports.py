@@ -99,3 +99,12 @@ def test_sparks_vectors_are_vectors(tmp_path):
     model = kc.models.FM(kc.FieldEncoder().fit(files), 2, stddev=1.0)
     assert isinstance(model.encoder.fields_[0], kc.fields.Vector) and np.isfinite(predict(model, frame)).all()
     assert_equal(model.encoder.transform(files), model.encoder.transform(frame))
+
+
+def test_a_delimiter_at_the_end_of_each_line_makes_no_field(tmp_path):
+    clean = kc.FieldEncoder().fit(read(tmp_path, "site,note\na,\nb,\n", "clean.csv"))
+    files = read(tmp_path, "site,note,\na,,\nb,,\n")
+    for table in (files, pd.read_csv(tmp_path / "a.csv")):
+        assert [field.name for field in kc.FieldEncoder().fit(table).fields_] == ["site", "note"]
+    assert_equal(kc.FieldEncoder().fit(files).transform(files), clean.transform(files))
+    assert len(kc.FieldEncoder().fit(read(tmp_path, "site,\na,x\nb,\n")).fields_) == 2

@@ -149,3 +149,15 @@ def test_the_command_reads_its_test_like_its_events_and_names_a_faulty_line(tmp_
     assert json.loads(capsys.readouterr().out)["recall"]["value"] == 1
     Path("events.dat").write_text("a::1::1::1\na::2::1::many\n")
     assert main(command.split()) == 1 and "events.dat, line 2: Column 'n'" in capsys.readouterr().err
+
+
+def test_spaces_after_commas_and_amounts_of_money_give_the_clean_lists(tmp_path):
+    events = EVENTS.assign(item=list("xyxzxy"), paid=[1200.5, 2, 3, 4, 5, 6])
+    lines = [f'{row.user}, {row.item}, {row.time},"${row.paid:,}"\n' for row in events.itertuples()]
+    (tmp_path / "a.csv").write_text("user, item, time, paid\n" + "".join(lines))
+    lists, clean = (
+        plain(table, weight="paid").recommend(["a", "b"]) for table in (kc.read(tmp_path / "a.csv"), events)
+    )
+    assert lists.to_numpy().tolist() == clean.to_numpy().tolist()
+    with pytest.raises(ValueError, match="'1,200'"):  # its comma may be a decimal one
+        plain(events.assign(paid="1,200"), weight="paid")

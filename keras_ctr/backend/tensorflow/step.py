@@ -112,17 +112,21 @@ def from_iterator(model: compat.Model, step: Step, keras_function: Step) -> Step
     if not _is_plain(model):
         return keras_function
 
+    graph, scope = tf.function(step, autograph=False), None  # apart, so that the variables it makes wait for no batch
+
     # Fetching the batch within the step's graph saves Keras's second trace, and a millisecond of each step.
     @tf.function(autograph=False)
     def fetch_and_step(iterator: tf.data.Iterator) -> Any:
         batch = next(iterator)
         with tf.control_dependencies(tf.nest.flatten(batch)[:1]):  # or a step would count after the last batch
-            return step(batch)
+            return graph(batch)
 
     def take_step(iterator: Any) -> Any:
+        nonlocal scope
         if not isinstance(iterator, tf.data.Iterator):
             return keras_function(iterator)
-        with threads.in_turn():
+        scope = scope or threads.in_turn(fetch_and_step.get_concrete_function(iterator))
+        with scope():
             return fetch_and_step(iterator)
 
     return take_step

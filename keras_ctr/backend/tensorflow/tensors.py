@@ -107,9 +107,10 @@ def traced(function: Callable[..., Any], specs: Sequence[tuple[tuple[int | None,
     """`function` as one graph, for any number of threads. It takes contiguous arrays of these types, unchecked."""
     with tf.init_scope(), quietly():
         graph = tf.function(function, autograph=False).get_concrete_function(*(tf.TensorSpec(*spec) for spec in specs))
+    scope = threads.in_turn(graph)
 
     def call(*arrays: np.ndarray) -> Any:
-        with threads.in_turn():
+        with scope():
             return private.call_unchecked(graph, arrays)
 
     return call
