@@ -12,7 +12,7 @@ import scipy.sparse
 
 from keras_ctr.parsing.plain_reader import as_series
 
-_SPARK_VECTOR = ["type", "size", "indices", "values"]
+_SPARK_VECTOR = {"type", "size", "indices", "values"}
 
 
 def is_frame(data: Any) -> bool:
@@ -113,7 +113,7 @@ def plain(column: Any, keep_categories: bool = False) -> Any:
         return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
     if getattr(column.type, "extension_name", None) == "arrow.fixed_shape_tensor":
         return column.cast(column.type.storage_type)
-    if pa.types.is_struct(column.type) and [part.name for part in column.type] == _SPARK_VECTOR:
+    if pa.types.is_struct(column.type) and {part.name for part in column.type} == _SPARK_VECTOR:
         return pa.array([cell and _dense(**cell) for cell in column.to_pylist()], pa.list_(pa.float64()))
     if pa.types.is_dictionary(column.type):
         column = column.cast(pa.dictionary(pa.int32(), _plain_type(column.type.value_type)))

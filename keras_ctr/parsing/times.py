@@ -134,7 +134,10 @@ def parse(tokens: pa.Array, format: str | None) -> tuple[np.ndarray, np.ndarray]
         for old, new in [(" ?(UTC|GMT)$", "Z"), ("^.{10}$", r"\0T00:00"), (_NO_ZONE, r"\0Z"), (r"\.\d+", "")]:
             tokens = pc.replace_substring_regex(tokens, old, new)
     text = tokens.to_numpy(zero_copy_only=False)
-    return seconds_of(pd.to_datetime(text, utc=True, format=format or "ISO8601", errors="coerce")), zoned
+    seconds = seconds_of(pd.to_datetime(text, utc=True, format=format or "ISO8601", errors="coerce"))
+    if (missed := np.isnan(seconds) & (text != "")).any() and format is None:  # pandas 2 ends in the year 2262
+        seconds[missed] = parse_few(text[missed].tolist(), None)[0]
+    return seconds, zoned
 
 
 def seconds_of(times: pd.DatetimeIndex) -> np.ndarray:
