@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from keras_ctr._system import scratch
+from keras_ctr._system import memory, scratch
 from keras_ctr.backend import batches
 from keras_ctr.data.moments import Moments
 from keras_ctr.fields.arrays import Arrays, Spec, concatenate, length, shapes_of, take, widen, widest
@@ -184,6 +184,8 @@ class Rows:
 
     def _blocks(self, rng: np.random.Generator | None) -> Iterator[Arrays]:
         for shards in self._pools(rng):
+            if self._folder and rng:
+                memory.release()  # each stream has a new thread, which cannot reuse what the last one freed
             pool = concatenate([self._load(self._shards[number]) for number in shards])
             order = np.arange(length(pool)) if rng is None else rng.permutation(length(pool))
             for start in range(0, len(order), _BLOCK_ROWS):

@@ -39,7 +39,7 @@ class TimeAxis:
     def read(self, column: pd.Series) -> np.ndarray:
         """The ticks."""
         if column.dtype.kind == "M" and not self.is_plain:
-            dates = pd.DatetimeIndex(pd.to_datetime(column, utc=True, cache=False))
+            dates = times.instants_of(column)
             ticks = np.where(dates.isna(), np.nan, dates.as_unit("us").asi8)
         elif self.is_plain:
             ticks = read_numbers(column)[0]

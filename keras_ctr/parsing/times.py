@@ -82,11 +82,19 @@ def described(format: str | None, unit: str | None) -> str:
     return "an ISO date such as 2024-01-31 or 2024-01-31T09:30:00; for another, give the field a `format` or `unit`"
 
 
+def instants_of(column: pd.Series) -> pd.DatetimeIndex:
+    """A column of dates in UTC, which is also taken for the zone of those that have none."""
+    is_arrows = isinstance(column.dtype, pd.ArrowDtype)  # pandas would make a Python object of each
+    return pd.DatetimeIndex(
+        pd.to_datetime(np.asarray(pa.array(column)) if is_arrows else column, utc=True, cache=False)
+    )
+
+
 def read_seconds(column: pd.Series, format: str | None, unit: str | None) -> tuple[np.ndarray, np.ndarray | bool]:
     """The seconds since 1970, or NaN; and whether they are in UTC, and not as some clock showed them."""
     if column.dtype.kind == "M":
         has_zone = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None) is not None
-        return seconds_of(pd.DatetimeIndex(pd.to_datetime(column, utc=True, cache=False))), has_zone
+        return seconds_of(instants_of(column)), has_zone
     problem = f"which is not {described(format, unit)}"
     if unit is not None:
         numbers, unreadable = read_numbers(column)

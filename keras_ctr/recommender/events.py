@@ -139,7 +139,7 @@ def in_unit_of(known: np.ndarray, new: np.ndarray, name: Hashable) -> np.ndarray
 def _fractions(dates: pd.Series) -> np.ndarray:
     """The parts of a second, which tell the order of quick clicks."""
     if dates.dtype.kind == "M":
-        return pd.to_datetime(dates, utc=True).dt.microsecond.to_numpy(float, na_value=0) / 1e6
+        return np.nan_to_num(times.instants_of(dates).microsecond.to_numpy(float)) / 1e6
     digits = dates.astype(pd.StringDtype("pyarrow")).str.extract(r":\d\d[.,](?P<digits>\d+)", expand=False)
     return ("0." + digits.fillna("0")).to_numpy(float)
 

@@ -8,6 +8,7 @@ from pandas.util import hash_array
 
 from keras_ctr.io.tables import Table
 from keras_ctr.parsing.items import flatten, holds_lists
+from keras_ctr.parsing.times import instants_of
 from keras_ctr.parsing.tokens import factorize, to_numbers
 
 
@@ -28,7 +29,7 @@ def of_cells(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "iuf":
         return of_numbers(column.to_numpy(np.float64, na_value=np.nan))
     if column.dtype.kind == "M":
-        return hash_array(pd.DatetimeIndex(pd.to_datetime(column, utc=True, cache=False)).as_unit("us").asi8)
+        return hash_array(instants_of(column).as_unit("us").asi8)
     if holds_lists(column):
         items, lengths = flatten(column, " ")
         starts = np.cumsum(lengths) - lengths

@@ -1,11 +1,13 @@
 """Rare values get one answer, or one refusal, on every path."""
 
+import datetime
 import os
 import shutil
 import subprocess
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,6 +16,7 @@ from support import assert_agree, encoded_by_onnx, encoded_by_tensorflow, python
 
 import keras_ctr as kc
 from keras_ctr.exceptions import DataWarning
+from keras_ctr.parsing.times import instants_of
 from keras_ctr.serving.onnx.raw import encoder_model
 from keras_ctr.serving.onnx.reader import OnnxReader
 
@@ -141,3 +144,12 @@ def test_the_language_of_the_process_changes_nothing(tmp_path):
     position, found = python("-c", IN_A_LOCALE, tmp_path / "a.onnx", env=turkish).stdout.splitlines()[-2:]
     assert float(position) == pytest.approx(encoder.transform({"a": ["12.75"]})["numbers"][0, 0])
     assert found == ascii([["işik", "İ".lower()]])
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.timestamp("ns"), pa.timestamp("s", "Asia/Tokyo"), pa.date32(), pa.date64()], ids=str
+)
+def test_arrows_dates_are_the_instants_that_pandas_finds(kind):
+    dates = pa.array([datetime.datetime(2024, 3, 1), None, datetime.datetime(1950, 1, 2)]).cast(kind)
+    column = pd.Series(pd.arrays.ArrowExtensionArray(dates))
+    assert instants_of(column).tolist() == pd.to_datetime(column.tolist(), utc=True).tolist()
