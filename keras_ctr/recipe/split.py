@@ -61,8 +61,11 @@ class Split:
         return self.marks is not None or self.given is not None
 
     def _part(self, held_out: bool) -> Rows:
-        marks = self.marks
-        return self.rows if marks is None else self.rows.select(lambda positions: marks[positions] == held_out)
+        return self.rows if self.marks is None else self._parts[held_out]
+
+    @functools.cached_property
+    def _parts(self) -> list[Rows]:
+        return [self.rows.select(marks.take) for marks in (~np.asarray(self.marks), np.asarray(self.marks))]
 
     @functools.cached_property
     def statistics(self) -> LeakFree | None:
