@@ -220,3 +220,9 @@ def test_a_time_limit_returns_the_best_model_so_far(clicks, monkeypatch):
     found = roc_auc_score(y[4000:], classifier.predict_proba(X[4000:])[:, 1])
     assert found == pytest.approx(classifier.trials_["auc"].iloc[0], abs=1e-4) and found > 0.6
     assert found == pytest.approx(classifier.history_.sort_values("log_loss")["auc"].iloc[0], abs=1e-4)
+
+
+def test_more_columns_than_a_fit_scales_to_are_refused_before_any_is_read():
+    X = pd.DataFrame(np.full((4, 4002), 1j))  # no field takes complex numbers
+    with pytest.raises(ValueError, match="4,001 columns; the limit is 4,000"):
+        kc.CTRClassifier(ignore=[0]).fit(X, [0, 1, 0, 1])

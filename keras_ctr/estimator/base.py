@@ -24,7 +24,7 @@ from keras_ctr.fields.arrays import Arrays
 from keras_ctr.history.transformer import History
 from keras_ctr.io.frames import as_frame, has_names, is_frame, is_records
 from keras_ctr.io.labels import labelled
-from keras_ctr.io.tables import Table
+from keras_ctr.io.tables import Table, check_columns
 from keras_ctr.models.families import Family
 from keras_ctr.models.multi_task import MultiTaskModel
 from keras_ctr.monitoring.later import later_column
@@ -43,6 +43,8 @@ from keras_ctr.statistics.witnesses import Witnesses
 from keras_ctr.tasks import Task
 
 Callbacks = Sequence[keras.callbacks.Callback] | None
+
+_MOST_COLUMNS = 4000  # with more, TensorFlow takes longer to set up a step than in proportion to them
 
 # These change how a job runs, but not what it computes.
 _NO_PART_OF_A_JOB = ("model", "encoder", "verbose", "checkpoint", "time_limit")
@@ -114,6 +116,7 @@ class Estimator(BaseEstimator):
             raw, history = table, None
             encoder = functools.partial(self._unfitted_encoder, raw, task)
             served = encoder(False).columns_to_serve(raw)
+            check_columns(served, f"{raw.source}, without what is ignored,", _MOST_COLUMNS)
             if self.history is not None:
                 history, table, validation = observed.started(self.history, raw, validation, task, timeline, served)
             table, validation, pending = timeline.complete(table, validation) if timeline else (table, validation, None)

@@ -20,9 +20,9 @@ SAMPLE_ROWS = 100_000
 T = TypeVar("T")
 
 
-def check_columns(names: Sized, source: str) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise ValueError(f"{source} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
+def check_columns(names: Sized, source: str, most: int = MAX_COLUMNS) -> None:
+    if len(names) > most:
+        raise ValueError(f"{source} has {len(names):,} columns; the limit is {most:,}.")
 
 
 def matching(name: str, columns: Sequence[str]) -> str:
