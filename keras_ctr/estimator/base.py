@@ -112,11 +112,11 @@ class Estimator(BaseEstimator):
             table = training_table(X, y, sample_weight)
             task = self._task_of(table, classes)
             validation = validation_table(validation_data, y, sample_weight)
-            timeline = self._timeline(table, validation)
             raw, history = table, None
             encoder = functools.partial(self._unfitted_encoder, raw, task)
             served = encoder(False).columns_to_serve(raw)
             check_columns(served, f"{raw.source}, without what is ignored,", _MOST_COLUMNS)
+            timeline = self._timeline(table, validation)
             if self.history is not None:
                 history, table, validation = observed.started(self.history, raw, validation, task, timeline, served)
             table, validation, pending = timeline.complete(table, validation) if timeline else (table, validation, None)
