@@ -27,7 +27,7 @@ _LIKE_A_DATE = r"^(\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[/-]\d\d?[/-]
 # A date in a notation that nothing here reads: with a clock, with the year first, or with a month's name.
 _MAY_BE_A_TIME = (
     r"^.{0,30}\d\d.{0,12}[^\d:]\d\d?[:h時时]\d\d.{0,15}$|^(19|20)\d\d[^\d_-]{1,2}\d\d?\D{1,2}\d\d?(\D.{0,15})?$"
-    r"|^\d\d?\.? \pL{3,9}\.? (19|20)\d\d$|^(19|20)\d{6}[T _-]\d{4,6}Z?$"
+    r"|^\d\d?\.? \pL{3,9}\.? (19|20)\d\d$|^(19|20)\d{6}[T _-]\d{4,6}Z?$|^(19|20)\d\d(\D\d\d){4,5}(\D.{0,10})?$"
 )
 _NAMED_AS_TIME = r"(?i)time|date|epoch|(^|[^a-z])(ts|dt|at|day|hour)$"
 PLAUSIBLE = (6.3e8, 2.5e9)  # seconds: the years 1990 to 2049

@@ -64,6 +64,13 @@ class Events(NamedTuple):
             raise ValueError(f"{table.locate(error.row)}{error}") from None
         return cls(_at(users, rows), _at(items, rows), found, weights[rows], rows)
 
+    def warn_of_a_crowd(self) -> None:
+        """Whatever a log writes for no user, such as -1 or "(not set)", shows as one user with most of the events."""
+        counts = self.users.value_counts()
+        if len(counts) > defaults.FEWEST_OF_A_GAP and counts.iloc[0] > len(self.users) / 2:
+            share = f"{counts.iloc[0]:,} of the {len(self.users):,} events have the user {str(counts.index[0])!r}"
+            warnings.warn(f"{share}. If that stands for no user, leave them out.", DataWarning, stacklevel=2)
+
     def log(self, users: IdIndex, items: IdIndex) -> Log:
         """In the order of the table."""
         codes = users.codes(self.users), items.codes(self.items)

@@ -56,6 +56,7 @@ class Knowledge:
         events = Events.read(table, columns, named, is_named=True)
         if not events.weights.any():
             raise ValueError("There are no events to fit on" + (": all weights are 0." if len(events.users) else "."))
+        events.warn_of_a_crowd()
         users, items = Entities.of(events.users, users, columns.user), Entities.of(events.items, items, columns.item)
         if absent := set(kinds) - {*users.attributes.column_names, *items.attributes.column_names, str(columns.time)}:
             raise ValueError(f"`fields` names {min(absent)!r}, which is no attribute of the users or the items.")

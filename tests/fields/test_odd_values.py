@@ -42,7 +42,9 @@ def test_times_of_other_countries_and_programs(format):
     assert_agree(encoder, frame)
 
 
-@pytest.mark.parametrize("format", ["%Y年%m月%d日 %H時%M分", "%d. Mär %Y, %Hh%M", "%Y%m%d_%H%M"])
+@pytest.mark.parametrize(
+    "format", ["%Y年%m月%d日 %H時%M分", "%d. Mär %Y, %Hh%M", "%Y%m%d_%H%M", "%Y-%m-%d_%H-%M-%S", "%Y-%m-%d-%H.%M.%S.%f"]
+)
 def test_a_time_in_no_known_format_gets_the_line_to_add(format):
     with pytest.warns(DataWarning, match=r"looks like a time.*Timestamp\(format="):
         fitted(TIMES.strftime(format))

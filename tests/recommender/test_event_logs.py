@@ -68,6 +68,13 @@ def test_events_of_nobody_and_returns_are_left_out_aloud(change, message):
     assert_frame_equal(recommender.recommend(), plain(events, weight="n").recommend(), check_dtype=False)
 
 
+@pytest.mark.parametrize("nobody", ["(not set)", -1])
+def test_a_user_with_most_of_the_events_is_named(nobody):
+    events = pd.DataFrame({"user": [nobody] * 60 + [*range(20)], "item": [1, 2, 3, 4] * 20})
+    with pytest.warns(DataWarning, match=f"60 of the 80 events have the user '.?{str(nobody).strip('()')}"):
+        kc.Recommender(ranker=None).fit(events)
+
+
 def test_ids_in_another_spelling_are_shown_in_both():
     padded = EVENTS.assign(item=EVENTS["item"].map("{:07}".format))
     with pytest.warns(DataWarning, match="it has '1', and '0000001' is known"):
@@ -88,6 +95,7 @@ def test_an_update_takes_gaps_and_first_values_and_names_new_columns(tmp_path):
 
 
 @pytest.mark.parametrize("weight", [1, 1e200])
+@pytest.mark.filterwarnings("ignore:.*events have the user")
 def test_no_one_user_decides_the_lists_of_all(weight):
     crowd = pd.DataFrame({"user": np.arange(120) // 2, "item": ["tea", "cup"] * 60, "n": 1})
     bot = pd.DataFrame({"user": -1, "item": ["tea", "spam"] * 200, "n": weight})
@@ -96,6 +104,7 @@ def test_no_one_user_decides_the_lists_of_all(weight):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*events have the user")
 def test_one_user_with_very_many_events_takes_little_memory(shop):
     rng = np.random.default_rng(0)
     times = pd.date_range(shop[0]["time"].min(), periods=400_000, freq="s")
