@@ -81,6 +81,16 @@ def test_an_onnx_file_that_was_exported_into_the_folder_is_renewed(raw, tmp_path
     assert_allclose(session_of(tmp_path / "model.onnx").run(None, inputs)[0], predict(new, X), atol=1e-6)
 
 
+@pytest.mark.slow
+def test_a_failed_export_keeps_the_model_and_names_each_stale_file(tmp_path, monkeypatch):
+    old, new = fm(), fm()
+    folder.write(tmp_path, old, FACTS, onnx=True)
+    monkeypatch.setattr(type(new), "export", lambda *_: os.listdir("no such folder"))
+    with pytest.raises(OSError, match="saved_model is still the earlier.*model.onnx is still the earlier"):
+        folder.write(tmp_path, new, FACTS)
+    assert_allclose(predict(kc.load_model(tmp_path / "model.keras"), X), predict(new, X), atol=1e-6)
+
+
 def test_a_model_is_not_saved_over_a_recommender(tmp_path):
     WRITERS["recommender"](tmp_path, 0)
     with pytest.raises(FileExistsError, match="holds a recommender"):

@@ -57,7 +57,8 @@ def write(folder: Path, model: CTRModel, facts: dict[str, Any], onnx: bool = Fal
         if onnx and not onnx_files.has_room_for_signature(folder / ONNX):
             onnx_files.signature_path(draft / ONNX).unlink(missing_ok=True)
     if failure:
-        stale = f" {folder / name} is still the earlier model's." if (folder / name).exists() else ""
+        left = [folder / name, folder / ONNX] if onnx and name == EXPORT else [folder / name]
+        stale = "".join(f" {path} is still the earlier model's." for path in left if path.exists())
         raise OSError(f"The model is saved in {folder / MODEL}, but its export failed: {failure}.{stale}") from failure
 
 
