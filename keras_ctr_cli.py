@@ -245,9 +245,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
         with _without_native_logs():
-            from keras_ctr.cli.options import start_tensorflow
+            from keras_ctr.cli.options import start_backend
 
-            start_tensorflow(arguments)
+            start_backend(arguments)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
             return importlib.import_module(f"keras_ctr.cli.{arguments.command}").run(arguments) or 0

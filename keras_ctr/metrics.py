@@ -6,6 +6,7 @@ import keras
 from keras import KerasTensor, ops
 
 from keras_ctr._system import compat
+from keras_ctr.backend import tensors
 
 __all__ = ["AUC", "CalibrationRatio", "NormalizedEntropy"]
 
@@ -30,7 +31,7 @@ class AUC(keras.metrics.Metric):
     def __init__(self, bins: int = 8192, name: str = "auc", dtype: str | None = None) -> None:
         super().__init__(name=name, dtype=dtype)
         compat.set_direction(self, "up")
-        self.histogram = self.add_variable((2, bins), "zeros", dtype="float64", name="histogram")
+        self.histogram = self.add_variable((2, bins), "zeros", dtype=tensors.WIDEST_FLOAT, name="histogram")
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         y, p, weight = _flat(y_true, y_pred, sample_weight)
@@ -38,7 +39,9 @@ class AUC(keras.metrics.Metric):
         place = ops.cast((ops.log(p / (1 - p)) / _LOGIT_RANGE + 1) * (bins / 2), "int32")
         place, y = ops.clip(place, 0, bins - 1), ops.clip(y, 0, 1)
         by_class = ops.concatenate([weight * (1 - y), weight * y])  # a rate is some of each
-        counts = ops.segment_sum(ops.cast(by_class, "float64"), ops.concatenate([place, place + bins]), 2 * bins)
+        counts = ops.segment_sum(
+            ops.cast(by_class, tensors.WIDEST_FLOAT), ops.concatenate([place, place + bins]), 2 * bins
+        )
         self.histogram.assign_add(ops.reshape(counts, (2, bins)))
 
     def result(self) -> KerasTensor:
@@ -55,12 +58,12 @@ class _Totals(keras.metrics.Metric):
 
     def __init__(self, name: str, dtype: str | None) -> None:
         super().__init__(name=name, dtype=dtype)
-        self.totals = self.add_variable((4,), "zeros", dtype="float64", name="totals")
+        self.totals = self.add_variable((4,), "zeros", dtype=tensors.WIDEST_FLOAT, name="totals")
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         y, p, weight = _flat(y_true, y_pred, sample_weight)
         terms = weight * ops.stack([ops.ones_like(y), y, p, _log_loss(y, p)])
-        self.totals.assign_add(ops.sum(ops.cast(terms, "float64"), axis=1))
+        self.totals.assign_add(ops.sum(ops.cast(terms, tensors.WIDEST_FLOAT), axis=1))
 
 
 def _log_loss(y: KerasTensor, p: KerasTensor) -> KerasTensor:

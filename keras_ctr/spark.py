@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
-from keras_ctr._system import scratch
+from keras_ctr._system import libraries, scratch
 from keras_ctr.parsing.numbers import GAP
 
 __all__ = ["score"]
@@ -37,7 +35,8 @@ def score(frame: Any, export: str | os.PathLike[str], column: str | None = None)
     signature = json.loads((folder / "signature.json").read_text(encoding="utf-8"))
     if absent := [name for name in signature if name not in frame.columns]:
         raise ValueError(f"The DataFrame has no column {', '.join(map(repr, absent))}. It has {frame.columns}.")
-    outputs = sorted(tf.saved_model.load(str(folder)).signatures["serving_default"].structured_outputs)
+    loaded = libraries.tensorflow_for("Scoring in Spark").saved_model.load(str(folder))
+    outputs = sorted(loaded.signatures["serving_default"].structured_outputs)
     added = [column or outputs[0]] if len(outputs) == 1 else [f"{column or 'prediction'}_{name}" for name in outputs]
     if both := [name for name in added if name in frame.columns]:
         raise ValueError(f"The DataFrame already has a column {both[0]!r}: choose another `column`.")

@@ -18,7 +18,7 @@ from keras_ctr.layers.lookup.field_embedding import embedding_of
 from keras_ctr.parsing.times import read_seconds
 from keras_ctr.serving.onnx.raw import described_inputs, encoder_model
 from keras_ctr.serving.onnx.reader import OnnxReader
-from keras_ctr.serving.saved_model.files import input_specs
+from keras_ctr.serving.saved_model.graph import input_specs
 from keras_ctr.serving.saved_model.reader import Tables
 
 ROOT = Path(__file__).parents[1]

@@ -83,6 +83,7 @@ class Model(keras.Model):
                 _require(keras.Model, name, "Training or evaluating under a strategy")
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
-        if self.distributed:
-            with self.distribute_strategy.scope():
-                self._symbolic_build(data_batch=self.example_batch())
+        if not self.distributed:
+            return super()._maybe_symbolic_build(iterator, data_batch)
+        with self.distribute_strategy.scope():
+            self._symbolic_build(data_batch=self.example_batch())

@@ -32,16 +32,16 @@ def release() -> None:
         _GLIBC.malloc_trim(0)
 
 
-def managed(step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def managed(step: Callable[..., Any]) -> Callable[..., Any]:
     """The first call of `step` compiles it, and leaves much behind. The later ones reuse each other's memory."""
     first = True
 
-    def call(iterator: Any) -> Any:
+    def call(*arguments: Any) -> Any:
         nonlocal first
         if not first:
-            return step(iterator)
+            return step(*arguments)
         release()
-        logs, first = step(iterator), False
+        logs, first = step(*arguments), False
         release()
         _keep_freed()
         return logs

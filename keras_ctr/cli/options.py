@@ -22,7 +22,7 @@ from keras_ctr_cli import KINDS
 _WITHOUT_OPTIONS = {"categorical": Categorical, "numeric": Numeric, "text": Text, "vector": Vector}
 
 
-def start_tensorflow(arguments: Namespace) -> None:
+def start_backend(arguments: Namespace) -> None:
     arguments.strategy = cluster.start(clustered=arguments.command == "train" and bool(os.environ.get("TF_CONFIG")))
 
 

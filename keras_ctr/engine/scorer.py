@@ -20,7 +20,8 @@ class Scorer:
     def __init__(self, parts: Parts, eagerly: bool) -> None:
         self.parts, self.specs = parts, parts.lookup.layout.specs()
         self.no_outputs = np.empty((0, parts.network.output.shape[1]), np.float32)
-        self.score = self._score if eagerly else tensors.traced(self._score, list(self.specs.values()))
+        variables = [*parts.lookup.variables, *parts.network.variables, *parts.head.variables]
+        self.score = self._score if eagerly else tensors.traced(self._score, list(self.specs.values()), variables)
 
     def _score(self, *arrays: Any) -> tuple[KerasTensor, Any]:
         inputs = dict(zip(self.specs, map(keras.ops.convert_to_tensor, arrays), strict=True))
@@ -37,11 +38,15 @@ class Scorer:
         """What `predict` gives."""
         batches = [predicted for _, predicted in self._batches(shards, size)] or [self.parts.head(self.no_outputs)]
         if isinstance(batches[0], dict):
-            return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-        return np.concatenate(batches)
+            return {name: _joined(batch[name] for batch in batches) for name in batches[0]}
+        return _joined(batches)
 
     def network_outputs(self, arrays: Arrays) -> np.ndarray:
         """`(examples, tasks)`. `arrays` may hold more than the inputs."""
         self.parts.lookup.layout.check_shapes({key: arrays[key] for key in self.specs})
-        outputs = [np.asarray(output, np.float32) for output, _ in self._batches([arrays], SCORING_BATCH)]
-        return np.concatenate([self.no_outputs, *outputs])
+        outputs = [output for output, _ in self._batches([arrays], SCORING_BATCH)]
+        return _joined([self.no_outputs, *outputs])
+
+
+def _joined(batches: Iterable[KerasTensor]) -> np.ndarray:
+    return np.concatenate([keras.ops.convert_to_numpy(batch).astype(np.float32) for batch in batches])

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import keras
 import numpy as np
 
-from keras_ctr._system import compat, memory, process
+from keras_ctr._system import memory, process
 from keras_ctr._system.quiet import quietly
 from keras_ctr.backend import batches, cluster, step
 from keras_ctr.data.moments import Moments
@@ -51,7 +51,7 @@ def settled(method: Method) -> Method:
     return cast(Method, call)
 
 
-class Trainer(compat.Model):
+class Trainer(step.Model):
     """The half of `CTRModel` that trains and scores."""
 
     encoder: FieldEncoder
@@ -150,9 +150,9 @@ class Trainer(compat.Model):
         if batches.is_batched(x):
             if self.task.has_unit:
                 x, labels = batches.first_labels(x)
-                targets = (np.reshape(self.task.checked_targets(part), (-1, *self.task.shape)) for part in labels)
-                self._start_head(Rows({LABEL: part} for part in targets).moments)
-            x = batches.with_checked_labels(x, self.task.checked_targets)
+                targets = (keras.ops.convert_to_numpy(self.task.checked_targets(part)) for part in labels)
+                self._start_head(Rows({LABEL: part.reshape(-1, *self.task.shape)} for part in targets).moments)
+            x = self._checked(x)
             kwargs |= {"y": y, "sample_weight": sample_weight, "validation_split": validation_split}
             kwargs["class_weight"] = self.task.class_weights(class_weight, None) if class_weight else None
         else:
@@ -211,6 +211,8 @@ class Trainer(compat.Model):
             if not len(rows) or not (shows_progress or kwargs or self._needs_keras_to_predict):
                 return self._scorer().predictions(rows, size)
             x = rows.dataset(size)
+        else:
+            x = self._checked(x, with_labels=False)
         with quietly():
             if self.distributed and isinstance(x, batches.Dataset):
                 return cluster.predict_alone(self, x, kwargs.get("steps"))
@@ -238,7 +240,7 @@ class Trainer(compat.Model):
     def predict_logits(self, arrays: Arrays, calibrated: bool = False) -> np.ndarray:
         """The logits of encoded rows, `(rows,)` or `(rows, tasks)`: as trained, or `calibrated` as in `predict`."""
         logits = self.parts.head.logit(self._scorer().network_outputs(arrays), calibrated)
-        return np.asarray(logits, float).reshape(-1, *self.task.shape)
+        return keras.ops.convert_to_numpy(logits).astype(float).reshape(-1, *self.task.shape)
 
     @settled
     def network_outputs(self, arrays: Arrays) -> np.ndarray:
@@ -259,8 +261,12 @@ class Trainer(compat.Model):
 
     def _scoring_batches(self, size: int | None, x: Any, y: Any = None, weights: Any = None) -> Batches:
         if batches.is_batched(x):
-            return batches.with_checked_labels(x, self.task.checked_targets), None
+            return self._checked(x), None
         return for_evaluation(self, self._by_trial(encode(self.encoder, x, y, weights, self.task)), size)
+
+    def _checked(self, own_batches: Any, with_labels: bool = True) -> Any:
+        labels = self.task.checked_targets if with_labels else None
+        return batches.checked(own_batches, self.parts.lookup.layout.checked, labels)
 
     def _by_trial(self, rows: Rows) -> Rows:
         """Makes the loss of rates a mean over impressions, as it would be if each were a row."""
@@ -285,8 +291,8 @@ class Trainer(compat.Model):
             super().make_test_function(force)
             self.test_function = step.from_iterator(self, self.test_step, self.test_function)
 
-    def train_step(self, data: Any) -> dict[str, keras.KerasTensor]:
-        return (self._sparse_step or super().train_step)(data)
+    def train_step(self, *args: Any, **kwargs: Any) -> Any:
+        return (self._sparse_step or super().train_step)(*args, **kwargs)
 
     def settle(self) -> None:
         """Applies the decay that `RowAdam` has put off. Call it only if a callback reads the table directly."""

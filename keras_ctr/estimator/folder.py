@@ -2,12 +2,14 @@
 
 import json
 import tempfile
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
 
 from keras_ctr._legacy import formats as legacy
-from keras_ctr._system import atomic
+from keras_ctr._system import atomic, libraries
+from keras_ctr.exceptions import ModelWarning
 from keras_ctr.history import file as history_file
 from keras_ctr.history.transformer import History
 from keras_ctr.models import CTRModel
@@ -28,6 +30,7 @@ def prepare(folder: Path, onnx: bool = False, has_history: bool = False) -> None
     atomic.require_ours(folder / FACTS, _are_our_facts, "file that `save` or `train` wrote")
     saved_model.require_replaceable(folder / EXPORT)
     if onnx:
+        libraries.require_tensorflow("Exporting a model")
         atomic.require_ours(folder / ONNX, lambda file: _has_our_onnx(folder), "file that `save` or `train` wrote")
     if has_history:
         atomic.require_ours(folder / HISTORY, history_file.is_ours, "file that `save` or `train` wrote")
@@ -48,7 +51,8 @@ def write(folder: Path, model: CTRModel, facts: dict[str, Any], onnx: bool = Fal
         if history:
             write_history(draft, history)
         try:
-            model.export(draft / name)
+            if libraries.has_tensorflow() or (folder / EXPORT).exists():
+                model.export(draft / name)
             if onnx:
                 onnx_files.require_replaceable(folder / (name := ONNX))
                 model.export(draft / name, format="onnx", raw=is_raw)
@@ -56,6 +60,8 @@ def write(folder: Path, model: CTRModel, facts: dict[str, Any], onnx: bool = Fal
             failure = error
         if onnx and not onnx_files.has_room_for_signature(folder / ONNX):
             onnx_files.signature_path(draft / ONNX).unlink(missing_ok=True)
+    if not (failure or (folder / EXPORT).exists()):
+        warnings.warn(f"{folder} has no {EXPORT}/, as exporting needs TensorFlow.", ModelWarning, stacklevel=3)
     if failure:
         left = [folder / name, folder / ONNX] if onnx and name == EXPORT else [folder / name]
         stale = "".join(f" {path} is still the earlier model's." for path in left if path.exists())

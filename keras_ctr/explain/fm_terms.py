@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from keras import ops
 
 from keras_ctr.fields.arrays import length
 from keras_ctr.models import FM
@@ -28,12 +29,12 @@ def breakdown(fm: FM, row: Any) -> pd.Series:
     arrays = model.encoder.transform([dict(row)] if isinstance(row, pd.Series | dict) else row)
     if length(arrays) != 1:
         raise ValueError(f"Expected one row, but received {length(arrays):,}.")
-    w, v = (tensor.numpy()[0].astype(float) for tensor in model.look_up(arrays))
+    w, v = (ops.convert_to_numpy(tensor)[0].astype(float) for tensor in model.look_up(arrays))
     names = [field.name for field in model.encoder.table_fields]
     head = model.parts.head
     terms = list(zip(names, w[:, 0], strict=True))
     terms += [(f"{names[i]} × {names[j]}", v[i] @ v[j]) for i, j in itertools.combinations(range(len(names)), 2)]
-    start, end = head.logit(np.array([[0], [_STEP]]), calibrated=False).numpy().ravel().tolist()
+    start, end = ops.convert_to_numpy(head.logit(np.array([[0], [_STEP]]), calibrated=False)).ravel().tolist()
     slope, shift = head.slope.numpy().item(), head.shift.numpy().item()
     factor = slope * (end - start) / _STEP
     index, values = zip(("bias", slope * start + shift), *((name, factor * term) for name, term in terms), strict=True)

@@ -79,7 +79,7 @@ class Form:
 
     def rows(self, inputs: Inputs) -> KerasTensor:
         """The table rows that the inputs read."""
-        return inputs[self.key] + self.offsets
+        return inputs[self.key] + tensors.constant(self.offsets)
 
     def most_rows(self, inputs: Inputs) -> KerasTensor:
         """How many different rows inputs of these shapes can read."""
@@ -138,7 +138,7 @@ class Positions(Form):
 
     def rows(self, inputs: Inputs) -> KerasTensor:
         below, above = ops.floor(inputs[self.key]), ops.ceil(inputs[self.key])
-        return ops.cast(ops.concatenate([below, above], axis=1), "int32") + self.by_read(self.offsets)
+        return ops.cast(ops.concatenate([below, above], axis=1), "int32") + tensors.constant(self.by_read(self.offsets))
 
     def weights(self, inputs: Inputs) -> KerasTensor:
         share = inputs[self.key] - ops.floor(inputs[self.key])

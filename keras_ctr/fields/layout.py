@@ -90,7 +90,7 @@ class Layout:
         """Refuses arrays that this layout's encoder cannot have made."""
         self.check_shapes(arrays)
         for form in (form for form in self.forms if form.holds_ids):
-            ids = np.asarray(arrays[form.key])
+            ids = ops.convert_to_numpy(arrays[form.key])
             for extreme in (ids.min(axis=0, initial=0), ids.max(axis=0, initial=0)):
                 outside = ~((extreme >= 0) & (extreme <= form.sizes - 1))
                 if outside.any():
@@ -106,16 +106,19 @@ class Layout:
         if set(received) != set(expected) or not all(_are_compatible(expected[key], received[key]) for key in expected):
             raise ValueError(f"Expected inputs of shapes {expected}, as `transform` makes them. Received: {received}")
 
-    def checked(self, inputs: Mapping[str, Any]) -> Inputs:
-        """`check` for tensors, eager or in a graph. Returns them in the right dtypes."""
-        inputs, specs = dict(inputs), self.specs()
-        if tensors.is_eager():
+    def checked(self, inputs: Mapping[str, Any] | KerasTensor) -> Inputs:
+        """`check` for tensors, eager or in a graph. Returns them in the right dtypes. One tensor alone is the ids."""
+        inputs, specs = dict(inputs) if isinstance(inputs, Mapping) else {"ids": inputs}, self.specs()
+        if tensors.has_values(inputs):
             self.check(inputs)
         else:
             inputs |= {key: tensors.with_rank(inputs[key], len(specs[key].shape)) for key in specs if key in inputs}
             self.check_shapes(inputs)
             inputs |= {form.key: _inside(form, inputs[form.key]) for form in self.forms if form.holds_ids}
-        return {key: ops.cast(inputs[key], spec.dtype) for key, spec in specs.items()}
+        return self.typed(inputs)
+
+    def typed(self, inputs: Mapping[str, Any]) -> Inputs:
+        return {key: ops.cast(inputs[key], spec.dtype) for key, spec in self.specs().items()}
 
 
 def _are_compatible(shape: tuple[int | None, ...], other: tuple[int | None, ...]) -> bool:

@@ -1,3 +1,4 @@
+import functools
 from collections.abc import Sequence
 
 import keras
@@ -10,6 +11,14 @@ from keras_ctr.layers.shapes import register
 _MASKS = 1000
 
 
+@functools.lru_cache(32)
+def _masks(rate: float, width: int, kept_first: int = 0) -> np.ndarray:
+    """Each place is dropped by the same share of them. So many places in front of the `width` are never dropped."""
+    ranks = np.random.default_rng(0).permuted(np.tile(np.arange(_MASKS), (width, 1)), axis=1).T
+    is_kept = ranks >= int(rate * _MASKS)
+    return np.pad(is_kept / is_kept.mean(axis=0), [[0, 0], [kept_first, 0]], constant_values=1)
+
+
 @register
 class Dropout(keras.layers.Dropout):
     """Each vector draws one of a thousand fixed masks. A random number for each entry would cost ten times as much."""
@@ -17,17 +26,11 @@ class Dropout(keras.layers.Dropout):
     def call(self, inputs: KerasTensor, training: bool = False) -> KerasTensor:
         if not (training and self.rate):
             return inputs
-        return self._masked(inputs, self._masks(inputs.shape[-1]))
-
-    def _masks(self, width: int) -> np.ndarray:
-        """Each place is dropped by the same share of them."""
-        ranks = np.random.default_rng(0).permuted(np.tile(np.arange(_MASKS), (width, 1)), axis=1).T
-        is_kept = ranks >= int(self.rate * _MASKS)
-        return is_kept / is_kept.mean(axis=0)
+        return self._masked(inputs, _masks(self.rate, inputs.shape[-1]))
 
     def _masked(self, vectors: KerasTensor, masks: np.ndarray) -> KerasTensor:
         draws = tensors.uniform(ops.shape(vectors)[:-1], self.seed_generator)
-        return vectors * tensors.take(ops.convert_to_tensor(masks, vectors.dtype), ops.cast(draws * _MASKS, "int32"))
+        return vectors * tensors.take(tensors.constant(masks, self.compute_dtype), ops.cast(draws * _MASKS, "int32"))
 
 
 @register
@@ -38,5 +41,5 @@ class VectorDropout(Dropout):
         w, v = inputs
         if not (training and self.rate):
             return [w, v]
-        masks = np.pad(self._masks(v.shape[-1]), [[0, 0], [1, 0]], constant_values=1)
+        masks = _masks(self.rate, v.shape[-1], kept_first=1)
         return tensors.split(self._masked(tensors.side_by_side(w, v), masks), [1, v.shape[-1]], axis=2)

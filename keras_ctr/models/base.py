@@ -11,9 +11,9 @@ from typing import Any, Self
 import keras
 import numpy as np
 
-from keras_ctr._system import atomic, compat, memory, process
+from keras_ctr._system import atomic, compat, libraries, memory, process
 from keras_ctr._system.quiet import quietly
-from keras_ctr.backend import cluster
+from keras_ctr.backend import cluster, exports
 from keras_ctr.data.moments import Moments
 from keras_ctr.data.replay import Replay
 from keras_ctr.data.rows import Rows
@@ -302,8 +302,10 @@ class CTRModel(Trainer):
         exporters = {"tf_saved_model": saved_model.export, "onnx": onnx.export}
         if format not in exporters:
             raise ValueError(f"`format` must be 'tf_saved_model' or 'onnx'. Received: format={format!r}")
+        libraries.require_tensorflow("Exporting a model")
+        write = functools.partial(exporters[format], path=os.fspath(filepath), **options)
         with quietly():
-            exporters[format](self, filepath, **options)
+            exports.on_tensorflow(write, self, map(type, self.encoder.fields_))
 
     def _architecture(self) -> dict[str, Any]:
         frozen = [index for index, layer in enumerate(self.layers) if not layer.trainable]

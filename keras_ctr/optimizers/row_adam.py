@@ -8,7 +8,8 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
-from keras_ctr.backend import kernels, optimizer
+from keras_ctr.backend import optimizer, tensors
+from keras_ctr.optimizers.table_state import INITIAL_SQUARE, TableState
 
 _SETTLING = threading.Lock()
 
@@ -74,7 +75,7 @@ class RowAdam(optimizer.Optimizer):
         super().build(variables)
         # The sum of all learning rates so far, and that sum when the tables were last settled.
         self._clock, self._settled_at = (
-            self.add_variable((), dtype="float64", aggregation="only_first_replica", name=name)
+            self.add_variable((), dtype=tensors.WIDEST_FLOAT, aggregation="only_first_replica", name=name)
             for name in ("clock", "settled_at")
         )
         self._trained = [_Trained(variable, self._add_slots(variable)) for variable in variables]
@@ -83,20 +84,18 @@ class RowAdam(optimizer.Optimizer):
         if not hasattr(variable, "row_l2"):
             return [self.add_variable_from_reference(variable, name) for name in ("mean", "square")]
         variable.row_l2.applied_by = weakref.ref(self)
-        row = [kernels.INITIAL_SQUARE] * 2 + [0.0, 0.0]
-        return [self.add_variable((variable.shape[0], len(row)), lambda shape, dtype: ops.broadcast_to(row, shape))]
+        row = np.array([[INITIAL_SQUARE, INITIAL_SQUARE, 0, 0]], np.float32)
+        return [self.add_variable((variable.shape[0], row.size), lambda shape, dtype: ops.tile(row, (shape[0], 1)))]
 
-    def _state_of(self, table: keras.Variable) -> kernels.TableState:
+    def _state_of(self, table: keras.Variable) -> TableState:
         (state,) = self._trained[self.index_of(table)].slots
         values, state, strengths = map(optimizer.local, (table, state, table.row_l2.strengths))
-        scalars = (self._clock.value, self._settled_at.value, self.epsilon)
-        clock, settled_at, epsilon = (ops.cast(scalar, "float32") for scalar in scalars)
-        split = table.row_l2.split
-        return kernels.TableState(values, state, strengths, split, clock, settled_at, epsilon)
+        clock, settled_at = (ops.cast(time.value, "float32") for time in (self._clock, self._settled_at))
+        return TableState(values, state, strengths, table.row_l2.split, clock, settled_at, self.epsilon)
 
     def current(self, table: keras.Variable, rows: KerasTensor) -> KerasTensor:
         """The values that `rows` have once they have caught up. Nothing is written."""
-        return kernels.read(self._state_of(table), rows)
+        return self._state_of(table).read(rows)
 
     def update_step(self, gradient: optimizer.Gradient, variable: keras.Variable, learning_rate: KerasTensor) -> None:
         trained = self._trained[self.index_of(variable)]
@@ -106,17 +105,15 @@ class RowAdam(optimizer.Optimizer):
         if hasattr(variable, "row_l2"):
             log_beta = float(np.log(self.beta_2))
             decayed = bool(self.weight_decay)  # by Keras, after the step read its rows
-            kernels.update(self._state_of(variable), gradient, rate, step, log_beta, reread=decayed)
+            self._state_of(variable).update(gradient, rate, step, log_beta, reread=decayed)
         elif 0 not in variable.shape:
             if self.kernel_decay and variable.name == "kernel":
                 weights = optimizer.local(variable)
                 weights.assign(weights * ops.cast(1 - self.kernel_decay * rate, variable.dtype))
-            scalars = {"beta1_power": self.beta_1**step, "beta2_power": self.beta_2**step, "lr": rate}
-            scalars |= {"beta1": self.beta_1, "beta2": self.beta_2, "epsilon": self.epsilon}
-            optimizer.adam(variable, trained.slots, gradient, **scalars)
+            optimizer.adam(variable, trained.slots, gradient, step, rate, self.beta_1, self.beta_2, self.epsilon)
 
     def apply(self, grads: Sequence[optimizer.Gradient], trainable_variables: Any = None) -> None:
-        rate = ops.cast(self.learning_rate, "float64")
+        rate = ops.cast(self.learning_rate, tensors.WIDEST_FLOAT)
         steps_before = self.iterations + 0  # its value now
         if self.loss_scale_factor or self.gradient_accumulation_steps:  # Keras does arithmetic on the gradients
             variables = trainable_variables or [trained.variable for trained in self._trained]
@@ -125,7 +122,7 @@ class RowAdam(optimizer.Optimizer):
             self.require_clipping()
         super().apply(grads, trainable_variables)
         if self.built:
-            self._clock.assign_add(rate * ops.cast(self.iterations - steps_before, "float64"))
+            self._clock.assign_add(rate * ops.cast(self.iterations - steps_before, tensors.WIDEST_FLOAT))
 
     def settle(self) -> None:
         """Makes every row catch up with its decay. It changes nothing in the course of training."""
@@ -139,8 +136,8 @@ class RowAdam(optimizer.Optimizer):
     def _catch_up(self) -> None:
         for table in (trained.variable for trained in self._trained):
             if hasattr(table, "row_l2") and table.trainable:
-                self.on_each_copy(table, lambda table: kernels.settle(self._state_of(table)))
-        self._settled_at.assign(self._clock)
+                self.on_each_copy(table, lambda table: self._state_of(table).settle())
+        self._settled_at.assign(ops.copy(self._clock))
 
     def take_over(self, other: Self, sources: np.ndarray) -> None:
         """Goes on where a settled optimizer stood. Row i of the table continues the other's row `sources[i]`."""

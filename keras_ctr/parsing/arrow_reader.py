@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
+from keras_ctr._system.libraries import tensorflow_for
 from keras_ctr.parsing import times, words
 from keras_ctr.parsing.errors import refuse
 from keras_ctr.parsing.items import Items, flatten
@@ -93,8 +94,7 @@ class ArrowReader(Reader):
         return vocabulary.lookup(tokens.distinct)[tokens.codes]
 
     def hash(self, tokens: Coded, buckets: int) -> np.ndarray:
-        import tensorflow as tf  # saved models depend on its hash
-
+        tf = tensorflow_for("A Hashed field")  # saved models depend on its hash
         distinct = np.asarray(tokens.distinct, object)
         found = tf.strings.to_hash_bucket_fast(tf.constant(distinct, tf.string), buckets).numpy()
         return np.where(distinct == "", -1, found)[tokens.codes]

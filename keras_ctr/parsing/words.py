@@ -1,19 +1,22 @@
-"""The one tokenizer. Saved vocabularies depend on TensorFlow's idea of a letter, so training runs that too."""
+"""The one tokenizer. Exports depend on TensorFlow's idea of a letter, so training runs that too, where it can."""
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from keras_ctr._system.libraries import has_tensorflow
+
 # These scripts put no spaces between words, so each character is a word, and pairs of words do the rest.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 WHOLE_TEXT = "="  # starts the token of a whole text, and is all of it for a long one; no word has this sign
 LONGEST_WHOLE_TEXT = 12  # words
 _ASCII_WORD = re.compile("[a-z0-9]+")
+_SPACINGS = {r"[^\p{L}\p{M}\p{N}\p{So}]+": " ", rf"[{UNSPACED}\p{{So}}]\p{{M}}*": r" \0 "}  # for RE2, in this order
 
 
 def lower(texts: Any) -> Any:
@@ -28,13 +31,24 @@ def spaced(texts: Any) -> Any:
     import tensorflow as tf
 
     texts = lower(tf.strings.regex_replace(texts, r"\x00", " "))  # it would end at a NUL
-    texts = tf.strings.regex_replace(texts, r"[^\p{L}\p{M}\p{N}\p{So}]+", " ")
-    return tf.strings.regex_replace(texts, rf"[{UNSPACED}\p{{So}}]\p{{M}}*", r" \0 ")
+    for pattern, replacement in _SPACINGS.items():
+        texts = tf.strings.regex_replace(texts, pattern, replacement)
+    return texts
+
+
+def spaced_by_arrow(texts: Sequence[str]) -> Sequence[bytes]:
+    """As `spaced`, but for letters that are so new to Unicode that only one of the two libraries knows them."""
+    found = pa.array([text.lower() for text in texts], pa.large_string())
+    for pattern, replacement in _SPACINGS.items():
+        found = pc.replace_substring_regex(found, pattern, replacement)
+    return found.cast(pa.large_binary()).to_pylist()
 
 
 @functools.cache
-def _spacer() -> Callable[[Any], np.ndarray]:
+def _spacer() -> Callable[[Any], Sequence[bytes]]:
     """A graph compiles its regular expressions once, and eager operations do so at every call."""
+    if not has_tensorflow():
+        return spaced_by_arrow
     import tensorflow as tf
 
     function = tf.function(spaced, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.string))
@@ -42,7 +56,7 @@ def _spacer() -> Callable[[Any], np.ndarray]:
 
 
 def split_few(texts: list[str]) -> list[list[str]]:
-    """The words of each text in a short list. Only what goes beyond ASCII needs TensorFlow."""
+    """The words of each text in a short list. What is ASCII takes a quicker way."""
     found = [_ASCII_WORD.findall(text.lower()) if text.isascii() else [] for text in texts]
     if others := [place for place, text in enumerate(texts) if not text.isascii()]:
         for place, words in zip(others, _spacer()([texts[place] for place in others]), strict=True):

@@ -153,7 +153,7 @@ class _Rounds(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         # Workers must stop together, so they look at the time only when a round ends.
-        if not self.model.distributed and time.perf_counter() > self.deadline:
+        if time.perf_counter() > self.deadline and not self.model.distributed:
             self.model.stop_training = True
 
     def on_epoch_end(self, index: int, logs: Any = None) -> None:

@@ -1,17 +1,16 @@
 """Batches for Keras's loops, as `tf.data`."""
 
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-import keras
 import numpy as np
 import tensorflow as tf
+
+from keras_ctr.backend.common import own_batches
 
 Dataset: TypeAlias = tf.data.Dataset
 
 _PREFETCHED = 16
-_FIRST_BATCHES = 100
 
 
 def dataset(
@@ -44,23 +43,18 @@ def prefetched(batches: Dataset, most: int | None = None) -> Dataset:
 
 
 def is_batched(x: object) -> bool:
-    """Whether `x` yields encoded batches of its own, which go to Keras as they are."""
-    return isinstance(x, Dataset | tf.distribute.DistributedDataset | keras.utils.PyDataset | Iterator)
+    """Whether `x` yields encoded batches of its own."""
+    return isinstance(x, tf.distribute.DistributedDataset) or own_batches.is_batched(x)
 
 
-def with_checked_labels(batches: Any, checked: Callable[[tf.Tensor], tf.Tensor]) -> Any:
-    """Holds a user's dataset to the same labels as a table."""
-    if not isinstance(batches, tf.data.Dataset) or not isinstance(batches.element_spec, tuple):
+def checked(batches: Any, inputs: own_batches.Check, labels: own_batches.Check | None) -> Any:
+    """Holds a user's batches to the same `inputs` and `labels` as a table. Here the step checks the inputs itself."""
+    if not (labels and isinstance(batches, Dataset) and isinstance(batches.element_spec, tuple)):
         return batches
-    return batches.map(tf.autograph.experimental.do_not_convert(lambda x, y, *weight: (x, checked(y), *weight)))
+    return batches.map(tf.autograph.experimental.do_not_convert(lambda x, y, *weight: (x, labels(y), *weight)))
 
 
 def first_labels(batches: Any) -> tuple[Any, list[tf.Tensor]]:
     """The user's batches, none of them used up, and the labels of the first ones."""
-    if isinstance(batches, keras.utils.PyDataset):
-        first = [batches[index] for index in range(min(batches.num_batches or _FIRST_BATCHES, _FIRST_BATCHES))]
-    else:
-        first = list(itertools.islice(batches, _FIRST_BATCHES))
-    if isinstance(batches, Iterator):
-        batches = (batch for batch in itertools.chain(first, batches))
-    return batches, [tf.distribute.get_strategy().experimental_local_results(batch[1])[0] for batch in first]
+    batches, labels = own_batches.first_labels(batches)
+    return batches, [tf.distribute.get_strategy().experimental_local_results(part)[0] for part in labels]

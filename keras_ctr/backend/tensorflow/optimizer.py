@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from keras_ctr._system import compat
-from keras_ctr.backend.tensorflow.kernels import DistinctRows
+from keras_ctr.backend.tensorflow.kernels import DistinctRows, distinct
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
@@ -37,9 +37,20 @@ def dense(gradient: Gradient, variable: keras.Variable) -> tf.Tensor:
     return tf.math.unsorted_segment_sum(gradient.values, gradient.indices, variable.shape[0])
 
 
-def adam(variable: keras.Variable, slots: Sequence[keras.Variable], gradient: Gradient, **scalars: Any) -> None:
+def adam(
+    variable: keras.Variable,
+    slots: Sequence[keras.Variable],
+    gradient: Gradient,
+    step: tf.Tensor,
+    rate: tf.Tensor,
+    beta_1: float,
+    beta_2: float,
+    epsilon: float,
+) -> None:
     """Adam's step, as one operation. The `slots` are the mean and the square."""
     handles = {name: each.value.handle for name, each in zip(("var", "m", "v"), (variable, *slots), strict=True)}
+    scalars = {"lr": rate, "beta1": beta_1, "beta2": beta_2, "epsilon": epsilon}
+    scalars |= {"beta1_power": beta_1**step, "beta2_power": beta_2**step}
     scalars = {name: tf.cast(value, variable.dtype) for name, value in scalars.items()}
     tf.raw_ops.ResourceApplyAdam(grad=tf.convert_to_tensor(gradient), **handles, **scalars)
 
@@ -71,7 +82,7 @@ class Optimizer(compat.SparseOptimizer):
 
     def clip(self, gradients: Sequence[Gradient]) -> list[Gradient]:
         """The gradients of a repeated id are summed first, and stay sparse."""
-        summed = [DistinctRows.of(g) if isinstance(g, tf.IndexedSlices) else g for g in gradients]
+        summed = [distinct(g) if isinstance(g, tf.IndexedSlices) else g for g in gradients]
         clipped = super().clip([g.values if isinstance(g, DistinctRows) else g for g in summed])
         return [
             self.as_gradient(DistinctRows(values, g.indices, g.count)) if isinstance(g, DistinctRows) else values

@@ -10,18 +10,22 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ctr._system.quiet import quietly
+from keras_ctr.backend.common.tensors import hashed_uniform
 from keras_ctr.backend.tensorflow import private, threads
+
+WIDEST_FLOAT = "float64"
+CAN_COMPILE_LOOKUP = False  # by Keras: XLA would drop the check of ids, and make the gradient dense
 
 take = tf.gather  # `(x, indices, axis=0)`, for indices that are never negative. Its gradient is sparse.
 split = tf.split  # `(x, lengths, axis)`
-is_eager = tf.executing_eagerly
+constant = keras.ops.convert_to_tensor  # `(array, dtype=None)`, for an array that never changes
 
 _compiling = contextvars.ContextVar("compiling", default=False)
 
 
 def _noting_xla(function: Callable[..., Any], *arguments: Any) -> Any:
     context = contextvars.copy_context()
-    context.run(_compiling.set, not is_eager())
+    context.run(_compiling.set, not tf.executing_eagerly())
     return context.run(function, *arguments)
 
 
@@ -40,21 +44,16 @@ def materialized(tensor: tf.Tensor) -> tf.Tensor:
     return tf.grad_pass_through(private.barrier)(tensor) if in_xla() else tensor
 
 
-def _scrambled(bits: tf.Tensor) -> tf.Tensor:
-    """The 32-bit finaliser of MurmurHash3."""
-    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
-        bits = tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, shift)) * np.uint32(factor)
-    return bits
+def has_values(tensors: Any) -> bool:
+    """Whether these are numbers, and not the symbols of a graph that is being traced."""
+    return tf.executing_eagerly()
 
 
 def uniform(shape: Sequence[int | tf.Tensor], generator: keras.random.SeedGenerator) -> tf.Tensor:
-    """Random numbers in [0, 1). Under XLA they are hashes of their positions, since its generator is slow on a CPU."""
+    """Random numbers in [0, 1)."""
     if not in_xla():
         return keras.random.uniform(shape, dtype="float32", seed=generator)
-    seed, counter = tf.unstack(tf.cast(generator.next(), tf.uint32))
-    positions = tf.cast(tf.reshape(tf.range(tf.reduce_prod(shape)), shape), tf.uint32)
-    bits = _scrambled(positions + _scrambled(_scrambled(seed) + counter))
-    return materialized(tf.cast(tf.cast(tf.bitwise.right_shift(bits, 8), tf.int32), tf.float32) * 2.0**-24)
+    return materialized(hashed_uniform(tf.reshape(tf.range(tf.reduce_prod(shape)), shape), generator))
 
 
 def weighted_sums(table: tf.Tensor, rows: tf.Tensor, weights: tf.Tensor, owners: tf.Tensor, count: int) -> tf.Tensor:
@@ -82,17 +81,17 @@ def asserted(value: Any, holds: tf.Tensor, message: str, *shown: tf.Tensor) -> A
         return tf.nest.map_structure(tf.identity, value)
 
 
-def present_value(variable: keras.Variable) -> np.ndarray:
-    """What `variable` holds now, even while a graph is being traced."""
+def may_be_set(flags: keras.Variable) -> bool:
+    """Whether any of the `flags` may be other than 0 when this code runs. A graph goes by what they are now."""
     with tf.init_scope():
-        return variable.numpy()
+        return bool(flags.numpy().any())
 
 
-def scaled_normal(shape: tuple[int, int], scales: np.ndarray, seed: tf.Tensor) -> tf.Tensor:
+def scaled_normal(shape: tuple[int, int], scales: np.ndarray, generator: keras.random.SeedGenerator) -> tf.Tensor:
     """Within a graph the product overwrites its factor, so a large table never exists twice."""
     draw = tf.function(lambda seed: tf.random.stateless_normal(shape, seed) * scales, autograph=False)
     with quietly():
-        return draw(tf.cast(seed, tf.int64))
+        return draw(tf.cast(generator.next(), tf.int64))
 
 
 def side_by_side(w: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
@@ -103,8 +102,15 @@ def side_by_side(w: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
     return keras.ops.concatenate([w, v], axis=2)
 
 
-def traced(function: Callable[..., Any], specs: Sequence[tuple[tuple[int | None, ...], str]]) -> Callable[..., Any]:
-    """`function` as one graph, for any number of threads. It takes contiguous arrays of these types, unchecked."""
+def traced(
+    function: Callable[..., Any],
+    specs: Sequence[tuple[tuple[int | None, ...], str]],
+    variables: Sequence[keras.Variable],
+) -> Callable[..., Any]:
+    """`function`, which reads the `variables`, as one graph for any number of threads.
+
+    It takes contiguous arrays of these types, unchecked.
+    """
     with tf.init_scope(), quietly():
         graph = tf.function(function, autograph=False).get_concrete_function(*(tf.TensorSpec(*spec) for spec in specs))
     scope = threads.in_turn(graph)

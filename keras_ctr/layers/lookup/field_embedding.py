@@ -63,7 +63,7 @@ class FieldEmbedding(keras.layers.Layer):
         self.embedding_dim, self.field_bias = int(embedding_dim), int(field_bias)
         self.unknown_rate = np.asarray(unknown_rate, np.float32)
         self.stddev, self.return_histories = stddev, return_histories
-        self.supports_jit = False  # XLA would drop the check of ids, and make the gradient dense
+        self.supports_jit = tensors.CAN_COMPILE_LOOKUP
         self.seed_generator = keras.random.SeedGenerator()
 
         shape = (self.layout.rows, self.field_bias + self.embedding_dim)
@@ -101,11 +101,10 @@ class FieldEmbedding(keras.layers.Layer):
 
     def _initial_table(self, shape: tuple[int, int], dtype: str) -> KerasTensor:
         scales = np.where(np.arange(shape[1]) < self.field_bias, 0, self.stddev).astype(np.float32)
-        return tensors.scaled_normal(shape, scales, self.seed_generator.next())
+        return tensors.scaled_normal(shape, scales, self.seed_generator)
 
     def call(self, inputs: Any, training: bool = False) -> tuple[Any, ...]:
-        checked = self.layout.checked(inputs if isinstance(inputs, Mapping) else {"ids": inputs})
-        return self.look_up(checked, training)
+        return self.look_up(self.layout.checked(inputs), training)
 
     def look_up(self, inputs: Inputs, training: bool = False) -> tuple[Any, ...]:
         """`call` without the check of ids, in its two steps. The training step pools from rows of its own."""
@@ -127,19 +126,19 @@ class FieldEmbedding(keras.layers.Layer):
         """`(B, F)`. Only some examples are "new", and each of those loses up to a third of its values."""
         new_share = min(3 * float(self.unknown_rate.max()), 1.0)
         draws = tensors.uniform([examples, 1 + len(self.layout.slots)], self.seed_generator)
-        return (draws[:, :1] < new_share) & (draws[:, 1:] < self.unknown_rate / new_share)
+        return (draws[:, :1] < new_share) & (draws[:, 1:] < tensors.constant(self.unknown_rate) / new_share)
 
     def summed_forms(self) -> list[Form]:
         """The layout's forms, with those that are sums as one. That is quicker, but only on a tensor and unexported."""
-        sums = [] if self._is_frozen().any() else [form for form in self.layout.forms if form.is_sum]
+        sums = [] if tensors.may_be_set(self.frozen) else [form for form in self.layout.forms if form.is_sum]
         others = [form for form in self.layout.forms if not (sums and form.is_sum)]
         return [JoinedSums(sums), *others] if sums else others
 
     def pool(self, table: Any, rows: Mapping[Form, KerasTensor], inputs: Inputs, training: bool) -> tuple[Any, ...]:
         """From the `rows` of a `table` that each form reads to the layer's outputs."""
         blocks = {form: form.read(table, rows[form], inputs) for form in rows}
-        if training and (is_frozen := self._is_frozen()).any():
-            blocks = {form: self._hold_frozen(form, block, is_frozen) for form, block in blocks.items()}
+        if training and tensors.may_be_set(self.frozen):
+            blocks = {form: self._hold_frozen(form, block) for form, block in blocks.items()}
         pooled = {form: form.pool(block, inputs, self._pair_weights(form)) for form, block in blocks.items()}
         joined = ops.reshape(self.layout.join(pooled), (-1, len(self.layout.slots), self.table.shape[1]))
         joined = ops.cast(joined, self.compute_dtype)
@@ -164,16 +163,11 @@ class FieldEmbedding(keras.layers.Layer):
     def _histories(self) -> list[Bags]:
         return [form for form in self.layout.forms if isinstance(form, Bags) and form.slots[0].shares is not None]
 
-    def _is_frozen(self) -> np.ndarray:
-        """For each field. It is read when tracing, so that a model with no frozen field pays nothing."""
-        return tensors.present_value(self.frozen) > 0
-
-    def _hold_frozen(self, form: Form, block: KerasTensor, is_frozen: np.ndarray) -> KerasTensor:
-        frozen = is_frozen[[self.layout.owner(field) for field in form.fields]]
-        if not frozen.any():
-            return block
-        vectors = np.arange(block.shape[-1]) >= self.field_bias
-        return ops.where(form.by_read(frozen)[:, None] & vectors, ops.stop_gradient(block), block)
+    def _hold_frozen(self, form: Form, block: KerasTensor) -> KerasTensor:
+        owners = form.by_read(np.array([self.layout.owner(field) for field in form.fields], np.int32))
+        is_frozen = tensors.take(self.frozen.value, owners) > 0
+        is_vector = ops.arange(block.shape[-1]) >= self.field_bias
+        return ops.where(is_frozen[:, None] & is_vector, ops.stop_gradient(block), block)
 
     def compute_output_spec(self, inputs: Any, training: bool = False) -> tuple[Any, ...]:
         batch, fields = keras.tree.flatten(inputs)[0].shape[0], len(self.layout.slots)

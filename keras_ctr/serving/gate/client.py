@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
+from keras_ctr._system.libraries import tensorflow_for
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.fields.timestamp import Timestamp
 from keras_ctr.parsing import times
@@ -28,12 +28,13 @@ class SavedModelClient:
             raise FileNotFoundError(f"{folder} is no SavedModel that keras_ctr wrote: it has no signature.json.")
         self.signature: Signature = json.loads((folder / "signature.json").read_bytes())
         self.origin = json.loads(file.read_bytes()) if (file := folder / "origin.json").exists() else {}
-        self.loaded = tf.saved_model.load(str(folder))
+        self.tf = tensorflow_for("Opening a SavedModel")
+        self.loaded = self.tf.saved_model.load(str(folder))
         self.outputs = list(self.loaded.signatures["serving_default"].structured_outputs)
 
     def __call__(self, rows: pd.DataFrame, encoder: FieldEncoder) -> dict[str, np.ndarray]:
         """The predictions by output. The `encoder` tells how the columns of `rows` are written."""
-        inputs = {name: tf.constant(values) for name, values in _request(rows, encoder, self.signature).items()}
+        inputs = {name: self.tf.constant(values) for name, values in _request(rows, encoder, self.signature).items()}
         outputs = self.loaded.signatures["serving_default"](**inputs)
         return {name: np.ravel(values) for name, values in outputs.items()}
 

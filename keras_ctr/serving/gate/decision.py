@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from keras_ctr._system.libraries import has_tensorflow
 from keras_ctr.data.rows import LABEL, WEIGHT
 from keras_ctr.encoder import column_list
 from keras_ctr.engine.encoding import draws_of
@@ -199,6 +200,9 @@ def _on_exports(model: Any, table: Table, export: str | os.PathLike[str] | None)
             return Finding(False, f"The {name} export does not give Python's scores: they differ by up to {gap:.1%}.")
         return Finding(True, f"Its {name} export gives Python's scores.")
 
+    if not has_tensorflow():
+        yield Finding(True, "Its exports are not checked, as TensorFlow is not installed.")
+        return
     with tempfile.TemporaryDirectory() as scratch:
         if export is None:
             model.export(export := Path(scratch, "export"))

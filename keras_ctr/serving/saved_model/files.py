@@ -1,46 +1,12 @@
 """The folder of a SavedModel."""
 
 import json
-import keyword
 import os
-import re
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
 from keras_ctr._system import atomic
-from keras_ctr.encoder import FieldEncoder
 from keras_ctr.engine.trainer import Trainer
-from keras_ctr.serving.export_reader import served_inputs
-from keras_ctr.serving.saved_model.reader import Tables
-
-
-def input_specs(encoder: FieldEncoder) -> dict[str, tf.TensorSpec]:
-    """By column."""
-    served = served_inputs(encoder)
-    return {column: tf.TensorSpec(*served[column], name) for column, name in input_names(served).items()}
-
-
-class _Endpoint(tf.Module):
-    """A module that saves its lists of variables by these names, where `keras.layers.TFSMLayer` looks for them."""
-
-    variables: Any = None
-    trainable_variables: Any = None
-
-
-def input_names(columns: Iterable[str]) -> dict[str, str]:
-    """A name that TensorFlow accepts for each column: its own where possible, and different in any letter case."""
-    columns, names, taken = list(columns), {}, {"self", *map(str.lower, keyword.kwlist)}
-    for column in sorted(columns, key=lambda column: not re.fullmatch("[a-z][a-z0-9_]*", column)):
-        name = re.sub("[^A-Za-z0-9_]+", "_", column).strip("_")
-        name = name if name[:1].isalpha() else f"column_{name or columns.index(column)}"
-        while name.lower() in taken:
-            name += f"_{columns.index(column)}"
-        names[column] = name
-        taken.add(name.lower())
-    return {column: names[column] for column in columns}
 
 
 def require_replaceable(path: str | os.PathLike[str]) -> None:
@@ -52,21 +18,10 @@ def require_replaceable(path: str | os.PathLike[str]) -> None:
 
 def export(model: Trainer, path: str | os.PathLike[str]) -> None:
     """Writes the SavedModel, with `signature.json`, `origin.json` and TensorFlow Serving's `sample_request.json`."""
+    from keras_ctr.serving.saved_model import graph
+
     require_replaceable(path)
-    tables, specs = Tables(model.encoder), input_specs(model.encoder)
-
-    def probability(columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        return model.parts.predict(tables.encode(columns))
-
-    # `serve` owns the weights, so that it outlives the loaded object, as in `tf.saved_model.load(path).serve(…)`.
-    root, serve = tf.Module(), _Endpoint()
-    # A concrete function checks its arguments once at each call, where a `tf.function` does so three times.
-    root.serve, serve.__call__ = serve, tf.function(probability, [specs], autograph=False).get_concrete_function()
-    signature = tf.function(lambda columns: model.task.named(probability(columns)), [specs], autograph=False)
-    # Only what scoring reads is saved, which leaves out the optimizer's state.
-    serve.lookups, serve.variables = list(tables), list(serve.__call__.variables)
-    serve.trainable_variables = []
-
+    specs = graph.input_specs(model.encoder)
     inputs: dict[str, dict[str, Any]] = {
         column: {"input": spec.name, "dtype": spec.dtype.name, "shape": spec.shape.as_list()}
         for column, spec in specs.items()
@@ -76,7 +31,7 @@ def export(model: Trainer, path: str | os.PathLike[str]) -> None:
             inputs[field.name]["has_zone"] = False
     example = {specs[c].name: [value] for field in model.encoder.served_fields for c, value in field.example().items()}
     with atomic.replacing(path) as draft:
-        tf.saved_model.save(root, str(draft), {"serving_default": signature})
+        graph.save(model, draft)
         write_json(draft / "signature.json", inputs)
         write_json(draft / "origin.json", model.get_origin())
         write_json(draft / "sample_request.json", {"signature_name": "serving_default", "inputs": example})

@@ -1,0 +1,1 @@
+"""What two or all of the backends do alike."""

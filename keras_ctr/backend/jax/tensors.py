@@ -1,0 +1,88 @@
+"""The operations that `keras.ops` lacks or makes slower, and the compiling of scorers."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import keras
+import numpy as np
+
+from keras_ctr.backend.common.tensors import hashed_uniform, side_by_side, with_rank
+
+__all__ = ["side_by_side", "with_rank"]
+
+WIDEST_FLOAT = "float32"
+CAN_COMPILE_LOOKUP = True
+_FEWEST_ROWS = 16
+
+constant = keras.ops.convert_to_tensor
+materialized = jax.lax.optimization_barrier
+
+
+def take(x: Any, indices: Any, axis: int = 0) -> jax.Array:
+    return jnp.take(keras.ops.convert_to_tensor(x), jnp.asarray(indices), axis, mode="clip")
+
+
+def split(x: jax.Array, lengths: Sequence[int], axis: int) -> list[jax.Array]:
+    return jnp.split(x, list(itertools.accumulate(lengths))[:-1], axis)
+
+
+def in_xla() -> bool:
+    return True
+
+
+def has_values(tensors: Any) -> bool:
+    return not any(isinstance(tensor, jax.core.Tracer) for tensor in jax.tree.leaves(tensors))
+
+
+def may_be_set(flags: keras.Variable) -> bool:
+    return not has_values(flags.value) or bool(flags.numpy().any())
+
+
+def uniform(shape: Sequence[int], generator: keras.random.SeedGenerator) -> jax.Array:
+    return materialized(hashed_uniform(jnp.arange(math.prod(shape)).reshape(shape), generator))
+
+
+def asserted(value: Any, holds: Any, message: str, *shown: Any) -> Any:
+    def fail(holds: Any, *shown: Any) -> NoReturn:
+        raise ValueError(" ".join([message, *(str(np.asarray(tensor)[~np.asarray(holds)][:10]) for tensor in shown)]))
+
+    if has_values(holds):
+        return value if np.all(holds) else fail(holds, *shown)
+    types = jax.eval_shape(lambda: value)
+    return jax.lax.cond(jnp.all(holds), lambda: value, lambda: jax.pure_callback(fail, types, holds, *shown))
+
+
+def scaled_normal(shape: tuple[int, int], scales: np.ndarray, generator: keras.random.SeedGenerator) -> jax.Array:
+    """As one program, so a large table never exists twice."""
+    return jax.jit(lambda seed: keras.random.normal(shape, seed=seed) * scales)(generator.next())
+
+
+def traced(
+    function: Callable[..., Any],
+    specs: Sequence[tuple[tuple[int | None, ...], str]],
+    variables: Sequence[keras.Variable],
+) -> Callable[..., Any]:
+    """A program serves one shape, so the numbers of rows and the lengths of lists are padded to powers of two."""
+
+    @jax.jit
+    def program(values: list[jax.Array], *arrays: jax.Array) -> Any:
+        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+            return function(*arrays)
+
+    def call(*arrays: np.ndarray) -> Any:
+        padded = [_padded(array, shape) for array, (shape, _) in zip(arrays, specs, strict=True)]
+        outputs = program([variable.value for variable in variables], *padded)
+        return jax.tree.map(lambda output: np.asarray(output)[: len(arrays[0])], outputs)
+
+    return call
+
+
+def _padded(array: np.ndarray, shape: tuple[int | None, ...]) -> np.ndarray:
+    lengths = [fixed or max(1 << (length - 1).bit_length(), _FEWEST_ROWS) for fixed, length in zip(shape, array.shape)]
+    padded = np.zeros(lengths, array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded
