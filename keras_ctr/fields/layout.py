@@ -77,7 +77,8 @@ class Layout:
             lengths = [length for owner, length in runs if owner is form]
             # The gradient of one split is one concatenation, where each slice's would be as large as the block.
             pieces[form] = iter(tensors.split(block, lengths, axis=1) if len(lengths) > 1 else [block])
-        return ops.concatenate([next(pieces[form]) for form, _ in runs], axis=1)
+        in_order = [next(pieces[form]) for form, _ in runs]
+        return ops.concatenate(in_order, axis=1) if len(runs) > 1 else in_order[0]
 
     def drop_ids(self, inputs: Inputs, dropped: KerasTensor) -> Inputs:
         """The inputs with the unknown row wherever `dropped`, `(B, F)`, says so."""

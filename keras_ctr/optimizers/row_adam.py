@@ -95,12 +95,16 @@ class RowAdam(optimizer.Optimizer):
 
     def current(self, table: keras.Variable, rows: KerasTensor) -> KerasTensor:
         """The values that `rows` have once they have caught up. Nothing is written."""
+        return self.read(table, rows).values
+
+    def read(self, table: keras.Variable, rows: KerasTensor) -> TableState:
+        """As `current`, with the state of those rows."""
         return self._state_of(table).read(rows)
 
     def update_step(self, gradient: optimizer.Gradient, variable: keras.Variable, learning_rate: KerasTensor) -> None:
         trained = self._trained[self.index_of(variable)]
         variable = trained.variable
-        step = ops.cast(self.iterations + 1, "float32")
+        step = ops.cast(self.iterations, "float32") + 1
         rate = ops.cast(learning_rate, "float32")
         if hasattr(variable, "row_l2"):
             log_beta = float(np.log(self.beta_2))

@@ -27,17 +27,12 @@ class TableState(NamedTuple):
     """A table, or some of its rows, and what their decay depends on."""
 
     values: KerasTensor
-    state: (
-        KerasTensor  # for each row: the mean squares of `w` and of `v`, then the step and the clock of its last touch
-    )
+    state: KerasTensor  # for each row: the mean squares of `w` and `v`, then the step and the clock of its last touch
     strengths: KerasTensor
     split: int
     clock: KerasTensor
     settled_at: KerasTensor
     epsilon: float
-
-    def take(self, rows: KerasTensor) -> TableState:
-        return self._replace(**{name: tensors.take(getattr(self, name), rows) for name in self._fields[:3]})
 
     def spread(self, pairs: KerasTensor) -> KerasTensor:
         """From a number for `w` and one for `v` to a number for each column."""
@@ -57,7 +52,7 @@ class TableState(NamedTuple):
 
     def caught_up(self) -> KerasTensor:
         elapsed = self.clock - ops.maximum(self.state[:, 3:], self.settled_at)
-        decay = ops.exp(-2 * elapsed * self.strengths / (ops.sqrt(self.state[:, :2]) + self.epsilon))
+        decay = ops.exp(-2 * elapsed * self.strengths / (ops.sqrt(self.state)[:, :2] + self.epsilon))
         return self.values * self.spread(decay)
 
     def stepped(
@@ -72,8 +67,10 @@ class TableState(NamedTuple):
         values = values - gradient * self.spread(rate / (ops.sqrt(squares) + self.epsilon))
         return [values, ops.concatenate([squares, ops.zeros_like(squares) + ops.stack([step, self.clock])], axis=1)]
 
-    def read(self, rows: KerasTensor) -> KerasTensor:
-        return tensors.materialized(self.take(rows).caught_up())
+    def read(self, rows: KerasTensor) -> TableState:
+        """Those rows, caught up."""
+        taken = self._replace(**{name: tensors.take(getattr(self, name), rows) for name in self._fields[:3]})
+        return taken._replace(values=tensors.materialized(taken.caught_up()))
 
     def update(
         self, gradient: optimizer.Gradient, rate: KerasTensor, step: KerasTensor, log_beta: float, reread: bool
@@ -81,9 +78,8 @@ class TableState(NamedTuple):
         """Steps the rows that `gradient` touches. `reread` says that they have changed since this step read them."""
         rows = kernels.distinct(gradient)
         by_row = ops.reshape(rows.values, [-1, self.values.shape[1]])  # gathering from workers loses the width
-        taken = self.take(rows.indices)
-        current = taken.caught_up() if reread or rows.current is None else rows.current
-        values, state = taken._replace(values=current).stepped(by_row, rate, step, log_beta)
+        current = self.read(rows.indices) if reread or rows.current is None else rows.current
+        values, state = current.stepped(by_row, rate, step, log_beta)
         places = rows.indices
         if tensors.in_xla():  # where a write beyond the end is dropped
             places = ops.where(ops.arange(ops.size(places)) < rows.count, places, self.values.shape[0])
@@ -94,4 +90,4 @@ class TableState(NamedTuple):
         count = self.values.shape[0]
         for start in range(0, count, _SETTLED_AT_ONCE):
             rows = ops.arange(start, min(start + _SETTLED_AT_ONCE, count))
-            kernels.write(self.values, rows, self.read(rows))
+            kernels.write(self.values, rows, self.read(rows).values)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import keras
 from keras import KerasTensor, ops
@@ -20,7 +20,7 @@ class TouchedRows:
     values: KerasTensor
     indices: KerasTensor
     count: KerasTensor | int
-    current: KerasTensor | None = None
+    current: Any = None
 
 
 Gradient: TypeAlias = KerasTensor | TouchedRows

@@ -8,6 +8,7 @@ import keras
 from keras import KerasTensor, ops
 
 from keras_ctr._system import compat
+from keras_ctr.backend.common.optimizer import TouchedRows
 
 Inputs = dict[str, KerasTensor]
 Logs = dict[str, KerasTensor]
@@ -37,9 +38,9 @@ class Step:
         """What `forward` made beside its loss, and that loss's gradients by `current` and by each of the `weights`."""
         raise NotImplementedError
 
-    def table_gradient(self, by_row: Any, touched: KerasTensor, count: KerasTensor, current: KerasTensor) -> Any:
+    def table_gradient(self, by_row: Any, touched: KerasTensor, count: KerasTensor, current: Any) -> Any:
         """The gradient by the `current` values of the `touched` rows, in the form that the optimizer takes."""
-        raise NotImplementedError
+        return TouchedRows(by_row, touched, count, current)
 
     def within(self, stream: Any) -> contextlib.AbstractContextManager[None]:
         """Meanwhile the model takes its steps within a `stream` of full batches, where that is quicker."""
@@ -51,7 +52,7 @@ class Step:
 
         x, forms = self.lookup.prepare(x, training=True), self.forms()
         touched, count, places = self.touched_rows(x, [form.rows(x) for form in forms])
-        current = optimizer.current(self.table, touched)
+        current = optimizer.read(self.table, touched)
 
         def forward(current: KerasTensor) -> tuple[KerasTensor, Any]:
             looked_up = self.lookup.pool(current, dict(zip(forms, places, strict=True)), x, training=True)
@@ -59,7 +60,7 @@ class Step:
             loss = model.compute_loss(x, y, y_pred, sample_weight, training=True)
             return optimizer.scale_loss(loss), (loss, y_pred)
 
-        (loss, y_pred), (by_row, *gradients) = self.gradients(forward, current, others)
+        (loss, y_pred), (by_row, *gradients) = self.gradients(forward, current.values, others)
         optimizer.apply([self.table_gradient(by_row, touched, count, current), *gradients], [self.table, *others])
 
         mean_loss = next(metric for metric in model.metrics if metric.name == "loss")

@@ -19,10 +19,6 @@ def hashed_uniform(positions: KerasTensor, generator: keras.random.SeedGenerator
     return ops.cast(ops.cast(ops.right_shift(bits, 8), "int32"), "float32") * 2.0**-24
 
 
-def side_by_side(w: KerasTensor, v: KerasTensor) -> KerasTensor:
-    return ops.concatenate([w, v], axis=2)
-
-
 def with_rank(tensor: KerasTensor, rank: int) -> KerasTensor:
     """Only TensorFlow has tensors of unknown rank."""
     return tensor

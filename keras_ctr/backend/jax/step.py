@@ -14,7 +14,6 @@ import keras
 
 from keras_ctr._system import compat
 from keras_ctr.backend.common.cluster import SingleDeviceModel
-from keras_ctr.backend.common.optimizer import TouchedRows
 from keras_ctr.backend.common.step import Forward, Inputs, Logs, Step
 from keras_ctr.backend.jax import kernels, tensors
 
@@ -77,11 +76,6 @@ class StatelessStep(Step):
         gradients, (made, changed) = jax.grad(loss_of, range(len(sources)), has_aux=True)(*sources)
         _assign(groups[1:], changed)  # seeds and moving averages
         return made, list(gradients)
-
-    def table_gradient(
-        self, by_row: jax.Array, touched: jax.Array, count: jax.Array, current: jax.Array
-    ) -> TouchedRows:
-        return TouchedRows(by_row, touched, count, current)
 
 
 def from_iterator(model: compat.Model, step: Any, keras_function: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 
-from keras_ctr.backend.common.tensors import hashed_uniform, side_by_side, with_rank
+from keras_ctr.backend.common.tensors import hashed_uniform, with_rank
 
-__all__ = ["side_by_side", "with_rank"]
+__all__ = ["with_rank"]
 
 WIDEST_FLOAT = "float32"
 CAN_COMPILE_LOOKUP = True
@@ -28,6 +28,10 @@ def take(x: Any, indices: Any, axis: int = 0) -> jax.Array:
 
 def split(x: jax.Array, lengths: Sequence[int], axis: int) -> list[jax.Array]:
     return jnp.split(x, list(itertools.accumulate(lengths))[:-1], axis)
+
+
+def side_by_side(w: jax.Array, v: jax.Array) -> jax.Array:
+    return jnp.concatenate([w, v], axis=2)
 
 
 def in_xla() -> bool:

@@ -1,5 +1,7 @@
 """The work on a table's rows. Under XLA shapes are fixed, so lists of rows are padded and carry a count."""
 
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -12,9 +14,7 @@ class DistinctRows(tf.IndexedSlices):
     `current` is what the step read of those rows, if it did. The update then need not read them again.
     """
 
-    def __init__(
-        self, values: tf.Tensor, indices: tf.Tensor, count: tf.Tensor, current: tf.Tensor | None = None
-    ) -> None:
+    def __init__(self, values: tf.Tensor, indices: tf.Tensor, count: tf.Tensor, current: Any = None) -> None:
         super().__init__(values, indices)
         self.count, self.current = count, current
 

@@ -77,7 +77,7 @@ class SparseStep(Step):
             loss, made = forward(current)
         return made, tape.gradient(loss, [current, *(weight.value for weight in weights)], unconnected_gradients="zero")
 
-    def table_gradient(self, by_row: Any, touched: tf.Tensor, count: tf.Tensor, current: tf.Tensor) -> tf.IndexedSlices:
+    def table_gradient(self, by_row: Any, touched: tf.Tensor, count: tf.Tensor, current: Any) -> tf.IndexedSlices:
         rows = kernels.DistinctRows(kernels.summed(by_row, tf.size(touched)), touched, count, current)
         return self.model.optimizer.as_gradient(rows, list(self.table.shape))
 

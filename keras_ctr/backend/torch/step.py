@@ -8,9 +8,8 @@ import torch
 
 from keras_ctr._system import compat
 from keras_ctr.backend.common.cluster import SingleDeviceModel
-from keras_ctr.backend.common.optimizer import TouchedRows
 from keras_ctr.backend.common.step import Forward, Inputs, Logs, Step
-from keras_ctr.backend.torch import kernels
+from keras_ctr.backend.torch import cpu, kernels
 
 
 class EagerStep(Step):
@@ -31,13 +30,10 @@ class EagerStep(Step):
     def gradients(
         self, forward: Forward, current: torch.Tensor, weights: list[keras.Variable]
     ) -> tuple[Any, list[Any]]:
-        with torch.enable_grad():
+        with torch.enable_grad(), cpu.QuickerOnCpu():
             loss, made = forward(current.requires_grad_())
         sources = [current, *(weight.value for weight in weights)]
         return made, list(torch.autograd.grad(loss, sources, materialize_grads=True))
-
-    def table_gradient(self, by_row: torch.Tensor, touched: torch.Tensor, count: int, current: Any) -> TouchedRows:
-        return TouchedRows(by_row, touched, count, current)
 
 
 def from_iterator(model: compat.Model, step: Any, keras_function: Callable[..., Any]) -> Callable[..., Any]:

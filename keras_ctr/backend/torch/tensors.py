@@ -8,9 +8,10 @@ import keras
 import numpy as np
 import torch
 
-from keras_ctr.backend.common.tensors import side_by_side, with_rank
+from keras_ctr.backend.common.tensors import with_rank
+from keras_ctr.backend.torch import cpu
 
-__all__ = ["side_by_side", "with_rank"]
+__all__ = ["with_rank"]
 
 WIDEST_FLOAT = "float32"
 CAN_COMPILE_LOOKUP = False
@@ -29,12 +30,21 @@ def constant(array: np.ndarray, dtype: str | None = None) -> torch.Tensor:
 
 def take(x: Any, indices: Any, axis: int = 0) -> torch.Tensor:
     x, indices = keras.ops.convert_to_tensor(x), keras.ops.convert_to_tensor(indices)
-    taken = x.index_select(axis, indices.reshape(-1))
+    taken = x.index_select(axis, indices.ravel()) if axis else cpu.rows_of(x, indices.ravel())
     return taken.reshape(*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
 
 
 def split(x: torch.Tensor, lengths: Sequence[int], axis: int) -> list[torch.Tensor]:
-    return list(x.split(list(lengths), axis))
+    parts = list(x.split(list(lengths), axis))
+    if axis == 2 and len(parts) == 2:
+        parts[0].split_from = x, parts[1]
+    return parts
+
+
+def side_by_side(w: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    """A `w` and a `v` that come straight from one `split` need no copy for that."""
+    whole, rest = getattr(w, "split_from", (None, None))
+    return whole if rest is v else torch.cat([w, v], dim=2)
 
 
 def in_xla() -> bool:
