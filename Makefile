@@ -12,6 +12,11 @@ $(VENV)/.core: setup.cfg
 	$(INSTALL) --editable .
 	touch $@
 
+# The release of PyTorch that the tests and the figures were run with.
+$(VENV)/.backends: $(VENV)/.core
+	$(INSTALL) torch==2.13.0 --editable ".[jax,torch]"
+	touch $@
+
 $(VENV)/.dev: $(VENV)/.core
 	$(INSTALL) --editable ".[excel,plot,onnx,spark,dev]"
 	touch $@
@@ -32,7 +37,7 @@ endif
 test check oldest: export TF_NUM_INTRAOP_THREADS := 1
 test check oldest: export OMP_NUM_THREADS := 1
 
-test: $(VENV)/.dev $(VENV)/.node
+test: $(VENV)/.dev $(VENV)/.backends $(VENV)/.node
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 check: lint
@@ -52,7 +57,7 @@ lint: $(VENV)/.dev
 notebooks: $(VENV)/.dev
 	KERAS_CTR_DATA="$(abspath $(or $(KERAS_CTR_DATA),../shared/data))" $(BIN)/python notebooks/run.py
 
-bench: $(VENV)/.core
+bench: $(VENV)/.backends
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 leaderboard: $(VENV)/.core

@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 
+import keras
+
 from keras_ctr._system import atomic
 
-FOLDER = Path("out", "benchmarks")
+FOLDER = Path("out", "benchmarks", keras.backend.backend())
 
 
 def cached(name, run):

@@ -51,6 +51,16 @@ def ours(name, sizes, ids, y):
     return {"seconds": seconds, "state_gb": held / 1e9}
 
 
+def ours_on_jax(*workload):
+    os.environ["KERAS_BACKEND"] = "jax"
+    return ours(*workload)
+
+
+def ours_on_torch(*workload):
+    os.environ["KERAS_BACKEND"] = "torch"
+    return ours(*workload)
+
+
 def dense_layers(name, sizes, ids, y):
     """The limit: FNN's dense layers in a bare loop, with the gradient that a table would need, as a graph or XLA."""
     import keras

@@ -3,10 +3,17 @@ import gc
 import keras
 import pytest
 import tasks
-from support import kinds, mixed_table, require
+from support import BACKEND, kinds, mixed_table, require
 
 import keras_ctr as kc
-from keras_ctr.backend.tensorflow import step
+from keras_ctr.backend import step
+
+if BACKEND == "torch":
+    import on_torch  # noqa: F401
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if BACKEND == "tensorflow" or not item.get_closest_marker("tensorflow")]
 
 
 def pytest_collection_finish():
@@ -24,10 +31,11 @@ def data():
 @pytest.fixture
 def xla(monkeypatch):
     """A small table then runs the code that a large one does."""
-    monkeypatch.setattr(step, "is_worth_compiling", lambda table, fields: True)
+    if BACKEND == "tensorflow":
+        monkeypatch.setattr(step, "is_worth_compiling", lambda table, fields: True)
 
 
-@pytest.fixture(params=["graph", "xla"])
+@pytest.fixture(params=["graph", "xla"] if BACKEND == "tensorflow" else [BACKEND])
 def either_way(request):
     if request.param == "xla":
         request.getfixturevalue("xla")

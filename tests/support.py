@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -22,6 +23,9 @@ from keras_ctr.serving.saved_model.graph import input_specs
 from keras_ctr.serving.saved_model.reader import Tables
 
 ROOT = Path(__file__).parents[1]
+BACKEND = keras.backend.backend()
+# Of a check that fails within Keras's loop. JAX gives either, by whether the step was compiled.
+RUN_ERROR = {"tensorflow": tf.errors.InvalidArgumentError, "jax": (ValueError, RuntimeError), "torch": ValueError}[BACKEND]
 # Arguments that make `CTRClassifier` run a single trial of each stage.
 QUICK = {"l2": (1e-4, 1e-4, 0.002), "max_epochs": 4, "random_state": 0}
 PLAIN = {"dropout": 0.0, "batch_norm": False}
@@ -128,7 +132,7 @@ def table_of(model):
 def python(*arguments, **options):
     """Runs a fresh process, which must end well."""
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-3000:]
     return done
 
 

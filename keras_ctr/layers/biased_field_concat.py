@@ -14,7 +14,8 @@ class BiasedFieldConcat(keras.layers.Layer):
     `[w, v]` of shapes `(B, F, 1)` and `(B, F, K)` gives `(B, 1 + F(K + 1))`. The layer owns `w0`.
 
     Example:
-        >>> BiasedFieldConcat()([ops.array([[[1.0], [4.0]]]), ops.array([[[2.0], [5.0]]])]).numpy().tolist()
+        >>> z = BiasedFieldConcat()([ops.array([[[1.0], [4.0]]]), ops.array([[[2.0], [5.0]]])])
+        >>> ops.convert_to_numpy(z).tolist()
         [[0.0, 1.0, 2.0, 4.0, 5.0]]
     """
 

@@ -12,7 +12,7 @@ class FMInteraction(FieldLayer):
     `(B, F, K)` gives `(B, 1)`.
 
     Example:
-        >>> FMInteraction()(ops.array([[[1.0, 2.0], [3.0, 4.0]]])).numpy().tolist()
+        >>> ops.convert_to_numpy(FMInteraction()(ops.array([[[1.0, 2.0], [3.0, 4.0]]]))).tolist()
         [[11.0]]
     """
 

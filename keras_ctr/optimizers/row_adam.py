@@ -87,6 +87,9 @@ class RowAdam(optimizer.Optimizer):
         row = np.array([[INITIAL_SQUARE, INITIAL_SQUARE, 0, 0]], np.float32)
         return [self.add_variable((variable.shape[0], row.size), lambda shape, dtype: ops.tile(row, (shape[0], 1)))]
 
+    def trained_variables(self) -> list[keras.Variable]:
+        return [trained.variable for trained in self._trained]
+
     def _state_of(self, table: keras.Variable) -> TableState:
         (state,) = self._trained[self.index_of(table)].slots
         values, state, strengths = map(optimizer.local, (table, state, table.row_l2.strengths))
@@ -120,7 +123,7 @@ class RowAdam(optimizer.Optimizer):
         rate = ops.cast(self.learning_rate, tensors.WIDEST_FLOAT)
         steps_before = self.iterations + 0  # its value now
         if self.loss_scale_factor or self.gradient_accumulation_steps:  # Keras does arithmetic on the gradients
-            variables = trainable_variables or [trained.variable for trained in self._trained]
+            variables = trainable_variables or self.trained_variables()
             grads = [optimizer.dense(gradient, variable) for gradient, variable in zip(grads, variables, strict=True)]
         else:
             self.require_clipping()
@@ -138,7 +141,7 @@ class RowAdam(optimizer.Optimizer):
             self._last_settled = clock
 
     def _catch_up(self) -> None:
-        for table in (trained.variable for trained in self._trained):
+        for table in self.trained_variables():
             if hasattr(table, "row_l2") and table.trainable:
                 self.on_each_copy(table, lambda table: self._state_of(table).settle())
         self._settled_at.assign(ops.copy(self._clock))

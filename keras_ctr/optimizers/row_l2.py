@@ -13,6 +13,7 @@ class RowL2:
     strengths: keras.Variable
     split: int
     applied_by: weakref.ref[keras.Optimizer] | None = None  # the `RowAdam` that was last built on the table
+    last_read: KerasTensor | None = None  # the `strengths` in the latest forward pass, for a stateless optimizer
 
     def penalty(self, table: keras.Variable) -> KerasTensor:
         """The term that other optimizers need in the loss, to the same effect."""

@@ -5,11 +5,11 @@ from itertools import combinations
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
+from support import BACKEND, RUN_ERROR
 
 import keras_ctr as kc
 from keras_ctr import layers
@@ -218,7 +218,7 @@ def test_field_embedding_pools_lists_and_interpolates_numbers():
     X = {"tags": [["a", "b"], ["a", None], []], "price": [0.5, 1.5, 2.5]}
     encoder = kc.FieldEncoder().fit(X)
     layer = layers.FieldEmbedding(encoder, K)
-    v = layer(encoder.transform(X | {"price": [0.5, 1.0, 99.0]}))[1].numpy()
+    v = layer(encoder.transform(X | {"price": [0.5, 1.0, 99.0]}))[1]
     (_, missing, a, b), (_, _, low, middle, high) = np.split(layer.table.numpy()[:, 1:], [4])
     assert_allclose(v, [[(a + b) / 2, low], [a, (low + middle) / 2], [missing, high]], atol=1e-7)
 
@@ -228,8 +228,9 @@ def test_an_id_outside_its_field_is_refused(ids):
     layer = layers.FieldEmbedding([3, 5], K)
     with pytest.raises(ValueError, match="has ids from 0 to"):
         layer(np.array(ids))
-    with pytest.raises(tf.errors.InvalidArgumentError, match="outside its field"):
-        tf.function(layer)(tf.constant(ids))
+    inputs = keras.Input((2,), dtype="int32")
+    with pytest.raises(RUN_ERROR, match="has ids from 0 to" if BACKEND == "torch" else "outside its field"):
+        keras.Model(inputs, layer(inputs)).predict(np.array(ids), verbose=0)
 
 
 @pytest.mark.slow
@@ -253,17 +254,17 @@ def test_a_saved_lookup_may_name_its_earlier_module():
 
 
 def test_dropout_drops_its_share_anew_at_each_call():
-    layer, ones = Dropout(0.3), np.ones((400, 250), "float32")
-    first, second = (layer(ones, training=True).numpy() for _ in range(2))
+    layer, ones = Dropout(0.3), np.ones((4000, 250), "float32")
+    first, second = (np.array(layer(ones, training=True)) for _ in range(2))
     assert_allclose([(first == 0).mean(), first.mean()], [0.3, 1], atol=0.01)
-    assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < 0.01
+    assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < 0.005
     assert_allclose(layer(ones), ones)
 
 
 def test_dropout_of_vectors_leaves_the_weights_and_treats_every_place_alike():
-    w, v = np.full((4000, 5, 1), 2, "float32"), np.ones((4000, 5, 16), "float32")
-    weights, vectors = (part.numpy() for part in VectorDropout(0.15)([w, v], training=True))
+    w, v = np.full((16_000, 5, 1), 2, "float32"), np.ones((16_000, 5, 16), "float32")
+    weights, vectors = map(np.array, VectorDropout(0.15)([w, v], training=True))
     assert_allclose(weights, w)
     assert_allclose([(vectors == 0).mean(axis=(0, 1)), vectors.mean(axis=(0, 1))], [[0.15] * 16, [1] * 16], atol=0.015)
-    correlations = np.corrcoef(vectors.reshape(4000, -1).T) - np.eye(80)
-    assert np.abs(correlations).max() < 0.15
+    correlations = np.corrcoef(vectors.reshape(16_000, -1).T) - np.eye(80)
+    assert np.abs(correlations).max() < 0.13

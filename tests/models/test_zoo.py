@@ -1,6 +1,5 @@
 """The contract of every model in `kc.models`. A new model is picked up by its name there."""
 
-import inspect
 import re
 from functools import partial
 
@@ -14,34 +13,12 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 from support import mixed_table, new_rows, predict, served, table_of
+from zoo import build, every_model, labels_for, side_by_side
 
 import keras_ctr as kc
 from keras_ctr.layers.lookup.field_embedding import embedding_of
-from keras_ctr.models.multi_task import MultiTaskModel
-
-every_model = pytest.mark.parametrize("name", [name for name in kc.models.__all__ if name != "CTRModel"])
 
 pytestmark = pytest.mark.slow
-
-
-def is_multi(name):
-    return issubclass(getattr(kc.models, name), MultiTaskModel)
-
-
-def build(name, encoder, **options):
-    model = getattr(kc.models, name)
-    small = {"hidden_units": (32, 16)} if "hidden_units" in inspect.signature(model).parameters else {}
-    return model(
-        encoder, embedding_dim=4, **small | ({"tasks": ["a click", "buy"]} if is_multi(name) else {}) | options
-    )
-
-
-def labels_for(name, y):
-    return {"a click": y, "buy": y * (np.arange(len(y)) % 2)} if is_multi(name) else y
-
-
-def side_by_side(outputs):
-    return np.hstack(keras.tree.flatten(outputs))
 
 
 def gradients(model, X, y):

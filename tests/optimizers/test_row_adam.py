@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
-from support import kinds, mixed_table, predict, table_of
+from support import BACKEND, kinds, mixed_table, predict, table_of
 
 import keras_ctr as kc
 from keras_ctr.layers.lookup.field_embedding import embedding_of
@@ -36,12 +36,23 @@ class Rule:
         self.last[ids] = self.t
 
 
+def sparse(values, ids, rows):
+    """The gradient of a gather, as the backend gives it to a model of the user's."""
+    if BACKEND == "tensorflow":
+        return tf.IndexedSlices(tf.convert_to_tensor(values), tf.convert_to_tensor(ids))
+    return keras.ops.segment_sum(*map(keras.ops.convert_to_tensor, (values, ids)), rows)
+
+
 def follow(steps, draw_ids, learning_rate, rng, **options):
     layer, optimizer = kc.layers.FieldEmbedding([12], 3, stddev=0.5), RowAdam(learning_rate, **options)
     layer.l2.assign(rng.uniform(0, 2e-4, (12, 2)))
     rule = Rule(layer.table.numpy(), layer.l2.numpy())
     optimizer.build([layer.table])
-    apply = tf.function(lambda ids, values: optimizer.apply([tf.IndexedSlices(values, ids)], [layer.table]))
+
+    def apply(ids, values):
+        optimizer.apply([sparse(values, ids, 12)], [layer.table])
+
+    apply = tf.function(apply) if BACKEND == "tensorflow" else apply
     for step in range(steps):
         ids, gradients = draw_ids(step), rng.normal(0, 0.01, (6, 4)).astype("float32")
         rate = float(optimizer.learning_rate)
@@ -91,6 +102,7 @@ def test_fit_follows_the_rule(clicks, either_way):
 
 
 @pytest.mark.slow
+@pytest.mark.tensorflow
 def test_only_a_large_table_is_compiled(clicks):
     X, y = (part[:1024] for part in clicks)
     for buckets, compiled in ((1000, False), (200_000, True)):
@@ -100,6 +112,7 @@ def test_only_a_large_table_is_compiled(clicks):
 
 
 @pytest.mark.slow
+@pytest.mark.tensorflow
 def test_the_sparse_product_trains_every_kind_as_the_compiled_step_does(request):
     X, y = mixed_table()
     encoder, tables = kc.FieldEncoder(kinds(), statistics=True).fit(X, y), []
@@ -122,8 +135,8 @@ def test_a_step_writes_only_the_touched_rows_and_ordinary_weights_get_adam(eithe
     layer, ours, theirs = kc.layers.FieldEmbedding([9], 2), keras.Variable([1.0, 2.0]), keras.Variable([1.0, 2.0])
     layer.l2.assign(np.full((9, 2), 0.1))
     before, optimizer, adam = layer.table.numpy(), RowAdam(0.1), keras.optimizers.Adam(0.1)
-    for gradient in tf.random.normal((3, 2)):
-        optimizer.apply([tf.IndexedSlices(tf.ones((1, 3)), tf.constant([4])), gradient], [layer.table, ours])
+    for gradient in keras.random.normal((3, 2)):
+        optimizer.apply([sparse(np.ones((1, 3), "float32"), np.array([4]), 9), gradient], [layer.table, ours])
         adam.apply([gradient], [theirs])
     assert np.flatnonzero((layer.table.numpy() != before).any(axis=1)).tolist() == [4]
     assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-5)

@@ -43,7 +43,7 @@ def dataset(
     size: int,
     count: int | None,
 ) -> Dataset:
-    """Cuts a pass of `blocks` into its `count` batches, as `arrange` makes them. With no count, the passes never end."""
+    """Cuts a pass of `blocks` into its `count` batches, as `arrange` makes them. With no count, they never end."""
 
     def batches() -> Iterator[tuple[Any, ...]]:
         stream = blocks() if count is not None else (block for _ in itertools.count() for block in blocks())

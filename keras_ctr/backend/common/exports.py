@@ -1,4 +1,4 @@
-"""Exports are TensorFlow's graphs, and a process has one backend. So a child process writes them, from a saved model."""
+"""Exports are TensorFlow's graphs, and a process has one backend. So a child process writes them, from a file."""
 
 import json
 import os

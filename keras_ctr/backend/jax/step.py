@@ -90,7 +90,7 @@ def from_iterator(model: compat.Model, step: Any, keras_function: Callable[..., 
         groups = groups_for(len(state))
         with _uninterrupted():
             _assign(groups, state)
-            outputs, state = keras_function(_values(groups), iterator)
+            outputs, state = keras_function(tuple(list(map(tensors.placed, group)) for group in groups), iterator)
             _assign(groups, state)
         return outputs, tuple([] for _ in groups)
 

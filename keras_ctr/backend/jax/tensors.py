@@ -60,9 +60,20 @@ def asserted(value: Any, holds: Any, message: str, *shown: Any) -> Any:
     return jax.lax.cond(jnp.all(holds), lambda: value, lambda: jax.pure_callback(fail, types, holds, *shown))
 
 
+@jax.jit(static_argnums=0)
+def _scaled_normal(shape: tuple[int, int], scales: np.ndarray, seed: jax.Array) -> jax.Array:
+    return keras.random.normal(shape, seed=seed) * scales
+
+
 def scaled_normal(shape: tuple[int, int], scales: np.ndarray, generator: keras.random.SeedGenerator) -> jax.Array:
     """As one program, so a large table never exists twice."""
-    return jax.jit(lambda seed: keras.random.normal(shape, seed=seed) * scales)(generator.next())
+    return _scaled_normal(shape, scales, generator.next())
+
+
+def placed(variable: keras.Variable) -> jax.Array:
+    """Its value, committed to its device. JAX would compile anew for each mix of values that are and that are not."""
+    value = variable.value
+    return value if value.committed else jax.device_put(value, value.sharding)
 
 
 def traced(
@@ -79,7 +90,7 @@ def traced(
 
     def call(*arrays: np.ndarray) -> Any:
         padded = [_padded(array, shape) for array, (shape, _) in zip(arrays, specs, strict=True)]
-        outputs = program([variable.value for variable in variables], *padded)
+        outputs = program(list(map(placed, variables)), *padded)
         return jax.tree.map(lambda output: np.asarray(output)[: len(arrays[0])], outputs)
 
     return call

@@ -104,6 +104,7 @@ class FieldEmbedding(keras.layers.Layer):
         return tensors.scaled_normal(shape, scales, self.seed_generator)
 
     def call(self, inputs: Any, training: bool = False) -> tuple[Any, ...]:
+        self.table.row_l2.last_read = self.l2.value
         return self.look_up(self.layout.checked(inputs), training)
 
     def look_up(self, inputs: Inputs, training: bool = False) -> tuple[Any, ...]:
