@@ -12,9 +12,9 @@ $(VENV)/.core: setup.cfg
 	$(INSTALL) --editable .
 	touch $@
 
-# The release of PyTorch that the tests and the figures were run with.
+# The releases that the tests and the figures were run with. The tests set flags of XLA, which change between them.
 $(VENV)/.backends: $(VENV)/.core
-	$(INSTALL) torch==2.13.0 --editable ".[jax,torch]"
+	$(INSTALL) jax==0.10.2 torch==2.13.0 --editable ".[jax,torch]"
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.core

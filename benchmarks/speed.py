@@ -73,7 +73,9 @@ def measure(python, script, *arguments):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", nargs="*", help="by default, all")
-    parser.add_argument("--rounds", type=int, default=1, help="repeats all runs in turn, and keeps the quickest of each")
+    parser.add_argument(
+        "--rounds", type=int, default=1, help="repeats all runs in turn, and keeps the quickest of each"
+    )
     options = parser.parse_args()
     runs = [run for run in RUNS if not options.libraries or run[0] in options.libraries]
     pythons = {library: interpreter(library) for library, *_ in runs}  # nothing is installed while timing

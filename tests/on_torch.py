@@ -5,12 +5,13 @@ import inspect
 import torch
 
 _TO_NUMPY = torch.Tensor.numpy
+_GO_BETWEENS = "numpy", "torch", "pandas", "sklearn", "scipy", "keras_ctr.backend.torch.cpu"
 
 
 def _numpy(tensor, **options):
     """Our code must go through Keras's conversion, which fetches from the device. A test may take the short way."""
     frame = inspect.currentframe().f_back
-    while frame.f_globals["__name__"].startswith(("numpy", "torch", "pandas", "sklearn", "scipy", "keras_ctr.backend.torch.cpu")):
+    while frame.f_globals["__name__"].startswith(_GO_BETWEENS):
         frame = frame.f_back
     assert not frame.f_globals["__name__"].startswith("keras_ctr."), "this would fail on a GPU"
     return _TO_NUMPY(tensor.detach(), **options)

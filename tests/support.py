@@ -25,7 +25,9 @@ from keras_ctr.serving.saved_model.reader import Tables
 ROOT = Path(__file__).parents[1]
 BACKEND = keras.backend.backend()
 # Of a check that fails within Keras's loop. JAX gives either, by whether the step was compiled.
-RUN_ERROR = {"tensorflow": tf.errors.InvalidArgumentError, "jax": (ValueError, RuntimeError), "torch": ValueError}[BACKEND]
+RUN_ERROR = {"tensorflow": tf.errors.InvalidArgumentError, "jax": (ValueError, RuntimeError), "torch": ValueError}[
+    BACKEND
+]
 # Arguments that make `CTRClassifier` run a single trial of each stage.
 QUICK = {"l2": (1e-4, 1e-4, 0.002), "max_epochs": 4, "random_state": 0}
 PLAIN = {"dropout": 0.0, "batch_norm": False}

@@ -71,15 +71,20 @@ def test_imports_run_one_way():
     graphlib.TopologicalSorter(graph).prepare()  # raises for a circle
 
 
-def test_only_the_backend_and_the_exports_import_tensorflow_as_they_load():
-    importing = {m for m, tree in TREES.items() if "tensorflow" in map(part_of, names_imported(tree.body))}
-    assert set(map(part_of, importing)) == {"backend", "serving", "spark"}
-    naming = {module for module in MODULES if any("backend.tensorflow" in target for target in imports_of(module))}
-    assert set(map(part_of, naming)) == {"backend"}
+def test_only_the_backend_and_the_exports_import_a_backends_library_as_they_load():
+    for library, parts in {"tensorflow": {"backend", "serving"}, "jax": {"backend"}, "torch": {"backend"}}.items():
+        importing = {m for m, tree in TREES.items() if library in map(part_of, names_imported(tree.body))}
+        assert set(map(part_of, importing)) == parts
+
+
+def test_no_file_outside_the_backend_asks_which_one_it_is_on():
+    others = [module for module in MODULES if part_of(module) != "backend"]
+    assert {target for m in others for target in imports_of(m) if part_of(target) == "backend"} == {"backend.__init__"}
+    assert not [module for module in others if re.search(r"backend\(\)|KERAS_BACKEND", SOURCES[module])]
 
 
 def test_private_names_of_other_libraries_stand_in_one_file_for_each():
-    modules = set(MODULES) - {"_system.compat", "backend.tensorflow.private"}
+    modules = set(MODULES) - {"_system.compat", "backend.tensorflow.private", "backend.torch.private"}
     nodes = [node for module in modules for node in ast.walk(TREES[module])]
     private = {node.attr for node in nodes if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr)}
     private |= {node.name for node in nodes if isinstance(node, ast.FunctionDef) and re.match("_[a-z]", node.name)}

@@ -266,7 +266,7 @@ class Trainer(step.Model):
 
     def _checked(self, own_batches: Any, with_labels: bool = True) -> Any:
         labels = self.task.checked_targets if with_labels else None
-        return batches.checked(own_batches, self.parts.lookup.layout.checked, labels)
+        return batches.checked(own_batches, self.parts.lookup.layout.padded, labels)
 
     def _by_trial(self, rows: Rows) -> Rows:
         """Makes the loss of rates a mean over impressions, as it would be if each were a row."""

@@ -9,7 +9,7 @@ import numpy as np
 from keras import KerasTensor, ops
 
 from keras_ctr.backend import tensors
-from keras_ctr.fields.arrays import Spec
+from keras_ctr.fields.arrays import Arrays, Spec, widen
 from keras_ctr.fields.forms import FORMS, Form, Inputs, Slot
 
 
@@ -91,7 +91,8 @@ class Layout:
         """Refuses arrays that this layout's encoder cannot have made."""
         self.check_shapes(arrays)
         for form in (form for form in self.forms if form.holds_ids):
-            ids = ops.convert_to_numpy(arrays[form.key])
+            ids = arrays[form.key]
+            ids = ops.convert_to_numpy(ids) if ops.is_tensor(ids) else np.asarray(ids)
             for extreme in (ids.min(axis=0, initial=0), ids.max(axis=0, initial=0)):
                 outside = ~((extreme >= 0) & (extreme <= form.sizes - 1))
                 if outside.any():
@@ -108,8 +109,8 @@ class Layout:
             raise ValueError(f"Expected inputs of shapes {expected}, as `transform` makes them. Received: {received}")
 
     def checked(self, inputs: Mapping[str, Any] | KerasTensor) -> Inputs:
-        """`check` for tensors, eager or in a graph. Returns them in the right dtypes. One tensor alone is the ids."""
-        inputs, specs = dict(inputs) if isinstance(inputs, Mapping) else {"ids": inputs}, self.specs()
+        """`check` for tensors, eager or in a graph. Returns them in the right dtypes."""
+        inputs, specs = _named(inputs), self.specs()
         if tensors.has_values(inputs):
             self.check(inputs)
         else:
@@ -118,8 +119,21 @@ class Layout:
             inputs |= {form.key: _inside(form, inputs[form.key]) for form in self.forms if form.holds_ids}
         return self.typed(inputs)
 
+    def padded(self, arrays: Arrays | np.ndarray) -> Arrays:
+        """`check` for a batch on the host. Returns it with lists of the lengths that suit the backend."""
+        self.check(arrays := _named(arrays))
+        widths = {
+            key: spec.shape[1] or tensors.padded_length(arrays[key].shape[1]) for key, spec in self.specs().items()
+        }
+        return {key: widen(arrays[key], (width,)) for key, width in widths.items()}
+
     def typed(self, inputs: Mapping[str, Any]) -> Inputs:
         return {key: ops.cast(inputs[key], spec.dtype) for key, spec in self.specs().items()}
+
+
+def _named(inputs: Any) -> Inputs:
+    """One tensor alone is the ids."""
+    return dict(inputs) if isinstance(inputs, Mapping) else {"ids": inputs}
 
 
 def _are_compatible(shape: tuple[int | None, ...], other: tuple[int | None, ...]) -> bool:

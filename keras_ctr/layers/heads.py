@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import keras
 from keras import KerasTensor, ops
 
+from keras_ctr.backend import tensors
 from keras_ctr.layers.shapes import Shape, register
 
 
@@ -35,7 +36,8 @@ class ClickProbability(Head):
     """The head of a click model: `sigmoid(slope · (logit + bias) + shift)`, from `(B, 1)` to `(B, 1)`."""
 
     def call(self, network_output: KerasTensor, training: bool = False) -> KerasTensor:
-        return keras.activations.sigmoid(self.logit(network_output, calibrated=not training))
+        sigmoid = tensors.sigmoid_for_loss if training else keras.activations.sigmoid
+        return sigmoid(self.logit(network_output, calibrated=not training))
 
 
 @register

@@ -1,5 +1,6 @@
 """What JAX and PyTorch must do as TensorFlow does. Run it as `KERAS_BACKEND=jax pytest tests/backends/contract.py`."""
 
+import copy
 import dataclasses
 import json
 import os
@@ -62,7 +63,9 @@ def test_a_model_starts_from_the_fm_and_trains_every_weight(name, mixed_fm, fold
     before = [weight.numpy() for weight in model.trainable_weights]
     losses = model.fit(X, labels_for(name, y), 256, 8, verbose=0).history["loss"]
     assert losses[-1] < losses[0]
-    assert not [weight.path for weight, start in zip(model.trainable_weights, before) if (weight.numpy() == start).all()]
+    assert not [
+        weight.path for weight, start in zip(model.trainable_weights, before) if (weight.numpy() == start).all()
+    ]
     keep(model, folder / name)
 
 
@@ -70,7 +73,8 @@ def test_tensorflow_scores_those_files_alike_and_takes_the_same_steps(folder):
     X, y = mixed_table()
     model = kc.models.DeepFM(kc.FieldEncoder(kinds()).fit(X), 4, (8,), unknown_rate=0, batch_norm=True)
     model.compile(kc.optimizers.RowAdam(0.01, kernel_decay=0.1, global_clipnorm=0.1))
-    kc.embeddings.load(model, "item", {3: [1, 2, 3, 4]}, freeze=True)
+    vectors = dict(enumerate(np.random.normal(2, 0.5, (12, 4))))  # so long that many logits pass 16
+    kc.embeddings.load(model, "item", vectors, freeze=True)
     for _ in range(2):
         keep(model, folder / "start")
         model.fit(X, y, 128, verbose=0, shuffle=False)
@@ -83,6 +87,7 @@ def test_tensorflow_scores_those_files_alike_and_takes_the_same_steps(folder):
         assert_allclose(theirs.numpy(), ours.numpy(), rtol=1e-3, atol=1e-5, err_msg=ours.path)
 
 
+@pytest.mark.filterwarnings("ignore:.*is `training_only`")
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/zoo/*.keras")), ids=lambda p: f"{p.parts[-3]} {p.stem}")
 def test_a_model_of_a_release_scores_as_it_did(path):
     expected = json.loads((path.parents[1] / "predictions.json").read_text())[path.stem]
@@ -200,7 +205,7 @@ def test_batches_of_a_user_train_as_a_table_does_and_a_bad_one_loses_nothing(sou
 
 
 def test_ctrl_c_leaves_the_model_as_it_was_after_a_whole_step(small):
-    model, reset, (X, y), batches = small
+    model, reset, (X, _), batches = small
 
     def interrupted():
         yield from batches[:3]
@@ -217,8 +222,26 @@ def test_ctrl_c_leaves_the_model_as_it_was_after_a_whole_step(small):
     assert_allclose(found, predict(model, X), atol=1e-6)
 
 
+def test_a_large_batch_has_the_gradients_of_the_step_of_keras(clicks):
+    """PyTorch takes other ways to large products. Adam's first mean is a tenth of the gradient."""
+    X, y = (part[:4096] for part in clicks)
+    model = kc.models.FNN(kc.FieldEncoder().fit(X), 8, (64, 32), unknown_rate=0, stddev=0.3)
+    model.fit(X, y, epochs=0)
+    twin = copy.deepcopy(model)
+    twin.compile(keras.optimizers.SGD(1.0))
+    start = [weight.numpy() for weight in model.trainable_weights]
+    for each in (model, twin):
+        each.train_on_batch(each.encoder.transform(X), y)
+    means = [variable for variable in model.optimizer.variables if variable.name.endswith("_mean")]
+    for mean, before, after in zip(means, start[1:], twin.trainable_weights[1:], strict=True):
+        assert_allclose(mean.numpy() / 0.1, before - after.numpy(), atol=1e-6, err_msg=after.path)
+
+
 def test_several_workers_are_refused(mixed_fm, monkeypatch, capsys):
-    with tf.distribute.OneDeviceStrategy("CPU:0").scope(), pytest.raises(ValueError, match="needs KERAS_BACKEND=tensorflow"):
+    with (
+        tf.distribute.OneDeviceStrategy("CPU:0").scope(),
+        pytest.raises(ValueError, match="needs KERAS_BACKEND=tensorflow"),
+    ):
         kc.models.FM(mixed_fm.encoder)
     monkeypatch.setenv("TF_CONFIG", "{}")
     assert main(["train", "log.csv", "--label", "y", "--out", "model"]) == 1

@@ -10,13 +10,13 @@ from support import ROOT, python
 pytestmark = [pytest.mark.slow, pytest.mark.tensorflow, pytest.mark.parametrize("backend", ["jax", "torch"])]
 
 # Compiling takes most of JAX's time in tests, and its optimisations most of that.
-QUICKLY = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+QUICKLY = {"XLA_FLAGS": "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"}
 
 
 def test_the_layers_the_optimizer_and_the_contract(backend):
     tests = ["tests/layers", "tests/optimizers", "tests/backends/contract.py"]
     environment = os.environ | QUICKLY | {"KERAS_BACKEND": backend}
-    python("-m", "pytest", "--quiet", "--tb=short", *tests, env=environment, cwd=ROOT)
+    python("-m", "pytest", "--quiet", "--tb=short", "--disable-warnings", *tests, env=environment, cwd=ROOT)
 
 
 def test_an_environment_without_tensorflow(backend, tmp_path):

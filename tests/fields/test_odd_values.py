@@ -4,6 +4,7 @@ import datetime
 import os
 import shutil
 import subprocess
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from support import assert_agree, encoded_by_onnx, encoded_by_tensorflow, python
 
 import keras_ctr as kc
 from keras_ctr.exceptions import DataWarning
+from keras_ctr.parsing import words
 from keras_ctr.parsing.times import instants_of
 from keras_ctr.serving.onnx.raw import encoder_model
 from keras_ctr.serving.onnx.reader import OnnxReader
@@ -155,3 +157,14 @@ def test_arrows_dates_are_the_instants_that_pandas_finds(kind):
     dates = pa.array([datetime.datetime(2024, 3, 1), None, datetime.datetime(1950, 1, 2)]).cast(kind)
     column = pd.Series(pd.arrays.ArrowExtensionArray(dates))
     assert instants_of(column).tolist() == pd.to_datetime(column.tolist(), utc=True).tolist()
+
+
+def test_the_tokenizer_without_tensorflow_agrees_on_every_character_that_python_knows():
+    known = [
+        character
+        for character in map(chr, range(0x110000))
+        if unicodedata.category(character) not in ("Cn", "Cs", "Co")
+    ]
+    texts = [f"A{character}b" for character in known] + ["ΟΔΟΣ ΟΔΟΣ.", "İSTANBUL", "e\u0301 👍🏽 优惠", ""]
+    found = words.spaced_by_arrow(texts)
+    assert [text.split() for text in found] == [text.split() for text in words.spaced(texts).numpy()]

@@ -43,8 +43,8 @@ def current() -> Strategy:
 
 def is_in_scope() -> bool:
     """Never: each way of asking for one raises, as every process would train alone or average dense gradients."""
-    tensorflow, torch = sys.modules.get("tensorflow"), sys.modules.get("torch")
-    if tensorflow and tensorflow.distribute.has_strategy():
+    tf, torch = sys.modules.get("tensorflow"), sys.modules.get("torch")
+    if tf and tf.distribute.has_strategy():
         raise _refusal("the model is made in a strategy's scope")
     if torch and torch.distributed.is_available() and torch.distributed.is_initialized():
         raise _refusal("`torch.distributed` is initialised")

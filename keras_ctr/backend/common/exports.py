@@ -25,7 +25,7 @@ def on_tensorflow(write: Callable[[keras.Model], None], model: keras.Model, clas
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, _MODEL))
         Path(folder, _JOB).write_bytes(cloudpickle.dumps((write, registered, [type(model), *classes])))
-        command = [sys.executable, "-c", _CHILD, folder]
+        command = [sys.executable, "-P", "-c", _CHILD, folder]
         child = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, errors="replace")
         if child.returncode:
             raise OSError(

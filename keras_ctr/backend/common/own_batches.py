@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any
 
 import keras
@@ -98,4 +98,8 @@ def _checked_loader(source: Any, check: Callable[[Any], Batch]) -> Any:
         def __iter__(self) -> Iterator[Batch]:
             return map(check, source)
 
-    return data.DataLoader(Checked(), batch_size=None)
+    class CheckedAndSized(Checked):
+        def __len__(self) -> int:
+            return len(source)
+
+    return data.DataLoader(CheckedAndSized() if isinstance(source.dataset, Sized) else Checked(), batch_size=None)

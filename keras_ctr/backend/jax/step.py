@@ -84,10 +84,11 @@ def from_iterator(model: compat.Model, step: Any, keras_function: Callable[..., 
     Keras empties them as a loop starts, and a step uses up the values that it is given. An error in a batch or a
     Ctrl-C would thus leave a model without weights.
     """
-    groups_for = functools.cache(functools.partial(_groups, model))
+    groups: Groups = []
 
     def take_step(state: State, iterator: Iterator[Any]) -> tuple[Any, State]:
-        groups = groups_for(len(state))
+        if any(state):  # Keras has just taken it from the variables
+            groups[:] = _groups(model, len(state))
         with _uninterrupted():
             _assign(groups, state)
             outputs, state = keras_function(tuple(list(map(tensors.placed, group)) for group in groups), iterator)
@@ -100,7 +101,8 @@ def from_iterator(model: compat.Model, step: Any, keras_function: Callable[..., 
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
     """A first Ctrl-C waits for the end of the block."""
-    usual, waiting = signal.getsignal(signal.SIGINT), []
+    usual = signal.getsignal(signal.SIGINT)
+    waiting: list[tuple[Any, ...]] = []
     if threading.current_thread() is not threading.main_thread() or not callable(usual):
         yield
         return

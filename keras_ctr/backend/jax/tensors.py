@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 
-from keras_ctr.backend.common.tensors import hashed_uniform, with_rank
+from keras_ctr.backend.common.tensors import hashed_uniform, sigmoid_for_loss, with_rank
 
-__all__ = ["with_rank"]
+__all__ = ["sigmoid_for_loss", "with_rank"]
 
 WIDEST_FLOAT = "float32"
 CAN_COMPILE_LOOKUP = True
-_FEWEST_ROWS = 16
+_SHORTEST = 16
 
 constant = keras.ops.convert_to_tensor
 materialized = jax.lax.optimization_barrier
@@ -81,7 +81,7 @@ def traced(
     specs: Sequence[tuple[tuple[int | None, ...], str]],
     variables: Sequence[keras.Variable],
 ) -> Callable[..., Any]:
-    """A program serves one shape, so the numbers of rows and the lengths of lists are padded to powers of two."""
+    """`function` as a program for each padded number of rows and length of lists."""
 
     @jax.jit
     def program(values: list[jax.Array], *arrays: jax.Array) -> Any:
@@ -96,8 +96,13 @@ def traced(
     return call
 
 
+def padded_length(length: int) -> int:
+    """A program serves one shape, so lengths are rounded up to powers of two."""
+    return max(1 << (length - 1).bit_length(), _SHORTEST)
+
+
 def _padded(array: np.ndarray, shape: tuple[int | None, ...]) -> np.ndarray:
-    lengths = [fixed or max(1 << (length - 1).bit_length(), _FEWEST_ROWS) for fixed, length in zip(shape, array.shape)]
+    lengths = [fixed or padded_length(length) for fixed, length in zip(shape, array.shape, strict=True)]
     padded = np.zeros(lengths, array.dtype)
     padded[tuple(map(slice, array.shape))] = array
     return padded

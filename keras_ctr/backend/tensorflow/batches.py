@@ -49,7 +49,7 @@ def is_batched(x: object) -> bool:
 
 def checked(batches: Any, inputs: own_batches.Check, labels: own_batches.Check | None) -> Any:
     """Holds a user's batches to the same `inputs` and `labels` as a table. Here the step checks the inputs itself."""
-    if not (labels and isinstance(batches, Dataset) and isinstance(batches.element_spec, tuple)):
+    if not (labels and isinstance(batches, tf.data.Dataset) and isinstance(batches.element_spec, tuple)):
         return batches
     return batches.map(tf.autograph.experimental.do_not_convert(lambda x, y, *weight: (x, labels(y), *weight)))
 

@@ -10,8 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ctr._system.quiet import quietly
-from keras_ctr.backend.common.tensors import hashed_uniform
+from keras_ctr.backend.common.tensors import hashed_uniform, padded_length
 from keras_ctr.backend.tensorflow import private, threads
+
+__all__ = ["padded_length"]
 
 WIDEST_FLOAT = "float64"
 CAN_COMPILE_LOOKUP = False  # by Keras: XLA would drop the check of ids, and make the gradient dense
@@ -19,6 +21,7 @@ CAN_COMPILE_LOOKUP = False  # by Keras: XLA would drop the check of ids, and mak
 take = tf.gather  # `(x, indices, axis=0)`, for indices that are never negative. Its gradient is sparse.
 split = tf.split  # `(x, lengths, axis)`
 constant = keras.ops.convert_to_tensor  # `(array, dtype=None)`, for an array that never changes
+sigmoid_for_loss = keras.activations.sigmoid  # Keras's log loss finds the logit behind it
 
 _compiling = contextvars.ContextVar("compiling", default=False)
 

@@ -60,7 +60,7 @@ class QuickerOnCpu(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function in _QUICKER and not kwargs and all(map(_is_matrix, args)) and args[0].numel() > _LARGE:
-            return _QUICKER[function].apply(*args)
+            return _QUICKER[function](*args)
         return function(*args, **kwargs or {})
 
 
@@ -68,4 +68,4 @@ def rows_of(table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
     return _Rows.apply(table, rows) if _is_matrix(table) else table.index_select(0, rows)
 
 
-_QUICKER = {torch.matmul: _Product, torch.tanh: _Tanh, torch.Tensor.tanh: _Tanh}
+_QUICKER = {torch.matmul: _Product.apply, torch.tanh: _Tanh.apply, torch.Tensor.tanh: _Tanh.apply}

@@ -8,10 +8,10 @@ import keras
 import numpy as np
 import torch
 
-from keras_ctr.backend.common.tensors import with_rank
+from keras_ctr.backend.common.tensors import padded_length, sigmoid_for_loss, with_rank
 from keras_ctr.backend.torch import cpu
 
-__all__ = ["with_rank"]
+__all__ = ["padded_length", "sigmoid_for_loss", "with_rank"]
 
 WIDEST_FLOAT = "float32"
 CAN_COMPILE_LOOKUP = False
