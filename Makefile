@@ -36,6 +36,9 @@ endif
 # Each worker has one core, where TensorFlow's threads would only wait for each other.
 test check oldest: export TF_NUM_INTRAOP_THREADS := 1
 test check oldest: export OMP_NUM_THREADS := 1
+# The tests' programs are short, so XLA and Java would spend longer on optimising them than on running them.
+test check oldest: export XLA_FLAGS := --xla_backend_optimization_level=0
+test check oldest: export JAVA_TOOL_OPTIONS := -XX:TieredStopAtLevel=1
 
 test: $(VENV)/.dev $(VENV)/.backends $(VENV)/.node
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)

@@ -9,7 +9,7 @@ import keras_ctr as kc
 from keras_ctr.backend import step
 
 if BACKEND == "torch":
-    import on_torch  # noqa: F401
+    import backends.on_torch  # noqa: F401
 
 
 def pytest_collection_modifyitems(items):

@@ -9,7 +9,7 @@ from support import ROOT, python
 
 pytestmark = [pytest.mark.slow, pytest.mark.tensorflow, pytest.mark.parametrize("backend", ["jax", "torch"])]
 
-# Compiling takes most of JAX's time in tests, and its optimisations most of that.
+# Compiling takes most of JAX's time in tests. TensorFlow's XLA does not know the second flag, and would abort on it.
 QUICKLY = {"XLA_FLAGS": "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"}
 
 
