@@ -253,18 +253,20 @@ def test_a_saved_lookup_may_name_its_earlier_module():
     assert isinstance(layer, layers.FieldEmbedding) and layer.table.shape == (8, 1 + K)
 
 
-def test_dropout_drops_its_share_anew_at_each_call():
-    layer, ones = Dropout(0.3), np.ones((4000, 250), "float32")
+@pytest.mark.parametrize("rows, bound", [pytest.param(400, 0.01, marks=pytest.mark.tensorflow), (4000, 0.005)])
+def test_dropout_drops_its_share_anew_at_each_call(rows, bound):
+    layer, ones = Dropout(0.3), np.ones((rows, 250), "float32")
     first, second = (np.array(layer(ones, training=True)) for _ in range(2))
     assert_allclose([(first == 0).mean(), first.mean()], [0.3, 1], atol=0.01)
-    assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < 0.005
+    assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < bound
     assert_allclose(layer(ones), ones)
 
 
-def test_dropout_of_vectors_leaves_the_weights_and_treats_every_place_alike():
-    w, v = np.full((16_000, 5, 1), 2, "float32"), np.ones((16_000, 5, 16), "float32")
+@pytest.mark.parametrize("rows, bound", [pytest.param(4000, 0.15, marks=pytest.mark.tensorflow), (16_000, 0.13)])
+def test_dropout_of_vectors_leaves_the_weights_and_treats_every_place_alike(rows, bound):
+    w, v = np.full((rows, 5, 1), 2, "float32"), np.ones((rows, 5, 16), "float32")
     weights, vectors = map(np.array, VectorDropout(0.15)([w, v], training=True))
     assert_allclose(weights, w)
     assert_allclose([(vectors == 0).mean(axis=(0, 1)), vectors.mean(axis=(0, 1))], [[0.15] * 16, [1] * 16], atol=0.015)
-    correlations = np.corrcoef(vectors.reshape(16_000, -1).T) - np.eye(80)
-    assert np.abs(correlations).max() < 0.13
+    correlations = np.corrcoef(vectors.reshape(rows, -1).T) - np.eye(80)
+    assert np.abs(correlations).max() < bound
