@@ -49,4 +49,4 @@ class Scorer:
 
 
 def _joined(batches: Iterable[KerasTensor]) -> np.ndarray:
-    return np.concatenate([keras.ops.convert_to_numpy(batch).astype(np.float32) for batch in batches])
+    return np.concatenate([keras.ops.convert_to_numpy(batch) for batch in batches], dtype=np.float32, casting="unsafe")

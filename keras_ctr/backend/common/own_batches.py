@@ -14,19 +14,18 @@ Check = Callable[[Any], Any]  # raises, or gives what it was given in the form t
 _FIRST_BATCHES = 100
 
 
-def _is_a(x: object, module: str, name: str) -> bool:
-    """A library that has not been imported cannot have made `x`."""
-    return module in sys.modules and isinstance(x, getattr(sys.modules[module], name))
-
-
 def _is_tf_data(x: object) -> bool:
+    """A library that has not been imported cannot have made `x`."""
     return "tensorflow" in sys.modules and isinstance(x, sys.modules["tensorflow"].data.Dataset)
+
+
+def _is_loader(x: object) -> bool:
+    return "torch.utils.data" in sys.modules and isinstance(x, sys.modules["torch.utils.data"].DataLoader)
 
 
 def is_batched(x: object) -> bool:
     """Whether `x` yields encoded batches of its own."""
-    is_loader = _is_a(x, "torch.utils.data", "DataLoader")
-    return isinstance(x, keras.utils.PyDataset | Iterator) or is_loader or _is_tf_data(x)
+    return isinstance(x, keras.utils.PyDataset | Iterator) or _is_loader(x) or _is_tf_data(x)
 
 
 def first_labels(batches: Any) -> tuple[Any, list[Any]]:
