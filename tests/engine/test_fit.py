@@ -93,6 +93,17 @@ def test_inputs_of_unknown_rank_train_as_others_do(clicks):
 
 
 @pytest.mark.slow
+def test_no_step_counts_after_the_last_batch_of_a_dataset_of_unknown_length(clicks):
+    """The order of a graph's operations differs from one model to the next, so several are tried."""
+    X, y = (part[:64] for part in clicks)
+    for _ in range(8):
+        model = fm_for(X)
+        batches = tf.data.Dataset.from_tensors((model.encoder.transform(X), y)).filter(lambda *_: True)
+        model.fit(batches, epochs=2, verbose=0)
+        assert model.optimizer.iterations == 2
+
+
+@pytest.mark.slow
 def test_the_unknown_row_is_trained_though_no_value_is_rare():
     X = pd.DataFrame({"a": list("ab") * 512})
     model = fm_for(X)

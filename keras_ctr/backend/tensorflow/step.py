@@ -99,7 +99,8 @@ def from_iterator(model: compat.Model, step: Function, keras_function: Function)
     @tf.function(autograph=False)
     def fetch_and_step(iterator: tf.data.Iterator) -> Any:
         batch = next(iterator)
-        with tf.control_dependencies(tf.nest.flatten(batch)[:1]):  # or a step would count after the last batch
+        # No part of a step may run after the last batch. TensorFlow would drop a dependency on the batch itself.
+        with tf.control_dependencies([tf.group(batch)]):
             return graph(batch)
 
     def take_step(iterator: Any) -> Any:
