@@ -10,11 +10,17 @@ from keras_ctr._system.compat import layers_of
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.exceptions import ModelWarning
 from keras_ctr.fields import schema
+from keras_ctr.fields.arrays import Arrays
 from keras_ctr.layers import BiasedFieldConcat, FieldEmbedding
 from keras_ctr.layers.lookup.field_embedding import embedding_of
 from keras_ctr.models import FM, CTRModel
+from keras_ctr.regularization import RARE, crowding_of
 
 __all__ = ["FMWeightTransfer"]
+
+_CHECKED_ROWS = 20_000
+_MOST_MEMORISED = 0.15  # of the loss; on new rows, rare values take off a few percent
+_MOST_CROWDING = 0.5  # ids for each row
 
 
 class FMWeightTransfer(keras.callbacks.Callback):
@@ -22,10 +28,10 @@ class FMWeightTransfer(keras.callbacks.Callback):
 
     It copies once: a second `fit`, a recompile or a reload keeps what was learned since. The FM is left unchanged.
 
-    When to shrink the copy: the network inherits the FM's noise along with its knowledge. An exact copy pays if
-    the FM is well regularised and validates about as well as a network does, as on MovieLens. If the FM validates
-    clearly worse than a network from random weights, or no better than logistic regression, pass a `scale` of 0.03
-    to 0.1: it keeps the directions that the FM found, and lets the network outgrow them.
+    An FM learns the labels of rare values by heart, and a network that trains on the same rows then trusts it too much.
+    So an exact copy gives a `ModelWarning` if values with under 30 examples take 15% off the FM's loss on the rows of
+    this `fit`, or if there is an id for every two rows. A `scale` of 0.1 keeps the directions that the FM found, and
+    lets the network outgrow them. With a dataset or a generator, nothing is checked.
 
     Args:
         fm: A trained `kc.models.FM`, with the model's vocabulary and `embedding_dim`.
@@ -48,7 +54,35 @@ class FMWeightTransfer(keras.callbacks.Callback):
         self.fm, self.scale = fm, scale
 
     def on_train_begin(self, logs: Any = None) -> None:
+        is_new = not embedding_of(self.model).pretrained.numpy()
         transfer(self.fm, self.model, self.scale)
+        if is_new and self.scale >= 1 and (doubt := _doubt_about(self.fm, self.model)):
+            warnings.warn(
+                f"{doubt} An exact copy can then be worse than a random start. Write "
+                "`kc.callbacks.FMWeightTransfer(fm, scale=0.1)`, and compare that with a fit without the callback.",
+                ModelWarning,
+                stacklevel=2,
+            )
+
+
+def _doubt_about(fm: FM, model: keras.Model) -> str | None:
+    """Why `model` should not trust the FM on the rows that it is about to train on."""
+    if not isinstance(model, CTRModel) or model.rows_in_training is None or model.task.first.kind != fm.task.kind:
+        return None
+    share = _share_of_rare_values(fm, model.task.for_first(model.rows_in_training.sample(_CHECKED_ROWS)))
+    if share > _MOST_MEMORISED:
+        return f"The FM has memorised these rows: values with under {RARE} examples take {share:.0%} off its loss."
+    if not fm.task.weights_are_trials and crowding_of(fm.encoder, 1) > _MOST_CROWDING:
+        return "The FM has an id for every two rows or fewer, so it has either memorised them or learned few pairs."
+    return None
+
+
+def _share_of_rare_values(fm: FM, rows: Arrays) -> float:
+    """The share of the FM's calibrated loss on `rows` that its rare values take off."""
+    rare = np.flatnonzero(np.concatenate([field.counts for field in fm.encoder.fields_]) < RARE)
+    with_rare = fm.task.calibration(fm.predict_logits(rows), rows)[2]
+    without_rare = fm.task.calibration(fm.logits_without(rare, rows), rows)[2]
+    return 1 - with_rare / without_rare if without_rare else 0.0
 
 
 def transfer(fm: FM, model: keras.Model, scale: float) -> None:

@@ -1,5 +1,6 @@
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from support import kinds, mixed_table, table_of
@@ -83,3 +84,21 @@ def test_the_default_fm_does_not_learn_a_column_of_noise_by_heart():
         fm.fit(X, y, batch_size=256, epochs=8, verbose=0)
         scores.append(np.abs(table_of(fm)[2:900, 0]).mean())
     assert scores[0] < scores[1] / 20
+
+
+@pytest.mark.slow
+def test_an_exact_copy_of_an_fm_that_knows_its_rows_by_heart_says_what_to_write(recwarn):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"id": rng.integers(500, size=4096).astype(str), "site": rng.integers(5, size=4096)})
+    (X, other_X), (y, other_y) = (rows[:2048], rows[2048:]), rng.random((2, 2048)) < 0.3
+    fm = kc.models.FM(kc.FieldEncoder().fit(X), 4, l2=0, linear_l2=0, frequency_l2=0)
+    fm.fit(X, y, batch_size=256, epochs=8, verbose=0)
+    before, fnn = fm.get_weights(), kc.models.FNN(fm.encoder, 4, (8,))
+    with pytest.warns(kc.exceptions.ModelWarning, match=r"memorised.*FMWeightTransfer\(fm, scale=0.1\)"):
+        fnn.fit(X, y, epochs=0, callbacks=[FMWeightTransfer(fm)])
+    assert_equal(fm.get_weights(), before)
+
+    fnn.fit(X, y, epochs=0, callbacks=[FMWeightTransfer(fm)])  # it copies nothing
+    kc.models.FNN(fm.encoder, 4, (8,)).fit(X, y, epochs=0, callbacks=[FMWeightTransfer(fm, scale=0.1)])
+    kc.models.FNN(fm.encoder, 4, (8,)).fit(other_X, other_y, epochs=0, callbacks=[FMWeightTransfer(fm)])
+    assert not [warning for warning in recwarn if "memorised" in str(warning.message)]

@@ -15,6 +15,7 @@ def auc(model, X, y):
     return roc_auc_score(y, predict(model, X))
 
 
+@pytest.mark.filterwarnings("error:.*An exact copy")
 def test_fm_and_both_forms_of_fnn_on_ml_100k():
     task = tasks.ml_100k()
     encoder = kc.FieldEncoder().fit(task.train[0])
@@ -30,6 +31,14 @@ def test_fm_and_both_forms_of_fnn_on_ml_100k():
         started, random = (kc.models.FNN(encoder, 20, (32, 48, 32), **form) for _ in range(2))
         assert fit(started, kc.callbacks.FMWeightTransfer(fm))["val_auc"][0] > fit(random, epochs=1)["val_auc"][0]
         assert auc(started, *task.test) >= 0.780
+
+
+def test_an_exact_copy_is_doubted_on_the_criteo_sample():
+    X, y = tasks.criteo().train
+    fm = kc.models.FM(kc.FieldEncoder().fit(X))
+    fm.fit(X, y, verbose=0)
+    with pytest.warns(kc.exceptions.ModelWarning, match="an id for every two rows.*scale=0.1"):
+        kc.models.FNN(fm.encoder).fit(X, y, epochs=0, callbacks=[kc.callbacks.FMWeightTransfer(fm)])
 
 
 def test_the_default_classifier_on_the_criteo_sample():

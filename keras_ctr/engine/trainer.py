@@ -242,6 +242,18 @@ class Trainer(step.Model):
         logits = self.parts.head.logit(self._scorer().network_outputs(arrays), calibrated)
         return keras.ops.convert_to_numpy(logits).astype(float).reshape(-1, *self.task.shape)
 
+    def logits_without(self, part: Any, arrays: Arrays) -> np.ndarray:
+        """`predict_logits` as if `table[part]` were zero."""
+        table = self.get_table()
+        kept = table[part].copy()
+        table[part] = 0
+        try:
+            self.set_table(table)
+            return self.predict_logits(arrays)
+        finally:
+            table[part] = kept
+            self.set_table(table)
+
     @settled
     def network_outputs(self, arrays: Arrays) -> np.ndarray:
         """The logits before the head, `(rows, tasks)`."""

@@ -47,7 +47,8 @@ class CTRModel(Trainer):
 
     A model is a lookup, a network on the lookup's output, and the task's head: `model.parts` has them by those names.
     An architecture subclasses it, and passes the network as a function from `(w, v)` to a logit. The arguments of the
-    subclass are recorded, so it saves and loads with no more code.
+    subclass are recorded, so it saves and loads with no more code. In that function, `self.lookup.field("user", v)` is
+    the vector of one column.
 
     Args:
         encoder: A fitted `FieldEncoder`. The model keeps a copy, as `model.encoder`.
@@ -80,8 +81,9 @@ class CTRModel(Trainer):
     _has_warned_of_later_rows = _has_warned_of_slots = False
     seen = Seen()  # the rows that an estimator has given it, so that none is taken in twice
     replay = Replay()  # some of those rows, for its updates
-    _rows_in_training: Rows | None = None
+    rows_in_training: Rows | None = None
     _arguments: Arguments
+    lookup: FieldEmbedding
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -154,6 +156,8 @@ class CTRModel(Trainer):
         lookup = FieldEmbedding(
             encoder, width, field_bias, settings["unknown_rate"], stddev, return_histories, field_aware
         )
+        if not hasattr(self, "lookup"):  # a subclass may have its own use for the name
+            object.__setattr__(self, "lookup", lookup)  # for `logit`, which runs before Keras can track a layer
         inputs = layout.inputs()
         looked_up = lookup(inputs)
         network = _network(logit, looked_up, settings["embedding_dropout"])
@@ -217,7 +221,7 @@ class CTRModel(Trainer):
         try:
             history = super().fit(x, *args, **kwargs)
         finally:
-            rows, self._rows_in_training = self._rows_in_training, None
+            rows, self.rows_in_training = self.rows_in_training, None
         if rows is not None and not isinstance(x, Rows):  # an estimator records one profile, after all its trials
             is_encoded = isinstance(x, Mapping) and x.keys() == self.encoder.layout.specs().keys()
             self.record_profile(None if is_encoded else self.encoder.table(x), rows.sample(PROFILE_ROWS))
@@ -257,7 +261,7 @@ class CTRModel(Trainer):
 
     def _start_at(self, rows: Rows) -> None:
         """Suits a new model's L2 and head to its labels."""
-        self._rows_in_training = rows  # until `fit` has recorded their profile
+        self.rows_in_training = rows  # until `fit` has recorded their profile
         by_worker = cluster.gather(self.distribute_strategy, np.ravel(rows.moments).tolist())
         moments = Moments.joined(by_worker.reshape(len(by_worker), *np.shape(rows.moments)))
         self._start_head(moments)

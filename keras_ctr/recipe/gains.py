@@ -13,13 +13,8 @@ from keras_ctr.recipe import defaults
 
 def pairs_help(fm: CTRModel, validation: Arrays, margin: float = defaults.UPDATE_MARGIN) -> bool:
     """Whether the FM beats itself without its columns' vectors. That shows rounds before its loss does."""
-    table = fm.get_table()
-    without_pairs = table.copy()
-    without_pairs[: sum(field.size for field in fm.encoder.fields_), 1:] = 0
-    fm.set_table(without_pairs)
-    logits = fm.predict_logits(validation)
-    fm.set_table(table)
-    return is_better(fm, validation, logits, margin=margin)
+    vectors = np.s_[: sum(field.size for field in fm.encoder.fields_), 1:]
+    return is_better(fm, validation, fm.logits_without(vectors, validation), margin=margin)
 
 
 def is_better(

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 from keras import ops
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_ctr as kc
 from keras_ctr._legacy.formats import SETTINGS
@@ -74,3 +74,22 @@ def test_the_parts_are_the_models_own_layers(mixed_fnn):
     assert {parts.lookup, *inner, parts.head} <= set(mixed_fnn.layers)
     encoded = {key: np.zeros((2, x.shape[1] or 1), x.dtype) for key, x in mixed_fnn.input.items()}
     assert_array_equal(parts.head(parts.network(list(parts.lookup(encoded)))), mixed_fnn(encoded))
+
+
+class Towers(kc.models.CTRModel):
+    def __init__(self, encoder, right="item", **kwargs):
+        def product(w, v):
+            return ops.sum(self.lookup.field("user", v) * self.lookup.field(right, v), axis=1, keepdims=True)
+
+        super().__init__(encoder, product, 3, stddev=1.0, **kwargs)
+
+
+def test_a_logit_takes_a_fields_vector_by_name(tmp_path):
+    X = {"price": [0.5, 1.5], "item": ["tea", "cup"], "user": ["ann", "bob"]}
+    model = Towers(kc.FieldEncoder().fit(X))
+    users, items = (kc.embeddings.get(model, name).loc[X[name]].to_numpy() for name in ("user", "item"))
+    model.save(tmp_path / "model.keras")
+    for each in (model, kc.load_model(tmp_path / "model.keras")):
+        assert_allclose(each.predict_logits(each.encoder.transform(X)), (users * items).sum(axis=1), atol=1e-6)
+    with pytest.raises(ValueError, match="no field 'sku'.*'item'"):
+        Towers(model.encoder, "sku")

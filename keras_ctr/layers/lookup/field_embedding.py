@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -40,9 +40,11 @@ class FieldEmbedding(keras.layers.Layer):
         l2: `(rows, 2)`, the strength of L2 on each row's `w` and `v`, which `kc.optimizers.RowAdam` applies.
 
     Example:
-        >>> w, v = FieldEmbedding([3, 5], embedding_dim=4)(np.array([[0, 4], [2, 1]]))
-        >>> tuple(w.shape), tuple(v.shape)
-        ((2, 2, 1), (2, 2, 4))
+        >>> encoder = FieldEncoder().fit(X := {"user": ["ann", "bob", "eve"], "item": [3, 7, 3]})
+        >>> lookup = FieldEmbedding(encoder, embedding_dim=4)
+        >>> w, v = lookup(encoder.transform(X))
+        >>> tuple(w.shape), tuple(v.shape), tuple(lookup.field("item", v).shape)
+        ((3, 2, 1), (3, 2, 4), (3, 4))
     """
 
     def __init__(
@@ -106,6 +108,13 @@ class FieldEmbedding(keras.layers.Layer):
     def call(self, inputs: Any, training: bool = False) -> tuple[Any, ...]:
         self.table.row_l2.last_read = self.l2.value
         return self.look_up(self.layout.checked(inputs), training)
+
+    def field(self, name: Hashable, v: KerasTensor) -> KerasTensor:
+        """One column's part of `v` or `w`: from `(B, F, K)` to `(B, K)`."""
+        names = [slot.name for slot in self.layout.slots]
+        if str(name) not in names:
+            raise ValueError(f"There is no field {name!r}. The fields are {names}.")
+        return v[:, names.index(str(name))]
 
     def look_up(self, inputs: Inputs, training: bool = False) -> tuple[Any, ...]:
         """`call` without the check of ids, in its two steps. The training step pools from rows of its own."""
