@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
 from keras_ctr._system import memory
 from keras_ctr.data.rows import CELLS, OUTCOME
@@ -160,6 +161,13 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         twin._earlier_kinds = self._kinds() if hasattr(self, "fields_") else self._earlier_kinds
         return twin
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.target_tags.required = bool(self.statistics)
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
     def _kinds(self) -> list[dict[str, Any]]:
         """The options of each fitted field. A `min_count` that the user did not give the field is left open."""
         given = {str(name): getattr(field, "min_count", None) for name, field in (self.fields or {}).items()}
@@ -248,6 +256,21 @@ class FieldEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """Those of the table that the user gave to `fit`."""
         added = self.history_columns
         return [name for name in self.columns_ if name not in added]
+
+    @property
+    def n_features_in_(self) -> int:
+        self.require_fitted()
+        return len(self.raw_columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """As in scikit-learn, an encoder that was fitted on an array has none."""
+        positions = [str(position) for position in range(self.n_features_in_)]
+        if self.raw_columns == positions:
+            raise AttributeError(
+                "`feature_names_in_` needs a table with names, but the encoder was fitted on an array."
+            )
+        return np.array(self.raw_columns, object)
 
     @property
     def requested_columns(self) -> list[str]:

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 from support import kinds, mixed_table, new_rows
 
 import keras_ctr as kc
@@ -136,6 +138,23 @@ def test_bad_tables_name_the_cause(table, message):
 def test_an_unfitted_encoder_is_refused():
     with pytest.raises(NotFittedError, match="encoder.fit"):
         kc.models.FM(kc.FieldEncoder())
+
+
+def test_it_tells_scikit_learn_its_columns_and_what_it_takes():
+    X = pd.DataFrame({"user": ["a", "b"], "price": [0.5, None], "request": [1, 2]})
+    encoder = kc.FieldEncoder(ignore=["request"])
+    assert not hasattr(encoder, "n_features_in_") and not hasattr(encoder, "feature_names_in_")
+    for fitted in (make_pipeline(encoder).fit(X), kc.FieldEncoder.from_config(encoder.get_config())):
+        assert (fitted.n_features_in_, fitted.feature_names_in_.tolist()) == (3, list(X))
+    assert not hasattr(kc.FieldEncoder().fit(X.to_numpy()), "feature_names_in_")
+    tags = get_tags(encoder)
+    assert tags.input_tags.allow_nan and tags.input_tags.string and not tags.target_tags.required
+    assert get_tags(kc.FieldEncoder(statistics=True)).target_tags.required
+
+
+def test_the_example_of_a_number_is_a_value_of_the_table():
+    (field,) = kc.FieldEncoder({"code": kc.fields.Numeric()}).fit({"code": [80193, 80194]}).fields_
+    assert float(field.example()["code"]) in (80193, 80194)
 
 
 def test_limits():

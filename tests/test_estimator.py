@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -71,6 +71,30 @@ def test_it_is_at_home_in_scikit_learn(clicks):
     )
     assert search.fit(X, y).best_params_ == {"ctrclassifier__learning_rate": 0.02}
     assert CalibratedClassifierCV(quick(max_epochs=1), cv=2).fit(X, y).predict_proba(X).shape == (1000, 2)
+
+
+def test_set_params_reaches_into_the_models_and_the_encoders_arguments(clicks):
+    given = {"stddev": 0.1}
+    classifier = quick(model_params=given).set_params(model_params__embedding_dim=8, encoder__min_count=3, max_epochs=1)
+    assert classifier.model_params == {"stddev": 0.1, "embedding_dim": 8} and given == {"stddev": 0.1}
+    model = clone(classifier).fit(*(part[:300] for part in clicks)).model_
+    assert (model.embedding_dim, model.encoder.min_count) == (8, 3)
+    assert quick().set_params(model_params__l2=0, model_params=given).model_params == {"stddev": 0.1, "l2": 0}
+
+
+@pytest.mark.parametrize("make, metric", [(kc.CTRClassifier, accuracy_score), (kc.CTRRegressor, r2_score)])
+def test_score_takes_labels_and_weights_as_fit_does(make, metric, clicks, tmp_path):
+    X, y = (part[:400] for part in clicks)
+    y, weights = np.array(["no", "yes"])[y] if metric is accuracy_score else 10.5 * y, 1 + np.arange(400) % 3
+    table = X.assign(label=y, weight=weights)
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    estimator = make("lr", max_epochs=1).fit(X, y)
+    expected = pytest.approx(metric(y, estimator.predict(X), sample_weight=weights))
+    assert estimator.score(X, y, weights) == expected
+    assert estimator.score(table, "label", "weight") == expected
+    assert estimator.score(kc.read(tmp_path / "rows.csv", label="label", weight="weight")) == expected
+    with pytest.raises(ValueError, match="'lable'"):
+        estimator.score(table, "lable")
 
 
 CANNOT_APPLY = {

@@ -243,6 +243,16 @@ class Estimator(BaseEstimator):
         check_is_fitted(self, "model_")
         folder.write(atomic.local(path), self.model_, facts.of_estimator(self), onnx)
 
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. A name such as `model_params__embedding_dim` or `encoder__min_count` sets that part."""
+        prefix = "model_params__"
+        of_model = {name.removeprefix(prefix): params.pop(name) for name in list(params) if name.startswith(prefix)}
+        if self.encoder is None and any(name.startswith("encoder__") for name in params):
+            params.setdefault("encoder", FieldEncoder())
+        if of_model:
+            params["model_params"] = {**(params.get("model_params", self.model_params) or {}), **of_model}
+        return super().set_params(**params)
+
     @property
     def origin_(self) -> dict[str, Any]:
         """Where the model came from, as its folder and its exports say too."""
@@ -308,6 +318,12 @@ class Estimator(BaseEstimator):
     def _predictions(self, X: Any) -> Any:
         X = self._named(X)  # which first says so if there is no model yet
         return self.model_.predict(X, verbose=0)
+
+    def _to_score(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        """The arguments of scikit-learn's `score`, from any that `fit` takes."""
+        table = training_table(self._named(X), y, sample_weight)
+        table.require_one_label()
+        return table, self._task.read(table.all_labels(), table), table.all_weights()
 
     def _named(self, X: Any) -> Any:
         """Gives an array the names of the table in `fit`."""

@@ -111,6 +111,10 @@ class CTRClassifier(ClassifierMixin, Estimator):
         likelier = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likelier]
 
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy, as for any classifier. It takes labels and weights as `fit` does, also by name."""
+        return super().score(*self._to_score(X, y, sample_weight))
+
     def _task_of(self, table: Table, classes: Any) -> Task:
         return with_positive(two_classes(table.distinct_labels(), classes, table.label_source), self.positive)
 

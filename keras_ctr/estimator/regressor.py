@@ -35,6 +35,10 @@ class CTRRegressor(RegressorMixin, Estimator):
         """The expected target of each row, `(rows,)`."""
         return self._predictions(X)[:, 0].astype(float)
 
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R², as for any regressor. It takes labels and weights as `fit` does, also by name."""
+        return super().score(*self._to_score(X, y, sample_weight))
+
     def _task_of(self, table: Table, classes: Any) -> Task:
         kinds = [kind for kind in KINDS if kind != Binary.kind]
         if self.task not in kinds:

@@ -88,7 +88,7 @@ class Numeric(Field):
         return [self.grid]
 
     def example(self) -> dict[str, Any]:
-        median = float(np.median(self.grid))
+        median = float(self.grid[len(self.grid) // 2])  # a value of the table, which the mean of two may not be
         return {self.name: repr(median) if self.dtype == "string" else median}
 
     def describe(self) -> str:
