@@ -1,8 +1,8 @@
 """The default `CTRClassifier` on each task, and what its ingredients are worth.
 
-Usage: accuracy.py accuracy|catboost|ingredients|plain|logs|trees [TASK …]. `catboost` runs CatBoost and us in turn,
-and needs an idle machine. `plain` compares the starts of a plain Keras FNN. `logs` scores us on the future of each
-log, and `trees` runs us, LightGBM and CatBoost there in turn. The peers need `pip install catboost lightgbm`.
+Usage: accuracy.py accuracy|catboost|ingredients|logs|trees [TASK …]. `catboost` runs CatBoost and us in turn, and needs
+an idle machine. `logs` scores us on the future of each log, and `trees` runs us, LightGBM and CatBoost there in turn.
+The peers need `pip install catboost lightgbm`.
 """
 
 import functools
@@ -10,7 +10,6 @@ import sys
 import time
 import warnings
 
-import keras
 import pandas as pd
 import peer
 import tasks
@@ -25,7 +24,10 @@ WITHOUT = {
     "label statistics": {"encoder": kc.FieldEncoder(statistics=False)},
 }
 
-load = functools.cache(lambda name: (tasks.TASKS | tasks.SIMULATED)[name]())
+
+@functools.cache
+def load(name):
+    return tasks.by_time(name) if name in tasks.LOGS else (tasks.TASKS | tasks.SIMULATED)[name]()
 
 
 def measured(labels, probabilities, seconds):
@@ -72,27 +74,6 @@ def ingredients(name):
     }
 
 
-def plain_starts(task, seed):
-    encoder = kc.FieldEncoder().fit(task.train[0])
-
-    def fit(model_class, *callbacks):
-        keras.utils.set_random_seed(seed)
-        model, stop = model_class(encoder), keras.callbacks.EarlyStopping(patience=3, restore_best_weights=True)
-        model.fit(*task.train, 512, 30, 0, [stop, *callbacks], validation_data=task.validation)
-        return model
-
-    fm = fit(kc.models.FM)
-    models = {"FM": fm, "random": fit(kc.models.FNN), "copy": fit(kc.models.FNN, kc.callbacks.FMWeightTransfer(fm))}
-    return {
-        key: measured(task.test[1], model.predict(task.test[0], verbose=0), 0)["auc"] for key, model in models.items()
-    }
-
-
-def plain(name):
-    runs = [cached(f"{name} plain {seed}", functools.partial(plain_starts, load(name), seed)) for seed in SEEDS]
-    return pd.DataFrame(runs).mean().to_dict()
-
-
 def on_log(name, predict):
     """`predict` takes the past, its labels and the later rows. The seconds are the CPU's."""
     (X, y), (later, labels) = tasks.log(name)
@@ -125,7 +106,7 @@ def trees(name):
 
 
 if __name__ == "__main__":
-    measures = {function.__name__: function for function in (accuracy, catboost, ingredients, plain, logs, trees)}
+    measures = {function.__name__: function for function in (accuracy, catboost, ingredients, logs, trees)}
     measure = measures[sys.argv[1]]
     names = sys.argv[2:] or (tasks.LOGS if measure in (logs, trees) else tasks.TASKS)
     print(pd.DataFrame.from_dict({name: measure(name) for name in names}, "index").round(4).to_string())

@@ -37,6 +37,9 @@ MODELS = {
     "AFM": (0.9697, 5e-6, {"attention_dim": 32, "dropout": 0.1, "learning_rate": 1e-2}),
     "AutoInt": (0.9831, 0.025, DEEP | {"dropout": 0.2, "attention_layers": 2, "heads": 2, "head_dim": 16}),
 }
+# The others have no published score here, and take the settings of their nearest kin.
+MODELS["FM"] = (None, 2.5e-6, {"learning_rate": 5e-3})
+MODELS |= dict.fromkeys(["FNN", "DIN", "BST", "SharedBottom", "MMoE", "PLE", "ESMM"], (None, *MODELS["DNN"][1:]))
 
 
 class CutOnPlateau(keras.callbacks.EarlyStopping):
@@ -54,6 +57,6 @@ def build(name, encoder, **changes):
     return getattr(kc.models, name)(encoder, 10, **{"learning_rate": LEARNING_RATE} | shared | settings | changes)
 
 
-def fit(model, task, verbose=0):
-    stop = CutOnPlateau("val_auc", patience=3 if model.name == "pnn" else 2, restore_best_weights=True)
-    return model.fit(*task.train, BATCH, MOST_EPOCHS, verbose, [stop], validation_data=task.validation)
+def fit(model, task, monitor="val_auc"):
+    stop = CutOnPlateau(monitor, mode="max", patience=3 if model.name == "pnn" else 2, restore_best_weights=True)
+    return model.fit(*task.train, BATCH, MOST_EPOCHS, 0, [stop], validation_data=task.validation)

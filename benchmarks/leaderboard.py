@@ -1,74 +1,73 @@
-"""`make leaderboard`: test AUC of the whole zoo. Stop it at any time, and run it again to go on.
+"""`make leaderboard`: test AUC and seconds of the whole zoo. It needs an idle machine, and resumes where it stopped.
 
-Usage: leaderboard.py [frappe|ml-100k|criteo|amazon …]
+Usage: leaderboard.py [ml-100k|criteo|algebra05|frappe|histories …]
 """
 
+import functools
 import sys
 import time
+import warnings
 
 import accuracy
 import frappe_recipe
 import keras
+import numpy as np
 import pandas as pd
 import tasks
 from results import cached
 
 import keras_ctr as kc
+from keras_ctr.models.multi_task import MultiTaskModel
 
 MODELS = [name for name in kc.models.__all__ if name != "CTRModel"]
 
 
-def on_frappe(name):
-    def run():
-        task, start = accuracy.load("frappe"), time.perf_counter()
-        keras.utils.set_random_seed(0)
-        model = frappe_recipe.build(name, kc.FieldEncoder(min_count=1).fit(task.train[0]))
-        aucs = frappe_recipe.fit(model, task).history["val_auc"]
-        auc = kc.report(task.test[1], model.predict(task.test[0], verbose=0)).metrics["auc"]
-        return {"auc": auc, "validation_auc": max(aucs), "epochs": len(aucs), "seconds": time.perf_counter() - start}
-
-    return {"published": frappe_recipe.MODELS[name][0]} | cached(f"zoo frappe {name}", run)
+def has_several_labels(name):
+    return issubclass(getattr(kc.models, name), MultiTaskModel)
 
 
-def frappe():
-    return {name: on_frappe(name) for name in frappe_recipe.MODELS}
+def with_purchases(task):
+    """A second label, which is a random half of the clicks. It suits ESMM, and tells nothing new."""
+    rng = np.random.default_rng(0)
+    parts = [(X, pd.DataFrame({"click": y, "buy": y * rng.integers(2, size=len(y))})) for X, y in task[:2]]
+    return tasks.Task(*parts, task.test)
 
 
-def on_task(task, name, start):
-    options = {"model": name.lower(), "random_state": 0} | ({"scale": 0} if start == "random" else {})
-    return cached(f"zoo {task} {name} {start}", lambda: accuracy.score(accuracy.load(task), **options))["auc"]
+def by_estimator(name, task):
+    if not has_several_labels(name):
+        return accuracy.score(task, model=name.lower(), random_state=0)
+    task, start = with_purchases(task), time.perf_counter()
+    estimator = kc.MultiTaskEstimator(name.lower(), random_state=0).fit(*task.train, validation_data=task.validation)
+    seconds = time.perf_counter() - start
+    return accuracy.measured(task.test[1], estimator.predict(task.test[0])["click"], seconds)
 
 
-def from_both_starts(task):
-    return {
-        name: {"random start": on_task(task, name, "random")}
-        | ({} if name in ("FM", "LR") else {"from the FM": on_task(task, name, "default")})
-        for name in MODELS
+def by_published_recipe(name, task):
+    labels = {"tasks": ["click", "buy"]} if has_several_labels(name) else {}
+    task, start = with_purchases(task) if labels else task, time.perf_counter()
+    keras.utils.set_random_seed(0)
+    model = frappe_recipe.build(name, kc.FieldEncoder(min_count=1).fit(task.train[0]), **labels)
+    frappe_recipe.fit(model, task, "val_click_auc" if labels else "val_auc")
+    seconds, predictions = time.perf_counter() - start, model.predict(task.test[0], verbose=0)
+    found = accuracy.measured(task.test[1], predictions["click"] if labels else predictions, seconds)
+    return found | {"published": frappe_recipe.MODELS[name][0]}
+
+
+def zoo(task):
+    score = by_published_recipe if task == "frappe" else by_estimator
+    return {name: cached(f"zoo {task} {name}", functools.partial(score, name, accuracy.load(task))) for name in MODELS}
+
+
+def histories():
+    task, options = tasks.amazon(), {"encoder": kc.FieldEncoder(tasks.AMAZON_FIELDS), "random_state": 0}
+    runs = {
+        name: functools.partial(accuracy.score, task, model=name.lower(), **options) for name in ("DNN", "DIN", "BST")
     }
+    return {name: cached(f"zoo histories {name}", run) for name, run in runs.items()}
 
-
-def amazon():
-    def run(name):
-        options = {
-            "encoder": kc.FieldEncoder(tasks.AMAZON_FIELDS),
-            "model_params": {"activation": "dice"},
-        }
-        return accuracy.score(tasks.amazon(), model=name, random_state=0, **options)
-
-    results = {
-        label: cached(f"zoo amazon {name}", lambda name=name: run(name))
-        for label, name in (("DIN", "din"), ("BST", "bst"), ("mean pooling", "dnn"))
-    }
-    return {label: {key: result[key] for key in ("auc", "log_loss")} for label, result in results.items()}
-
-
-PARTS = {
-    "frappe": frappe,
-    "ml-100k": lambda: from_both_starts("ml-100k"),
-    "criteo": lambda: from_both_starts("criteo"),
-    "amazon": amazon,
-}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        print(f"\n{part}\n{pd.DataFrame.from_dict(PARTS[part](), 'index').round(4).to_string(na_rep='')}", flush=True)
+    warnings.simplefilter("ignore", kc.exceptions.BetterModelWarning)
+    for part in sys.argv[1:] or ["ml-100k", "criteo", "algebra05", "frappe", "histories"]:
+        scores = pd.DataFrame.from_dict(histories() if part == "histories" else zoo(part), "index")
+        print(f"\n{part}\n{scores.round(4).to_string(na_rep='')}", flush=True)

@@ -92,6 +92,13 @@ def log(name):
     return (X[is_past], y.where(is_complete, 0)[is_past]), (X[~is_past], y[~is_past])
 
 
+def by_time(name):
+    """A log as a task: the latest tenth of its past validates."""
+    (X, y), future = log(name)
+    cut = int(0.9 * len(X))
+    return Task((X[:cut], y[:cut]), (X[cut:], y[cut:]), future)
+
+
 def table(name, label):
     frame = pd.read_csv(DATA / name / f"{name}.csv.gz")
     return frame.drop(columns=label), frame[label]

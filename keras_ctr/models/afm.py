@@ -1,9 +1,11 @@
+import math
 from typing import Any
 
+import keras
 from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
-from keras_ctr.layers import AttentionalInteraction, to_logit
+from keras_ctr.layers import AttentionalInteraction
 from keras_ctr.layers.mlp import regularized
 from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
@@ -14,7 +16,8 @@ class AFM(CTRModel):
 
         logit = w0 + Σ_i w_i + pᵀ Σ_{i<j} a_ij v_i ⊙ v_j
 
-    `AttentionalInteraction` gives `a_ij`. `dropout` applies to the pooled pairs.
+    `AttentionalInteraction` gives `a_ij`, which add up to 1. Each number of `p` starts as the number of pairs, so with
+    even attention the model is an FM. From a small `p`, L2 would remove the vectors before they had any effect.
 
     Args:
         encoder: A fitted `FieldEncoder`.
@@ -43,6 +46,7 @@ class AFM(CTRModel):
     ) -> None:
         def logit(w: KerasTensor, v: KerasTensor) -> KerasTensor:
             pooled = regularized(AttentionalInteraction(attention_dim)(v), dropout)
-            return ops.sum(w, axis=1) + to_logit(pooled)
+            pairs = keras.initializers.Constant(math.comb(v.shape[1], 2))
+            return ops.sum(w, axis=1) + keras.layers.Dense(1, use_bias=False, kernel_initializer=pairs)(pooled)
 
         super().__init__(encoder, logit, embedding_dim, **kwargs)

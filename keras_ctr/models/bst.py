@@ -15,8 +15,14 @@ class BST(CTRModel):
         logit = MLP(v_1, …, v_F, c'),  where  c', e' = transformer(c, e)  and a history's vector is  Σ_l a_l e'_l
 
     The steps `e` of each `Sequence` field and its candidate `c` attend to each other in a `HistoryTransformer`.
-    Histories differ in length, so their outputs are pooled by `HistoryAttention`, and not laid side by side.
-    With no such field, this is `DNN`.
+    With no such field, this is `DNN`. It departs from the paper in four ways:
+
+    - A step's position is its number of steps before the candidate, since a `Sequence` has no times. The position's
+      vector is added to the step's. The paper concatenates a vector of the time between the two.
+    - Each part of a block normalizes its input, has no dropout, and starts at zero, so the model starts from an FM's
+      vectors as they are. The paper has dropout, and layer normalization after each sum.
+    - `HistoryAttention` pools the steps' outputs, since histories differ in length. The paper concatenates them.
+    - The default sizes are smaller than the paper's eight heads and hidden units (1024, 512, 256).
 
     Args:
         encoder: A fitted `FieldEncoder`.

@@ -13,6 +13,7 @@ class Family:
         is_fnn: Whether it has FNN's arguments, and a first layer that reads `(w0, w_1, v_1, …)`.
         is_fm: Whether it is itself the FM that the others start from.
         is_baseline: Whether it should do without label statistics, whose crosses are interactions.
+        magnifies: Whether its layers read products of vectors or normalize them, and so can undo the table's L2.
     """
 
     is_deep: bool = True
@@ -20,11 +21,13 @@ class Family:
     is_fnn: bool = False
     is_fm: bool = False
     is_baseline: bool = False
+    magnifies: bool = False
 
 
 LINEAR = Family(is_deep=False, is_baseline=True)
 FM = Family(is_deep=False, is_fm=True)
 SHALLOW = Family(is_deep=False)
 DEEP = Family()
+MAGNIFYING = Family(magnifies=True)
 MLP = Family(is_mlp=True)
 FNN = Family(is_mlp=True, is_fnn=True)

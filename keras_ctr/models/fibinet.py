@@ -5,6 +5,7 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import BilinearInteraction, SqueezeExcitation, mlp, to_logit
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -32,6 +33,7 @@ class FiBiNET(CTRModel):
         (2, 1)
     """
 
+    family = families.MAGNIFYING
     pairs_fields = True
 
     def __init__(

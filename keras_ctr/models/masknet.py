@@ -8,6 +8,7 @@ from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import MaskBlock, mlp, to_logit
 from keras_ctr.layers.field_normalization import FieldNormalization
 from keras_ctr.layers.mlp import regularized
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -37,6 +38,9 @@ class MaskNet(CTRModel):
         >>> MaskNet(FieldEncoder().fit(X), embedding_dim=4).predict(X).shape
         (2, 1)
     """
+
+    family = families.MAGNIFYING
+    multiplies_vectors = False  # its blocks normalize the products, so their size does not matter
 
     def __init__(
         self,

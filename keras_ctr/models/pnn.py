@@ -6,6 +6,7 @@ from keras import KerasTensor, ops
 
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.layers import InnerProducts, mlp, to_logit
+from keras_ctr.models import families
 from keras_ctr.models.base import CTRModel
 
 
@@ -29,6 +30,7 @@ class PNN(CTRModel):
         (2, 1)
     """
 
+    family = families.MAGNIFYING
     pairs_fields = True
 
     def __init__(

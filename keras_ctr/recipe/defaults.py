@@ -30,6 +30,7 @@ RATE_TIMES_FIELDS, HIGHEST_RATE = 0.1, 0.01
 RATE_DECAY = 0.9  # a round; long steps find the interactions, and short ones let the weights settle
 SUM_WEIGHT = 3.0  # takes the sum of small vectors to where SiLU bends; from 1 to 6 it makes little difference
 DROPOUT, EMBEDDING_DROPOUT = 0.1, 0.15
+MAGNIFIED_DROPOUT = 0.4  # of the vectors, where it has to do L2's work too; it is that of FNN's plain form
 # Long steps and dropped vectors keep a network from learning rows by heart, but blur what many rows could teach it.
 # Both fall with the root of the rows beyond so many, down to that share.
 AMPLE_ROWS, LEAST_NOISE = 150_000, 1 / 3
@@ -38,6 +39,8 @@ WEIGHT_DECAY = 0.1  # on dense kernels, which the table's L2 does not reach
 NETWORK_PRIOR = 30.0
 WIDER_PRIOR = 0.2  # of that, for a network that falls behind its FM: about halfway to the FM's, by ratio
 NETWORK_FREQUENCY_SHARE = 0.7  # of the FM's L2 by frequency; dropout does the rest of its work
+# A model without hidden layers starts as the FM at its best point, which the FM's own rate would leave within a round.
+TUNING_RATE = 0.002
 
 # The share of `time_limit` that the FM may use, since the network is the result.
 FM_TIME_SHARE = 0.25

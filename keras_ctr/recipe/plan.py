@@ -118,7 +118,7 @@ def plan(facts: TableFacts, family: Family, wishes: Wishes) -> Plan:
         wider = dataclasses.replace(model, l2=l2._replace(vector=defaults.WIDER_PRIOR * l2.vector))
     return Plan(
         unknown_rates=facts.unknown_rates,
-        arguments={k: v for k, v in _arguments(facts, family).items() if k not in given},
+        arguments={k: v for k, v in _arguments(facts, family, start).items() if k not in given},
         weight_decay=defaults.WEIGHT_DECAY if has_our_optimizer and family.is_deep else 0.0,
         start=start,
         fm=dataclasses.replace(fm, pair_rounds=defaults.FEW_ROUNDS),
@@ -164,11 +164,16 @@ def wants_statistics(family: Family, wishes: Wishes) -> bool:
     return not family.is_baseline if wishes.statistics is None else wishes.statistics
 
 
-def _arguments(facts: TableFacts, family: Family) -> dict[str, Any]:
+def _arguments(facts: TableFacts, family: Family, start: Start) -> dict[str, Any]:
     arguments: dict[str, Any] = {"unknown_rate": list(facts.unknown_rates)}
     noise = float(np.clip(math.sqrt(defaults.AMPLE_ROWS / facts.rows), defaults.LEAST_NOISE, 1))
     if family.is_deep:
-        arguments |= {"dropout": defaults.DROPOUT, "embedding_dropout": noise * defaults.EMBEDDING_DROPOUT}
+        of_vectors = defaults.MAGNIFIED_DROPOUT if family.magnifies else defaults.EMBEDDING_DROPOUT
+        arguments |= {"dropout": defaults.DROPOUT, "embedding_dropout": noise * of_vectors}
+    elif start.scale >= 1:
+        arguments["learning_rate"] = defaults.TUNING_RATE
+    if family.magnifies and facts.has_statistics:  # the length of their vectors is what tells a rate
+        arguments["normalize_vectors"] = False
     if family.is_fnn:
         arguments |= defaults.FNN
     if family.is_mlp:

@@ -100,6 +100,14 @@ def test_the_published_variants_differ_from_the_default_and_survive_saving(name,
     assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(encoded), predictions[1], atol=1e-6)
 
 
+def test_afm_with_even_attention_starts_as_the_fm(mixed_fm):
+    afm = build("AFM", mixed_fm.encoder)
+    afm.fit(*mixed_table(), epochs=0, callbacks=[kc.callbacks.FMWeightTransfer(mixed_fm)])
+    (attention,) = (layer for layer in afm.layers if isinstance(layer, kc.layers.AttentionalInteraction))
+    attention.h.assign(0 * attention.h)
+    assert_allclose(predict(afm, new_rows()), predict(mixed_fm, new_rows()), atol=1e-5)
+
+
 def test_din_finds_the_candidate_in_a_history_where_the_mean_cannot():
     rng, rows = np.random.default_rng(0), 24_576
     histories = rng.integers(300, size=(rows, 20))

@@ -124,8 +124,9 @@ DEEP = {"unknown_rate", "dropout", "embedding_dropout"}
 BY_FAMILY = {  # statistics, the arguments, the copy's scale, and the rate's decay
     "LINEAR": (False, {"unknown_rate"}, 0.0, 1.0),
     "FM": (True, {"unknown_rate"}, 0.0, 1.0),
-    "SHALLOW": (True, {"unknown_rate"}, 1.0, 1.0),
+    "SHALLOW": (True, {"unknown_rate", "learning_rate"}, 1.0, 1.0),
     "DEEP": (True, DEEP, 1.0, 1.0),
+    "MAGNIFYING": (True, DEEP | {"normalize_vectors"}, 1.0, 1.0),
     "MLP": (True, DEEP | {"learning_rate"}, 1.0, 0.9),
     "FNN": (True, DEEP | {"learning_rate", "hidden_units", "activation"}, 1.0, 0.9),
 }
@@ -139,6 +140,10 @@ def test_each_family_has_its_plan(name):
     assert found.start.with_rates == family.is_fm
     assert not plan(dataclasses.replace(SMALL, has_statistics=False), family, Wishes()).start.with_rates
     assert (found.model.l2 != found.fm.l2) == bool(found.weight_decay) == bool(found.wider) == family.is_deep
+
+
+def test_a_shallow_model_that_does_not_start_as_the_fm_keeps_its_own_rate():
+    assert "learning_rate" not in plan(SMALL, families.SHALLOW, Wishes(scale=0)).arguments
 
 
 def test_several_labels_get_no_second_trial():
