@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from keras_ctr._system.compat import layers_of
+from keras_ctr.data.rows import Rows
 from keras_ctr.encoder import FieldEncoder
 from keras_ctr.exceptions import ModelWarning
 from keras_ctr.fields import schema
@@ -19,7 +20,8 @@ from keras_ctr.regularization import RARE, crowding_of
 __all__ = ["FMWeightTransfer"]
 
 _CHECKED_ROWS = 20_000
-_MOST_MEMORISED = 0.15  # of the loss; on new rows, rare values take off a few percent
+_MOST_MEMORISED = 0.15  # of the loss; on new rows, rare values seldom take off more than a few percent
+_LEAST_LASTING = 1 / 3  # of that gain; if so much holds on validation rows, rare values have taught the FM something
 _MOST_CROWDING = 0.5  # ids for each row
 
 
@@ -30,8 +32,9 @@ class FMWeightTransfer(keras.callbacks.Callback):
 
     An FM learns the labels of rare values by heart, and a network that trains on the same rows then trusts it too much.
     So an exact copy gives a `ModelWarning` if values with under 30 examples take 15% off the FM's loss on the rows of
-    this `fit`, or if there is an id for every two rows. A `scale` of 0.1 keeps the directions that the FM found, and
-    lets the network outgrow them. With a dataset or a generator, nothing is checked.
+    this `fit`, unless a third of that gain holds on its validation rows. It also warns if there is an id for every two
+    rows. A `scale` of 0.1 keeps the directions that the FM found, and lets the network outgrow them. With a dataset or
+    a generator, nothing is checked.
 
     Args:
         fm: A trained `kc.models.FM`, with the model's vocabulary and `embedding_dim`.
@@ -69,8 +72,12 @@ def _doubt_about(fm: FM, model: keras.Model) -> str | None:
     """Why `model` should not trust the FM on the rows that it is about to train on."""
     if not isinstance(model, CTRModel) or model.rows_in_training is None or model.task.first.kind != fm.task.kind:
         return None
-    share = _share_of_rare_values(fm, model.task.for_first(model.rows_in_training.sample(_CHECKED_ROWS)))
-    if share > _MOST_MEMORISED:
+
+    def share_on(rows: Rows | None) -> float:
+        return _share_of_rare_values(fm, model.task.for_first(rows.sample(_CHECKED_ROWS))) if rows else 0.0
+
+    share = share_on(model.rows_in_training)
+    if share > _MOST_MEMORISED and share_on(model.rows_in_validation) < _LEAST_LASTING * share:
         return f"The FM has memorised these rows: values with under {RARE} examples take {share:.0%} off its loss."
     if not fm.task.weights_are_trials and crowding_of(fm.encoder, 1) > _MOST_CROWDING:
         return "The FM has an id for every two rows or fewer, so it has either memorised them or learned few pairs."

@@ -102,3 +102,21 @@ def test_an_exact_copy_of_an_fm_that_knows_its_rows_by_heart_says_what_to_write(
     kc.models.FNN(fm.encoder, 4, (8,)).fit(X, y, epochs=0, callbacks=[FMWeightTransfer(fm, scale=0.1)])
     kc.models.FNN(fm.encoder, 4, (8,)).fit(other_X, other_y, epochs=0, callbacks=[FMWeightTransfer(fm)])
     assert not [warning for warning in recwarn if "memorised" in str(warning.message)]
+
+
+@pytest.mark.slow
+def test_rare_values_whose_gain_holds_on_validation_rows_are_not_called_memorised(recwarn):
+    rng = np.random.default_rng(0)
+    ids = rng.integers(500, size=5120)
+    X, y = pd.DataFrame({"id": ids.astype(str)}), rng.random(5120) < np.where(ids % 2, 0.9, 0.1)
+    fm = kc.models.FM(kc.FieldEncoder().fit(X[:4096]), 4)
+    fm.fit(X[:4096], y[:4096], batch_size=256, epochs=4, verbose=0)
+
+    def start(validation_labels):
+        options = {"validation_data": (X[4096:], validation_labels), "callbacks": [FMWeightTransfer(fm)]}
+        kc.models.FNN(fm.encoder, 4, (8,)).fit(X[:4096], y[:4096], epochs=0, **options)
+
+    start(y[4096:])
+    assert not [warning for warning in recwarn if "memorised" in str(warning.message)]
+    with pytest.warns(kc.exceptions.ModelWarning, match="memorised"):
+        start(rng.permutation(y[4096:]))

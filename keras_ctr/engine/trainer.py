@@ -62,6 +62,9 @@ class Trainer(step.Model):
     default_learning_rate = 2e-3
     train_function: Any
     test_function: Any
+    # While `fit` runs, unless it was given batches.
+    rows_in_training: Rows | None = None
+    rows_in_validation: Rows | None = None
     _sparse_step: step.SparseStep | None = None
     _kept_scorer: Scorer | None = None
     _quick_encoder: QuickEncoder | None = None
@@ -165,6 +168,7 @@ class Trainer(step.Model):
             validation_data = validation_data if held_out is None else held_out
             if class_weight:
                 rows = rows.with_class_weights(self.task.class_weights(class_weight, rows))
+            self.rows_in_training = rows
             self._start_at(rows)
             rows = self._by_trial(rows)
             steps = kwargs.get("steps_per_epoch")
@@ -172,6 +176,9 @@ class Trainer(step.Model):
             stream = x if steps and not self.distributed else None
         if validation_data is not None:
             parts = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
+            if not batches.is_batched(parts[0]):
+                self.rows_in_validation = encode(self.encoder, *parts, task=self.task)  # type: ignore[misc]
+                parts = [self.rows_in_validation]
             validation_data, count = self._scoring_batches(kwargs.pop("validation_batch_size", None), *parts)
             kwargs["validation_steps"] = kwargs.get("validation_steps") or count
         kwargs |= {"epochs": epochs, "verbose": verbose, "callbacks": callbacks, "validation_data": validation_data}

@@ -81,7 +81,6 @@ class CTRModel(Trainer):
     _has_warned_of_later_rows = _has_warned_of_slots = False
     seen = Seen()  # the rows that an estimator has given it, so that none is taken in twice
     replay = Replay()  # some of those rows, for its updates
-    rows_in_training: Rows | None = None
     _arguments: Arguments
     lookup: FieldEmbedding
 
@@ -221,7 +220,7 @@ class CTRModel(Trainer):
         try:
             history = super().fit(x, *args, **kwargs)
         finally:
-            rows, self.rows_in_training = self.rows_in_training, None
+            rows, self.rows_in_training, self.rows_in_validation = self.rows_in_training, None, None
         if rows is not None and not isinstance(x, Rows):  # an estimator records one profile, after all its trials
             is_encoded = isinstance(x, Mapping) and x.keys() == self.encoder.layout.specs().keys()
             self.record_profile(None if is_encoded else self.encoder.table(x), rows.sample(PROFILE_ROWS))
@@ -261,7 +260,6 @@ class CTRModel(Trainer):
 
     def _start_at(self, rows: Rows) -> None:
         """Suits a new model's L2 and head to its labels."""
-        self.rows_in_training = rows  # until `fit` has recorded their profile
         by_worker = cluster.gather(self.distribute_strategy, np.ravel(rows.moments).tolist())
         moments = Moments.joined(by_worker.reshape(len(by_worker), *np.shape(rows.moments)))
         self._start_head(moments)

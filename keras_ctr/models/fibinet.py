@@ -15,6 +15,7 @@ class FiBiNET(CTRModel):
         logit = w0 + Σ_i w_i + MLP(Bilinear(v), Bilinear(SENET(v)))
 
     The MLP reads F(F - 1)K numbers, which is slow with many fields. `bilinear` is `BilinearInteraction`'s `per`.
+    An MLP on products soon overfits a table that is copied from an FM, so `embedding_dropout` is 0.4 by default.
 
     Args:
         encoder: A fitted `FieldEncoder`.
@@ -35,6 +36,7 @@ class FiBiNET(CTRModel):
 
     family = families.MAGNIFYING
     pairs_fields = True
+    default_embedding_dropout = 0.4
 
     def __init__(
         self,

@@ -16,6 +16,7 @@ class NFM(CTRModel):
         logit = w0 + Σ_i w_i + MLP(Σ_{i<j} v_i ⊙ v_j)
 
     As in the paper, `batch_norm` also applies to the pooled pairs.
+    An MLP on products soon overfits a table that is copied from an FM, so `embedding_dropout` is 0.4 by default.
 
     Args:
         encoder: A fitted `FieldEncoder`.
@@ -34,6 +35,7 @@ class NFM(CTRModel):
 
     family = families.MAGNIFYING
     pairs_fields = True
+    default_embedding_dropout = 0.4
 
     def __init__(
         self,

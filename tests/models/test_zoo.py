@@ -182,6 +182,16 @@ def test_ffm_pairs_the_values_of_a_list_once_and_by_their_own_field(tmp_path):
     assert_allclose(model.predict_logits(model.encoder.transform(X)), (a * b).sum() + across, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["NFM", "FiBiNET"])
+def test_weights_from_before_the_default_dropout_of_vectors_load(name, tmp_path):
+    X = {"user": ["ann", "bob"], "item": [3, 7]}
+    encoder, model = kc.FieldEncoder().fit(X), getattr(kc.models, name)
+    earlier, default = model(encoder, 2, (4,), stddev=1.0, embedding_dropout=0), model(encoder, 2, (4,))
+    earlier.save_weights(tmp_path / "m.weights.h5")
+    default.load_weights(tmp_path / "m.weights.h5")
+    assert_allclose(default.predict(X, verbose=0), earlier.predict(X, verbose=0))
+
+
 @pytest.mark.parametrize("name", ["NFM", "AFM", "FwFM", "FFM"])
 def test_a_model_of_pairs_says_that_one_list_leaves_it_none(name):
     with pytest.warns(UserWarning, match="only field is the list 'tags'"):
