@@ -29,8 +29,11 @@ def has_several_labels(name):
 def with_purchases(task):
     """A second label, which is a random half of the clicks. It suits ESMM, and tells nothing new."""
     rng = np.random.default_rng(0)
-    parts = [(X, pd.DataFrame({"click": y, "buy": y * rng.integers(2, size=len(y))})) for X, y in task[:2]]
-    return tasks.Task(*parts, task.test)
+
+    def labelled(X, y):
+        return X, pd.DataFrame({"click": y, "buy": y * rng.integers(2, size=len(y))})
+
+    return tasks.Task(labelled(*task.train), task.validation and labelled(*task.validation), task.test)
 
 
 def by_estimator(name, task):
@@ -53,9 +56,21 @@ def by_published_recipe(name, task):
     return found | {"published": frappe_recipe.MODELS[name][0]}
 
 
-def zoo(task):
-    score = by_published_recipe if task == "frappe" else by_estimator
-    return {name: cached(f"zoo {task} {name}", functools.partial(score, name, accuracy.load(task))) for name in MODELS}
+def load(part):
+    """A log has no validation rows, so that the estimators hold out its latest ones and end by training on them."""
+    if part not in tasks.LOGS:
+        return accuracy.load(part)
+    past, future = tasks.log(part)
+    return tasks.Task(past, None, future)
+
+
+def zoo(part):
+    task, score = load(part), by_published_recipe if part == "frappe" else by_estimator
+    runs = {name: functools.partial(score, name, task) for name in MODELS}
+    if score is by_estimator:
+        options = {"model": "lr", "encoder": kc.FieldEncoder(statistics=True), "random_state": 0}
+        runs["LR with statistics"] = functools.partial(accuracy.score, task, **options)
+    return {name: cached(f"zoo {part} {name}", run) for name, run in runs.items()}
 
 
 def histories():

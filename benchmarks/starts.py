@@ -49,7 +49,7 @@ def from_each_start(task, models, scales, seed):
             keras.utils.set_random_seed(seed)
             transfer = [kc.callbacks.FMWeightTransfer(fm, scale)] if scale else []
             runs.append({"model": name, "scale": scale} | fit(getattr(kc.models, name)(encoder), task, *transfer))
-    return {"runs": runs, "rows_an_id": len(task.train[1]) / encoder.layout.rows}
+    return {"runs": runs}
 
 
 def with_share(task, share):
@@ -58,12 +58,17 @@ def with_share(task, share):
     return task._replace(train=(X[kept], y[kept]))
 
 
+def rows_for_each_id(X):
+    """In the column that has the most ids."""
+    ids = [field.name for field in kc.FieldEncoder().fit(X).fields_ if isinstance(field, kc.fields.Categorical)]
+    return len(X) / X[ids].nunique().max()
+
+
 def by_share(name):
     def run(share):
-        found = cached(
-            f"starts {name} {share}", lambda: from_each_start(with_share(accuracy.load(name), share), MODELS, (0, 1), 0)
-        )
-        return pd.DataFrame(found["runs"]).assign(rows_an_id=found["rows_an_id"])
+        task = with_share(accuracy.load(name), share)
+        found = cached(f"starts {name} {share}", lambda: from_each_start(task, MODELS, (0, 1), 0))
+        return pd.DataFrame(found["runs"]).assign(rows_an_id=rows_for_each_id(task.train[0]))
 
     return pd.concat(map(run, SHARES)).set_index(["rows_an_id", "model", "scale"])
 
@@ -75,6 +80,9 @@ def gains(runs):
 
 def draw(name, runs, by_rows, by_time):
     gains(runs).plot(ax=by_rows, logx=True, marker="o", legend=False, title=name, xlabel="training rows for each id")
+    rows = runs.index.unique("rows_an_id")
+    by_rows.set_xticks(rows, [f"{count:.3g}" for count in rows])
+    by_rows.minorticks_off()
     by_rows.axhline(0, color="grey", linewidth=0.8)
     whole = runs.loc[runs.index[-1][0]]
     fm = whole.loc["FM", 0]
@@ -92,6 +100,7 @@ def curves(names=("ml-100k", "ml-1m", "frappe", "algebra05", "kuairand")):
     figure = Figure((3 * len(names), 6), layout="constrained")
     axes = figure.subplots(2, len(names), squeeze=False)
     for name, column in zip(names, axes.T, strict=True):
+        column[0].sharey(axes[0, 0])
         draw(name, runs[name], *column)
     axes[0, 0].set_ylabel("test AUC gained by the FM's start")
     axes[1, 0].set_ylabel("best validation AUC so far")
