@@ -1,6 +1,6 @@
 """Ratings and several labels, with the default estimators.
 
-Usage: other_tasks.py ratings|census|funnel|hillstrom …. docs/tasks.md has the figures.
+Usage: other_tasks.py ratings|census|funnel|hillstrom …. docs/figures.md has the figures.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""The accuracy tasks, read from `KERAS_CTR_DATA`. docs/accuracy.md describes them and credits their sources."""
+"""The accuracy tasks, read from `KERAS_CTR_DATA`. docs/figures.md describes them and credits their sources."""
 
 import gzip
 import os

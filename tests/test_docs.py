@@ -26,6 +26,21 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     exec(compile(code_of(page), str(page), "exec"), {"__name__": "example"})
 
 
+def anchors_of(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", prose, re.M)}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "notebooks").glob("*.ipynb")]:
+        for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
+
+
 def test_the_reference_names_everything_public():
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     names = [inner for name in kc.__all__ for inner in getattr(getattr(kc, name), "__all__", [name])]

@@ -1,4 +1,4 @@
-"""From a history's state to a row's columns. docs/history.md gives the same arithmetic for other languages."""
+"""From a history's state to a row's columns. docs/logs.md gives the same arithmetic for other languages."""
 
 import numpy as np
 import pandas as pd

@@ -187,7 +187,7 @@ class History(TransformerMixin, BaseEstimator):
         return lambda rows: widened(rows, self._columns_for(rows, state))
 
     def tables(self, at: Any = None) -> dict[Hashable, pd.DataFrame]:
-        """Each key's state, indexed by its values as text, for a key-value store. docs/history.md has the arithmetic.
+        """Each key's state, indexed by its values as text, for a key-value store. docs/logs.md has the arithmetic.
 
         Args:
             at: The time from which the tables will serve; they hold what a row of that time may know. By default it

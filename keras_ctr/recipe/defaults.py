@@ -1,4 +1,4 @@
-"""The constants of the recipe, each with its reason. docs/accuracy.md measures what the main ones are worth."""
+"""The constants of the recipe, each with its reason. docs/figures.md measures what the main ones are worth."""
 
 # Holding out. A tenth is the usual price, and a small table pays up to twice that to get enough rows to say anything.
 VALIDATION_SHARE = 0.1

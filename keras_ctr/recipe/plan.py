@@ -101,7 +101,7 @@ class Plan:
 
 
 def plan(facts: TableFacts, family: Family, wishes: Wishes) -> Plan:
-    """Decides a fit. docs/classifier.md describes the choices, and `defaults` has their reasons."""
+    """Decides a fit. docs/development.md describes the choices, and `defaults` has their reasons."""
     given = wishes.model_params
     has_our_optimizer = "optimizer" not in given
     has_our_schedule = has_our_optimizer and not callable(given.get("learning_rate"))

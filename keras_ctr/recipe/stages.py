@@ -1,4 +1,4 @@
-"""Making a plan's model, and training it from an FM. docs/classifier.md gives the reasons."""
+"""Making a plan's model, and training it from an FM. docs/development.md gives the reasons."""
 
 import warnings
 from collections.abc import Callable
