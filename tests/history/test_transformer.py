@@ -318,7 +318,7 @@ def test_without_labels_the_columns_with_the_most_values_are_the_keys():
 @pytest.mark.filterwarnings("ignore::keras_ctr.exceptions.StaleHistoryWarning")
 @pytest.mark.parametrize("max_rows", [60, 1000])
 def test_the_arithmetic_of_the_manual_gives_the_columns(dated, max_rows):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "history.md").read_text(encoding="utf-8"), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "logs.md").read_text(encoding="utf-8"), re.DOTALL)
     exec(next(block for block in blocks if "def columns" in block).split("\n\n\nstore")[0], manual := {})
     history = kc.History("time", KEYS, "1s", "500ms", half_lives=["2s", "1h"], max_rows=max_rows).fit(*dated)
     at = dated[0]["time"].max() + pd.Timedelta("2s")
