@@ -155,12 +155,12 @@ class CTRModel(Trainer):
         lookup = FieldEmbedding(
             encoder, width, field_bias, settings["unknown_rate"], stddev, return_histories, field_aware
         )
-        vars(self).setdefault("lookup", lookup)  # for `logit`, unless a subclass has its own use for the name
+        self.__dict__.setdefault("lookup", lookup)  # for `logit`, unless a subclass has its own use for the name
         inputs = layout.inputs()
         looked_up = lookup(inputs)
         network = _network(logit, looked_up, settings["embedding_dropout"])
         if self.lookup is lookup:  # Keras would look for its weights under this name too
-            del vars(self)["lookup"]
+            del self.__dict__["lookup"]
         head = task.head()
         # The network's layers become the model's own, so that `summary` and weight files have one flat list.
         inlined = keras.Function(network.inputs, network.outputs[0]).call(keras.tree.flatten(looked_up))
