@@ -26,7 +26,7 @@ from keras_ctr.recipe.trial import Runner, Trial
 from keras_ctr.reporting.segments import group_numbers
 from keras_ctr.tasks import Task
 
-_SPREAD_ROWS = 20_000
+_SLOPE_ROWS = 20_000
 
 
 @dataclasses.dataclass
@@ -114,9 +114,10 @@ class Job:
         if split.has_untrained_ids:
             model.set_table(model.get_table()[split.fallback_rows(split.everything if is_refitted else split.train)])
         if is_refitted:
-            # No held-out rows are left, so the new logits get the spread and the mean prediction of those before.
-            some = np.flatnonzero(is_sampled(len(before), _SPREAD_ROWS))
-            slope = slope * _spread(before[some]) / _spread(model.predict_logits(take(trained_on, some)))
+            # No held-out labels are left, so the calibrated predictions stand in for labels.
+            some = np.flatnonzero(is_sampled(len(before), _SLOPE_ROWS))
+            again = model.predict_logits(take(trained_on, some))
+            slope = slope * model.task.slope_to(slope * again, slope * before[some] + shift)
             after = model.predict_logits(split.held_out(len(split.rows) / len(split.train)))
             shift = model.task.shift_to(slope * after, calibrated)
         elif split.marks is not None and split.statistics:  # the model must not know the held-out rows' labels
@@ -138,11 +139,6 @@ class Job:
             return True
         runner.restore(trial)
         return False
-
-
-def _spread(logits: np.ndarray) -> Any:
-    """Of each task. The floor keeps the noise of a model that has learned nothing from being scaled up."""
-    return np.hypot(logits.std(axis=0), 0.1)
 
 
 def _steady_shift(task: Task, logits: list[np.ndarray], parts: list[Arrays]) -> Any:

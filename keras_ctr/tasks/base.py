@@ -241,6 +241,10 @@ class Task:
         surprise = (weights @ (y - predictions)) ** 2 / (weights**2 @ self.noise(predictions, rows) + 1e-100)
         return (1 - 4 / surprise) * self.matching_shift(logits, rows) if surprise > 4 else 0.0
 
+    def slope_to(self, logits: np.ndarray, others: np.ndarray) -> Any:
+        """The slope that gives `logits` the least loss, if the predictions of the `others` are the targets."""
+        return self.calibration(logits, {LABEL: self.predictions(others)})[0]
+
     def shift_to(self, logits: np.ndarray, others: np.ndarray) -> Any:
         """The shift that gives `logits` the mean prediction of the `others`."""
         return self.matching_shift(logits, {LABEL: self.predictions(others)})

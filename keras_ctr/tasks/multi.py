@@ -235,6 +235,9 @@ class MultiTask(Task):
     def clear_shift(self, logits: np.ndarray, rows: Arrays) -> np.ndarray:
         return self._each("clear_shift", logits, rows, 0.0)
 
+    def slope_to(self, logits: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return np.array([task.slope_to(logits[:, n], others[:, n]) for n, task in enumerate(self.tasks.values())])
+
     def shift_to(self, logits: np.ndarray, others: np.ndarray) -> np.ndarray:
         return np.array([task.shift_to(logits[:, n], others[:, n]) for n, task in enumerate(self.tasks.values())])
 

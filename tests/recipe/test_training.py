@@ -17,7 +17,7 @@ from keras_ctr.recipe.start import set_start
 from keras_ctr.recipe.trial import Trial
 from keras_ctr.regularization import L2
 from keras_ctr.statistics.orders import LeakFree
-from keras_ctr.tasks import Binary
+from keras_ctr.tasks import Binary, MultiTask
 
 
 def trial_of(*losses, rate_decay=1.0):
@@ -90,6 +90,20 @@ def test_training_rows_are_calibrated_on_the_rates_of_all_other_rows():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("scale", [0.5, 1, 2])
+def test_the_slope_after_a_refit_is_not_set_by_rows_that_are_never_clicked(scale):
+    before = np.random.default_rng(0).normal(-4, 2, 20_000)
+    after = scale * np.where(before < -6, before - 10, before)
+    assert after.std() > 2 * scale * before.std()
+    assert Binary().slope_to(after, before) == pytest.approx(1 / scale, rel=0.05)
+
+
+def test_each_of_several_labels_gets_its_own_slope_after_a_refit():
+    before = np.random.default_rng(0).normal(size=(20_000, 2))
+    task = MultiTask.of({"click": "binary", "spend": "regression"})
+    assert task.slope_to(before * [2, 0.5] + 1, before) == pytest.approx([0.5, 2], rel=0.02)
+
+
 def test_a_network_that_loses_the_fms_pairs_is_trained_again_under_a_wider_prior():
     X, y = tastes(30_000)
     with warnings.catch_warnings():
