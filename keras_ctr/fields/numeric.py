@@ -88,8 +88,8 @@ class Numeric(Field):
         return [self.grid]
 
     def example(self) -> dict[str, Any]:
-        median = float(self.grid[len(self.grid) // 2])  # a value of the table, which the mean of two may not be
-        return {self.name: repr(median) if self.dtype == "string" else median}
+        middle = float(self.grid[len(self.grid) // 2])  # a value of the table, which the mean of two may not be
+        return {self.name: repr(middle) if self.dtype == "string" else middle}
 
     def describe(self) -> str:
         return f"from {self.grid[0]:g} to {self.grid[-1]:g}"

@@ -82,7 +82,7 @@ class CTRModel(Trainer):
     seen = Seen()  # the rows that an estimator has given it, so that none is taken in twice
     replay = Replay()  # some of those rows, for its updates
     _arguments: Arguments
-    lookup: FieldEmbedding
+    lookup: FieldEmbedding  # only while `logit` runs; afterwards it is `parts.lookup`
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

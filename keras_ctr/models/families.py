@@ -2,6 +2,9 @@
 
 import dataclasses
 
+# Of the vectors, in a network that could otherwise learn a copied table by heart, as L2 has little hold on it.
+STRONG_DROPOUT = 0.4
+
 
 @dataclasses.dataclass(frozen=True)
 class Family:

@@ -36,7 +36,7 @@ class FiBiNET(CTRModel):
 
     family = families.MAGNIFYING
     pairs_fields = True
-    default_embedding_dropout = 0.4
+    default_embedding_dropout = families.STRONG_DROPOUT
 
     def __init__(
         self,

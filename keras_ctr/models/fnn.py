@@ -52,5 +52,5 @@ class FNN(CTRModel):
             z = BiasedFieldConcat()([w, v]) if field_bias else v
             return to_logit(mlp(z, hidden_units, activation, dropout, batch_norm))
 
-        self.default_embedding_dropout = 0.0 if field_bias else 0.4
+        self.default_embedding_dropout = 0.0 if field_bias else families.STRONG_DROPOUT
         super().__init__(encoder, logit, embedding_dim, field_bias=field_bias, **kwargs)

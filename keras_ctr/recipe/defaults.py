@@ -30,7 +30,6 @@ RATE_TIMES_FIELDS, HIGHEST_RATE = 0.1, 0.01
 RATE_DECAY = 0.9  # a round; long steps find the interactions, and short ones let the weights settle
 SUM_WEIGHT = 3.0  # takes the sum of small vectors to where SiLU bends; from 1 to 6 it makes little difference
 DROPOUT, EMBEDDING_DROPOUT = 0.1, 0.15
-MAGNIFIED_DROPOUT = 0.4  # of the vectors, where it has to do L2's work too; it is that of FNN's plain form
 # Long steps and dropped vectors keep a network from learning rows by heart, but blur what many rows could teach it.
 # Both fall with the root of the rows beyond so many, down to that share.
 AMPLE_ROWS, LEAST_NOISE = 150_000, 1 / 3

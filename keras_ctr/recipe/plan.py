@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from keras_ctr.engine.batches import EPOCH_STEPS, default_batch_size
-from keras_ctr.models.families import Family
+from keras_ctr.models.families import STRONG_DROPOUT, Family
 from keras_ctr.recipe import defaults
 from keras_ctr.regularization import L2, L2_NAMES
 
@@ -168,7 +168,7 @@ def _arguments(facts: TableFacts, family: Family, start: Start) -> dict[str, Any
     arguments: dict[str, Any] = {"unknown_rate": list(facts.unknown_rates)}
     noise = float(np.clip(math.sqrt(defaults.AMPLE_ROWS / facts.rows), defaults.LEAST_NOISE, 1))
     if family.is_deep:
-        of_vectors = defaults.MAGNIFIED_DROPOUT if family.magnifies else defaults.EMBEDDING_DROPOUT
+        of_vectors = STRONG_DROPOUT if family.magnifies else defaults.EMBEDDING_DROPOUT
         arguments |= {"dropout": defaults.DROPOUT, "embedding_dropout": noise * of_vectors}
     elif start.scale >= 1:
         arguments["learning_rate"] = defaults.TUNING_RATE
