@@ -8,6 +8,8 @@ import torch
 from keras_ctr.backend.torch import private
 
 _LARGE = 100_000  # numbers; on fewer, the detour through Python costs more than it saves
+# oneDNN has to copy a transposed matrix. That pays only with AVX-512, where it is twice as quick as MKL on AMD.
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 class _Rows(torch.autograd.Function):
@@ -35,7 +37,8 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         x, kernel = context.saved_tensors
-        return private.product(gradient, kernel.T), x.T @ gradient
+        by_kernel = private.product(gradient.T, x).T if _HAS_AVX512 else x.T @ gradient
+        return private.product(gradient, kernel.T), by_kernel
 
 
 class _Tanh(torch.autograd.Function):
