@@ -54,7 +54,8 @@ class CutOnPlateau(keras.callbacks.EarlyStopping):
 def build(name, encoder, **changes):
     _, l2, settings = MODELS[name]
     shared = {"l2": l2, "linear_l2": l2, "frequency_l2": 0, "unknown_rate": 0, "stddev": 1e-4, "embedding_dropout": 0}
-    return getattr(kc.models, name)(encoder, 10, **{"learning_rate": LEARNING_RATE} | shared | settings | changes)
+    shared |= {"embedding_dim": 10, "learning_rate": LEARNING_RATE}
+    return getattr(kc.models, name)(encoder, **shared | settings | changes)
 
 
 def fit(model, task, monitor="val_auc"):
