@@ -89,7 +89,6 @@ def test_training_rows_are_calibrated_on_the_rates_of_all_other_rows():
         assert found["statistics"][row, key] == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("scale", [0.5, 1, 2])
 def test_the_slope_after_a_refit_is_not_set_by_rows_that_are_never_clicked(scale):
     before = np.random.default_rng(0).normal(-4, 2, 20_000)
@@ -104,6 +103,7 @@ def test_each_of_several_labels_gets_its_own_slope_after_a_refit():
     assert task.slope_to(before * [2, 0.5] + 1, before) == pytest.approx([0.5, 2], rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_network_that_loses_the_fms_pairs_is_trained_again_under_a_wider_prior():
     X, y = tastes(30_000)
     with warnings.catch_warnings():

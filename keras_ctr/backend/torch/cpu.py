@@ -8,7 +8,7 @@ import torch
 from keras_ctr.backend.torch import private
 
 _LARGE = 100_000  # numbers; on fewer, the detour through Python costs more than it saves
-# oneDNN has to copy a transposed matrix. That pays only with AVX-512, where it is twice as quick as MKL on AMD.
+# oneDNN has to copy a transposed matrix. That pays only with AVX-512, where it saves a third of MKL's time on AMD.
 _HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
