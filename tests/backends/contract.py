@@ -17,10 +17,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from support import ONE_START, QUICK, ROOT, kinds, mixed_table, new_rows, predict, python, served, table_of
+from support import BACKEND, ONE_START, QUICK, ROOT, kinds, mixed_table, new_rows, predict, python, served, table_of
 from zoo import build, every_model, labels_for, side_by_side
 
 import keras_ctr as kc
+from keras_ctr.backend import kernels
 from keras_ctr.fields.base import Field
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr_cli import main
@@ -222,8 +223,11 @@ def test_ctrl_c_leaves_the_model_as_it_was_after_a_whole_step(small):
     assert_allclose(found, predict(model, X), atol=1e-6)
 
 
-def test_a_large_batch_has_the_gradients_of_the_step_of_keras(clicks):
+@pytest.mark.parametrize("has_avx512", [False, True] if BACKEND == "torch" else [None])
+def test_a_large_batch_has_the_gradients_of_the_step_of_keras(clicks, monkeypatch, has_avx512):
     """PyTorch takes other ways to large products. Adam's first mean is a tenth of the gradient."""
+    if has_avx512 is not None:
+        monkeypatch.setattr("keras_ctr.backend.torch.cpu._HAS_AVX512", has_avx512)
     X, y = (part[:4096] for part in clicks)
     model = kc.models.FNN(kc.FieldEncoder().fit(X), 8, (64, 32), unknown_rate=0, stddev=0.3)
     model.fit(X, y, epochs=0)
@@ -235,6 +239,17 @@ def test_a_large_batch_has_the_gradients_of_the_step_of_keras(clicks):
     means = [variable for variable in model.optimizer.variables if variable.name.endswith("_mean")]
     for mean, before, after in zip(means, start[1:], twin.trainable_weights[1:], strict=True):
         assert_allclose(mean.numpy() / 0.1, before - after.numpy(), atol=1e-6, err_msg=after.path)
+
+
+@pytest.mark.parametrize("shape", [(30, 1), (150_000, 1), (40_000, 11)])
+def test_a_write_changes_its_rows_and_no_others(shape):
+    rng = np.random.default_rng(0)
+    expected, values = rng.random((2, *shape), np.float32)
+    rows = rng.permutation(len(expected))[len(expected) // 4 :].astype(np.int32)
+    table = keras.Variable(expected.copy())
+    kernels.write(table, keras.ops.array(rows), keras.ops.array(values.T[:, : len(rows)].copy()).T)
+    expected[rows] = values[: len(rows)]
+    assert_array_equal(table.numpy(), expected)
 
 
 def test_several_workers_are_refused(mixed_fm, monkeypatch, capsys):

@@ -1,8 +1,10 @@
-"""Quicker forms of the three operations that take most of a training step on a CPU."""
+"""Quicker forms of the operations that take most of a training step on a CPU."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import scipy.sparse
 import torch
 
 from keras_ctr.backend.torch import private
@@ -13,17 +15,19 @@ _HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 class _Rows(torch.autograd.Function):
-    """`index_select`, whose gradient is five times as quick when it is added up column by column."""
+    """`index_select`, whose gradient is several times as quick as a product with a sparse matrix."""
 
     @staticmethod
     def forward(context: Any, table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-        context.rows, context.count = rows.long(), len(table)
+        context.rows, context.count = rows, len(table)
         return table.index_select(0, rows)
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        sums = gradient.new_zeros(gradient.shape[1], context.count).index_add_(1, context.rows, gradient.T)
-        return sums.T.contiguous(), None
+        reads = len(context.rows)
+        one_in_each_column = np.ones(reads, np.float32), context.rows.numpy(), np.arange(reads + 1)
+        is_read = scipy.sparse.csc_array(one_in_each_column, shape=(context.count, reads))
+        return torch.from_numpy(is_read @ gradient.numpy()), None
 
 
 class _Product(torch.autograd.Function):
@@ -37,8 +41,12 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         x, kernel = context.saved_tensors
-        by_kernel = private.product(gradient.T, x).T if _HAS_AVX512 else x.T @ gradient
-        return private.product(gradient, kernel.T), by_kernel
+        by_x = private.product(gradient, kernel.T)
+        if not _HAS_AVX512:
+            return by_x, x.T @ gradient
+        if x.numel() < gradient.numel():  # the smaller one is copied
+            return by_x, private.product(x.T, gradient)
+        return by_x, private.product(gradient.T, x).T.contiguous()
 
 
 class _Tanh(torch.autograd.Function):
@@ -69,6 +77,16 @@ class QuickerOnCpu(torch.overrides.TorchFunctionMode):
 
 def rows_of(table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
     return _Rows.apply(table, rows) if _is_matrix(table) else table.index_select(0, rows)
+
+
+def write(table: torch.Tensor, rows: torch.Tensor, values: torch.Tensor) -> None:
+    """`index_copy_`, which moves one number at a time. NumPy can move a whole row at once."""
+    if not (table.is_cpu and table.dtype == values.dtype == torch.float32 and values.numel() > _LARGE):
+        table.index_copy_(0, rows.long(), values)
+        return
+    whole_row = np.dtype((np.void, table[0].nbytes))
+    target, source = (matrix.detach().numpy().view(whole_row)[:, 0] for matrix in (table, values.contiguous()))
+    target[rows.numpy()] = source
 
 
 _QUICKER = {torch.matmul: _Product.apply, torch.tanh: _Tanh.apply, torch.Tensor.tanh: _Tanh.apply}

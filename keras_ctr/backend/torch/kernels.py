@@ -4,6 +4,7 @@ import keras
 import torch
 
 from keras_ctr.backend.common.optimizer import Gradient, TouchedRows
+from keras_ctr.backend.torch import cpu
 
 
 def distinct(gradient: Gradient) -> TouchedRows:
@@ -21,11 +22,12 @@ def unique(rows: torch.Tensor, scratch: torch.Tensor) -> tuple[torch.Tensor, tor
     """
     positions = torch.arange(len(rows), dtype=scratch.dtype, device=rows.device)
     winners = scratch.scatter_(0, rows.long(), positions).index_select(0, rows)
-    is_winner = winners == positions
-    return rows[is_winner], (is_winner.cumsum(0) - 1).index_select(0, winners)
+    kept = (winners == positions).nonzero()[:, 0]
+    places = torch.empty_like(positions).index_copy_(0, kept, positions[: len(kept)])
+    return rows.index_select(0, kept), places.index_select(0, winners)
 
 
 @torch.no_grad()
 def write(variable: keras.Variable, rows: torch.Tensor, values: torch.Tensor) -> None:
     """In place."""
-    variable.value.index_copy_(0, rows.long(), values)
+    cpu.write(variable.value, rows, values)
