@@ -36,7 +36,10 @@ _RIDGE = 100.0  # rows that say that a column has no effect; the columns of one 
 def picked(
     table: Table, labels: np.ndarray | None, columns: list[str], rules: Rules, axis: TimeAxis, may_drop_half_lives: bool
 ) -> Rules:
-    """The `rules` with the keys that earn their place, from among the `columns`."""
+    """The `rules` with the keys that earn their place, from among the `columns`.
+
+    If none does, the luckiest would mislead a model that validates on the same rows. So the labels have no say then.
+    """
     times = times_and_values(table, axis, [])[0]
     is_latest = times >= np.sort(times)[-_LATEST_ROWS:].min(initial=np.inf)
     table, labels = table.select(is_latest), None if labels is None else labels[is_latest]
@@ -44,15 +47,18 @@ def picked(
     candidates = [name for name in columns if _holds_ids(sample[name])]
     if not candidates:
         raise ValueError(f"{table.source} has no column of ids that recur, so a history has nothing to follow.")
+    with_most_values = sorted(candidates, key=lambda name: -sample[name].nunique())  # as users and items have
+    by_default = dataclasses.replace(rules, keys=[(name,) for name in with_most_values[:_LEADERS]])
     if labels is None or np.isfinite(labels).sum() < _FEWEST_LABELS:
-        with_most_values = sorted(candidates, key=lambda name: -sample[name].nunique())  # as users and items have
-        return dataclasses.replace(rules, keys=[(name,) for name in with_most_values[:_LEADERS]])
+        return by_default
 
     events = LoggedRows.read(table, labels, axis, candidates, [])
     events = events.take(np.lexsort([events.amounts[:, TOTAL], events.ids, events.times]))  # whatever their order was
     singles: list[Parts] = [(name,) for name in candidates]
     judge = _KeyJudge(events, dataclasses.replace(rules, keys=singles), axis)
     keys = _best_keys(judge, singles + _pairs(judge, singles))
+    if not keys:
+        return by_default
     half_lives = _best_half_lives(judge, keys) if may_drop_half_lives else rules.half_lives
     return dataclasses.replace(rules, keys=keys, half_lives=half_lives)
 
@@ -78,15 +84,15 @@ def _pairs(judge: "_KeyJudge", singles: Sequence[Parts]) -> list[Parts]:
 
 
 def _best_keys(judge: "_KeyJudge", candidates: list[Parts]) -> list[Parts]:
-    """Adds the best one while its gain is clear. The first needs no proof, as a history was asked for."""
+    """Adds the best one while its gain is clear."""
     keys: list[Parts] = []
     while candidates and len(keys) < _MOST_KEYS:
         before = judge.errors(keys)
         gains = {key: before - judge.errors([*keys, key]) for key in candidates}
         clear = [key for key, gain in gains.items() if gain.mean() > _LEAST_GAIN * gain.std() / np.sqrt(len(gain))]
-        if keys and not clear:
+        if not clear:
             break
-        keys.append(max(clear or candidates, key=lambda key: gains[key].mean()))
+        keys.append(max(clear, key=lambda key: gains[key].mean()))
         candidates = [key for key in clear if key not in keys]
     return keys
 

@@ -315,6 +315,13 @@ def test_without_labels_the_columns_with_the_most_values_are_the_keys():
     assert kc.History("time").fit(fickle_log(2000)[0]).keys_ == ["user", "item", "site"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_that_tell_nothing_pick_no_key_by_luck(seed):
+    X, y = fickle_log(2000)
+    by_chance, unlabelled = (kc.History("time").fit(X, y) for y in (np.random.default_rng(seed).permutation(y), None))
+    assert (by_chance.keys_, by_chance.half_lives_) == (unlabelled.keys_, unlabelled.half_lives_)
+
+
 @pytest.mark.filterwarnings("ignore::keras_ctr.exceptions.StaleHistoryWarning")
 @pytest.mark.parametrize("max_rows", [60, 1000])
 def test_the_arithmetic_of_the_manual_gives_the_columns(dated, max_rows):
