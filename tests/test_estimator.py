@@ -73,6 +73,12 @@ def test_it_is_at_home_in_scikit_learn(clicks):
     assert CalibratedClassifierCV(quick(max_epochs=1), cv=2).fit(X, y).predict_proba(X).shape == (1000, 2)
 
 
+def test_set_params_asks_for_a_history_before_it_sets_a_part_of_one():
+    with pytest.raises(ValueError, match="history=kc.History"):
+        quick().set_params(history__delay="1h")
+    assert quick().set_params(history=kc.History("time"), history__delay="1h").history.delay == "1h"
+
+
 def test_set_params_reaches_into_the_models_and_the_encoders_arguments(clicks):
     given = {"stddev": 0.1}
     classifier = quick(model_params=given).set_params(model_params__embedding_dim=8, encoder__min_count=3, max_epochs=1)

@@ -249,6 +249,8 @@ class Estimator(BaseEstimator):
         of_model = {name.removeprefix(prefix): params.pop(name) for name in list(params) if name.startswith(prefix)}
         if self.encoder is None and any(name.startswith("encoder__") for name in params):
             params.setdefault("encoder", FieldEncoder())
+        if params.get("history", self.history) is None and any(name.startswith("history__") for name in params):
+            raise ValueError("To set an argument of the history, first give the estimator `history=kc.History(...)`.")
         if of_model:
             params["model_params"] = {**(params.get("model_params", self.model_params) or {}), **of_model}
         return super().set_params(**params)

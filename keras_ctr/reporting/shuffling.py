@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
-from keras_ctr.fields.base import Field
+from keras_ctr.fields.base import Field, require_count
 from keras_ctr.models.base import CTRModel
 
 
@@ -32,8 +32,7 @@ def importance(
     model: CTRModel, sample: pd.DataFrame, loss: Callable[[pd.DataFrame], float], repeats: int, rng: np.random.Generator
 ) -> pd.Series:
     """The mean rise in the `loss` of the sample when each field is shuffled, the largest first."""
-    if repeats < 1:
-        raise ValueError(f"`repeats` must be at least 1. Received: repeats={repeats!r}")
+    require_count("repeats", repeats)
     orders = [rng.permutation(len(sample)) for _ in range(repeats)]
     losses = {f.name: np.mean([loss(swapped(sample, {f: order})) for order in orders]) for f in column_fields(model)}
     return (pd.Series(losses, name="importance") - loss(sample)).sort_values(ascending=False)
