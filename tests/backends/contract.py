@@ -21,7 +21,7 @@ from support import BACKEND, ONE_START, QUICK, ROOT, kinds, mixed_table, new_row
 from zoo import build, every_model, labels_for, side_by_side
 
 import keras_ctr as kc
-from keras_ctr.backend import kernels
+from keras_ctr.backend import kernels, tensors
 from keras_ctr.fields.base import Field
 from keras_ctr.recipe.checkpoint import Checkpoint
 from keras_ctr_cli import main
@@ -250,6 +250,16 @@ def test_a_write_changes_its_rows_and_no_others(shape):
     kernels.write(table, keras.ops.array(rows), keras.ops.array(values.T[:, : len(rows)].copy()).T)
     expected[rows] = values[: len(rows)]
     assert_array_equal(table.numpy(), expected)
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="only PyTorch has a gradient of ours for the lookup")
+def test_the_lookup_has_a_second_derivative():
+    import torch
+
+    table = torch.ones(3, 2, requires_grad=True)
+    (first,) = torch.autograd.grad(tensors.take(table, [2, 0, 2]).pow(3).sum(), table, create_graph=True)
+    (second,) = torch.autograd.grad(first.sum(), table)
+    assert second.tolist() == [[6, 6], [0, 0], [12, 12]]
 
 
 def test_several_workers_are_refused(mixed_fm, monkeypatch, capsys):

@@ -15,7 +15,7 @@ _HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 class _Rows(torch.autograd.Function):
-    """`index_select`, whose gradient is several times as quick as a product with a sparse matrix."""
+    """`index_select`, with its gradient as a sparse product, which is several times quicker than PyTorch's own."""
 
     @staticmethod
     def forward(context: Any, table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
@@ -24,6 +24,8 @@ class _Rows(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        if gradient.requires_grad:  # for a second derivative, which SciPy cannot give
+            return gradient.new_zeros(context.count, gradient.shape[1]).index_add(0, context.rows, gradient), None
         reads = len(context.rows)
         one_in_each_column = np.ones(reads, np.float32), context.rows.numpy(), np.arange(reads + 1)
         is_read = scipy.sparse.csc_array(one_in_each_column, shape=(context.count, reads))
